@@ -1,0 +1,1 @@
+"""What every layer needs: errors, files, threads, timing, and the primitives of the kernels."""

@@ -1,0 +1,108 @@
+# The vocabulary of the kernels: integers, unaligned access, borrowed and growable buffers, and faults.
+#
+# Kernels take plain buffers and not typed memoryviews, which would triple the time to compile them.
+
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy
+
+ctypedef uint8_t u8
+ctypedef uint16_t u16
+ctypedef uint32_t u32
+ctypedef uint64_t u64
+
+cdef extern from "portable.h" nogil:
+    u16 load16(const u8* p)
+    u32 load32(const u8* p)
+    u64 load64(const u8* p)
+    void store16(u8* p, u16 value)
+    void store32(u8* p, u32 value)
+    void store64(u8* p, u64 value)
+    u32 rotl32(u32 value, int bits)
+    u64 rotl64(u64 value, int bits)
+    u32 swap32(u32 value)
+    void prefetch(const void* p)
+    u32 load_acquire(const u32* p)
+    void store_release(u32* p, u32 value)
+    void* table_alloc(size_t size)
+    void table_free(void* p, size_t size)
+
+
+cdef struct Bytes:
+    u8* data
+    size_t size
+
+
+cdef inline Bytes borrow(object buffer) except *:
+    """The bytes of `buffer`, valid while the caller keeps it alive and does not resize it."""
+    cdef Py_buffer view
+    cdef Bytes result
+    PyObject_GetBuffer(buffer, &view, PyBUF_SIMPLE)
+    result.data = <u8*>view.buf
+    result.size = view.len
+    PyBuffer_Release(&view)
+    return result
+
+
+cdef inline bytearray uninitialized(size_t size):
+    return PyByteArray_FromStringAndSize(NULL, size)
+
+
+cdef inline size_t align4(size_t size) noexcept nogil:
+    return (size + 3) & ~(<size_t>3)
+
+
+cdef inline int fault(size_t offset, const char* cause, u64 first=0, u64 second=0) except -1 with gil:
+    """Raise `Malformed`. `cause` is a `str.format` pattern for the two numbers."""
+    from typemerge._base.errors import Malformed
+    raise Malformed(offset, cause.decode("ascii").format(first, second))
+
+
+cdef inline int out_of_memory() except -1 with gil:
+    raise MemoryError
+
+
+# A growable buffer. All zeros is an empty one, which is how the fields of a cdef class start.
+cdef struct Vector:
+    u8* data
+    size_t size
+    size_t capacity
+
+
+cdef inline u8* extend(Vector* vector, size_t size) except NULL nogil:
+    """Add `size` uninitialized bytes and return them. Earlier pointers into the vector become invalid."""
+    cdef size_t capacity
+    cdef u8* grown
+    if vector.size + size >= vector.capacity:
+        capacity = max(vector.size + size + 256, vector.capacity + vector.capacity // 2)
+        grown = <u8*>realloc(vector.data, capacity)
+        if grown == NULL:
+            out_of_memory()
+        vector.data = grown
+        vector.capacity = capacity
+    vector.size += size
+    return vector.data + vector.size - size
+
+
+cdef inline int append(Vector* vector, const void* data, size_t size) except -1 nogil:
+    if size:
+        memcpy(extend(vector, size), data, size)
+    return 0
+
+
+cdef inline int append32(Vector* vector, u32 value) except -1 nogil:
+    store32(extend(vector, 4), value)
+    return 0
+
+
+cdef inline bytes contents(const Vector* vector):
+    return PyBytes_FromStringAndSize(<const char*>vector.data, vector.size)
+
+
+cdef inline void release(Vector* vector) noexcept nogil:
+    free(vector.data)
+    vector.data = NULL
+    vector.size = vector.capacity = 0

@@ -1,0 +1,145 @@
+"""Runs one task per input on several threads, with chosen steps in input order.
+
+A task is a generator. Its `yield`s cut it into steps, which are by turns free and ordered:
+
+    def task(unit):
+        digests = hash(unit)    # free: runs beside any other step
+        yield
+        number(digests)         # ordered: runs after this step of every earlier task, and before that of any later
+        yield
+        copy(unit)              # free
+
+Whatever decides the output belongs in an ordered step; then the output cannot depend on the number of threads.
+A worker never waits for its turn. It puts the task aside and takes the oldest one that can go on.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Generator, Sequence
+from time import perf_counter_ns
+from typing import TypeAlias
+
+from typemerge._base.errors import UsageError
+from typemerge._base.spans import StepTime
+
+Task: TypeAlias = Generator[None, None, None]
+
+# Each task under way may hold a few descriptors, and `ulimit -n 256` must be enough.
+_MOST_UNDER_WAY = 64
+
+
+def worker_count(jobs: int | None) -> int:
+    if jobs is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if jobs < 1:
+        raise UsageError(f"the number of jobs must be at least 1, not {jobs}")
+    return jobs
+
+
+def run_tasks(start: Callable[[int], Task], count: int, jobs: int, log: list[StepTime]) -> None:
+    """Run `start(0)` to `start(count - 1)`. If several fail, the earliest one's exception is raised."""
+    workers = min(jobs, count, _MOST_UNDER_WAY)
+    if workers > 1:
+        _Scheduler(start, count, workers, log).run()
+        return
+    for number in range(count):
+        step, began = 0, perf_counter_ns()
+        try:
+            for _ in start(number):
+                ended = perf_counter_ns()
+                log.append((number, step, began, ended, 0))
+                step, began = step + 1, ended
+        finally:
+            log.append((number, step, began, perf_counter_ns(), 0))
+
+
+class _Progress:
+    __slots__ = ("number", "running", "step", "task")
+
+    def __init__(self, number: int, task: Task) -> None:
+        self.number = number
+        self.task = task
+        self.step = 0
+        self.running = False
+
+
+class _Scheduler:
+    def __init__(self, start: Callable[[int], Task], count: int, workers: int, log: list[StepTime]) -> None:
+        self._start = start
+        self._end = count  # Lowered by a failure: no task from here on takes another step.
+        self._workers = workers
+        self._window = min(4 * workers, _MOST_UNDER_WAY)
+        self._log = log
+        self._next = 0
+        self._under_way: list[_Progress] = []
+        self._changed = threading.Condition(threading.Lock())
+        self._failure: BaseException | None = None
+
+    def run(self) -> None:
+        threads = [threading.Thread(target=self._work, args=(n,)) for n in range(1, self._workers)]
+        try:
+            for thread in threads:
+                thread.start()
+            self._work(0)
+        finally:
+            with self._changed:
+                self._end = 0
+                self._changed.notify_all()
+            for thread in threads:
+                if thread.ident is not None:
+                    thread.join()
+            for progress in self._under_way:
+                progress.task.close()
+        if self._failure is not None:
+            raise self._failure
+
+    def _work(self, worker: int) -> None:
+        while progress := self._take():
+            began, failure = perf_counter_ns(), None
+            try:
+                finished = next(progress.task, True)
+            except Exception as error:
+                finished, failure = True, error
+            self._log.append((progress.number, progress.step, began, perf_counter_ns(), worker))
+            with self._changed:
+                if failure is not None and progress.number < self._end:
+                    self._end, self._failure = progress.number, failure
+                if finished:
+                    self._under_way.remove(progress)
+                progress.step += 1
+                progress.running = False
+                self._changed.notify_all()
+
+    def _take(self) -> _Progress | None:
+        with self._changed:
+            while True:
+                wanted = [progress for progress in self._under_way if progress.number < self._end]
+                if chosen := _oldest_ready(wanted) or self._begin_next():
+                    chosen.running = True
+                    return chosen
+                if not wanted:
+                    return None
+                self._changed.wait()
+
+    def _begin_next(self) -> _Progress | None:
+        if self._next >= self._end or len(self._under_way) >= self._window:
+            return None
+        self._under_way.append(_Progress(self._next, self._start(self._next)))
+        self._next += 1
+        return self._under_way[-1]
+
+
+def _oldest_ready(under_way: Sequence[_Progress]) -> _Progress | None:
+    """Ordered steps go first, because everything behind them waits."""
+    free = None
+    slowest = None  # The lowest step that an earlier task has yet to finish.
+    for progress in under_way:
+        if not progress.running:
+            if progress.step % 2 == 0:
+                free = free or progress
+            elif slowest is None or slowest > progress.step:
+                return progress
+        slowest = progress.step if slowest is None else min(slowest, progress.step)
+    return free

@@ -1,0 +1,91 @@
+"""Timing. Phases and the steps taken for each input are recorded as spans; every report is computed from them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
+
+# Input number, step number, start, end, worker. Workers record nothing else, so that timing can always be on.
+StepTime: TypeAlias = tuple[int, int, int, int, int]
+
+
+class Span(NamedTuple):
+    """A stretch of work. Times are nanoseconds since the job began."""
+
+    name: str
+    start_ns: int
+    end_ns: int
+    thread: int  # 0 is the caller's.
+    parent: int | None  # A position in the same list of spans.
+    input: str | None  # The input that the step worked on; None for a phase.
+
+    @property
+    def duration_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
+
+class Total(NamedTuple):
+    """A row of the phase table."""
+
+    name: str  # With the names of the phases that it is part of: "link/merge types/objects".
+    wall_ns: int | None  # None for a step, which runs on several threads at once.
+    thread_ns: int | None  # The sum over all inputs; None for a phase.
+
+
+class Timeline:
+    """Collects the spans of one job. Phases open and close on the job's own thread."""
+
+    def __init__(self) -> None:
+        self._origin = time.perf_counter_ns()
+        self._phases: list[Span] = []
+        self._open: list[int] = []
+        self._steps: list[tuple[int | None, Sequence[str], Sequence[str], list[StepTime]]] = []
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        start = self._now()
+        self._phases.append(Span(name, start, start, 0, self._parent(), None))
+        self._open.append(len(self._phases) - 1)
+        try:
+            yield
+        finally:
+            position = self._open.pop()
+            self._phases[position] = self._phases[position]._replace(end_ns=self._now())
+
+    def step_log(self, inputs: Sequence[str], steps: Sequence[str]) -> list[StepTime]:
+        """A list for workers to append to, whose entries become children of the open phase."""
+        log: list[StepTime] = []
+        self._steps.append((self._parent(), inputs, steps, log))
+        return log
+
+    def totals(self) -> list[Total]:
+        """Each phase, followed by the sums of its steps."""
+        rows: list[Total] = []
+        paths: dict[int | None, str] = {None: ""}
+        for position, phase in enumerate(self._phases):
+            paths[position] = f"{paths[phase.parent]}/{phase.name}".lstrip("/")
+            rows.append(Total(paths[position], phase.duration_ns, None))
+            for parent, _, steps, log in self._steps:
+                if parent == position:
+                    sums = dict.fromkeys(steps, 0)
+                    for _, step, start, end, _ in log:
+                        sums[steps[step]] += end - start
+                    rows += (Total(f"{paths[position]}/{name}", None, ns) for name, ns in sums.items() if ns)
+        return rows
+
+    def spans(self) -> list[Span]:
+        """The phases, then the steps with their names joined on."""
+        origin = self._origin
+        return self._phases + [
+            Span(steps[step], start - origin, end - origin, worker, parent, inputs[number])
+            for parent, inputs, steps, log in self._steps
+            for number, step, start, end, worker in log
+        ]
+
+    def _now(self) -> int:
+        return time.perf_counter_ns() - self._origin
+
+    def _parent(self) -> int | None:
+        return self._open[-1] if self._open else None

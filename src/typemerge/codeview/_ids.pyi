@@ -1,0 +1,6 @@
+from collections.abc import Mapping
+
+from typemerge._base.files import Buffer
+
+def move_source_lines(data: Buffer, strings: bytes, table: Mapping[bytes, int]) -> None: ...
+def function_types(data: Buffer) -> bytes: ...

@@ -1,0 +1,59 @@
+"""Passes over a run of id records."""
+
+from typemerge._base.native cimport (
+    Bytes, Vector, append32, borrow, contents, fault, load32, release, store16, store32, u8, u32,
+)
+from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview.indices cimport NOT_TRANSLATED, checked_size, record_kind
+
+cdef enum:
+    FUNCTION_TYPE = 8  # In LF_FUNC_ID and LF_MFUNC_ID alike.
+    # In LF_UDT_MOD_SRC_LINE.
+    SOURCE_FILE = 8
+    SOURCE_MODULE = 16
+
+
+def move_source_lines(data, bytes strings, table):
+    """Make the LF_UDT_MOD_SRC_LINE records in the writable `data` fit another PDB.
+
+    Their file names move from `strings` to `table`, which maps a name to its new offset. The modules that they name
+    are not carried over, so all get the first; that also lets equal records from two PDBs merge.
+    """
+    cdef Bytes records = borrow(data)
+    cdef size_t at = 0, size
+    cdef u8* record
+    cdef u32 offset
+    cdef dict moved = {}
+    while at < records.size:
+        size = checked_size(records, at)
+        record = records.data + at
+        if record_kind(record) == <u32>Leaf.LF_UDT_MOD_SRC_LINE:
+            if size < SOURCE_MODULE + 2:
+                fault(at, "LF_UDT_MOD_SRC_LINE is cut short")
+            offset = load32(record + SOURCE_FILE)
+            if offset not in moved:
+                end = strings.find(b"\0", offset, offset + 0x8000)
+                if end < 0:
+                    fault(at, "LF_UDT_MOD_SRC_LINE names offset {:#x}, where /names has no file name", offset)
+                moved[offset] = table[strings[offset:end] or b"<unknown>"]
+            store32(record + SOURCE_FILE, moved[offset])
+            store16(record + SOURCE_MODULE, 1)
+        at += size
+
+
+def function_types(data):
+    """A u32 for each record: the type of the function that it stands for, or NOT_TRANSLATED."""
+    cdef Bytes records = borrow(data)
+    cdef Vector types = Vector(NULL, 0, 0)
+    cdef size_t at = 0, size
+    cdef bint function
+    try:
+        with nogil:
+            while at < records.size:
+                size = checked_size(records, at)
+                function = <Leaf>record_kind(records.data + at) in (Leaf.LF_FUNC_ID, Leaf.LF_MFUNC_ID) and size >= 12
+                append32(&types, load32(records.data + at + FUNCTION_TYPE) if function else <u32>NOT_TRANSLATED)
+                at += size
+        return contents(&types)
+    finally:
+        release(&types)

@@ -1,0 +1,1 @@
+"""Gives Python the enums that _kinds.pxd declares."""

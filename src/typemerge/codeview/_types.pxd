@@ -1,0 +1,34 @@
+cimport cython
+
+from typemerge._base.native cimport Bytes, u8, u32
+from typemerge.codeview.indices cimport FIRST_INDEX, ITEM, Space, entry_at, is_record_of
+
+
+@cython.final
+cdef class TypeRecords:
+    cdef readonly object data
+    cdef readonly object borrowed
+    cdef readonly bytearray entries
+    cdef readonly size_t count
+    cdef readonly bint separate_items
+    cdef readonly bint padded
+    cdef readonly Py_ssize_t end_precomp
+    cdef readonly Py_ssize_t clang_shape
+    cdef readonly bint msvc_shape
+    cdef Bytes records
+    cdef u32* offsets  # One more than there are records.
+    cdef Space space
+    cdef size_t item_base
+
+    cdef int scan(self, u32* entries) except -1 nogil
+    cdef int remap(self, size_t number, u8* out, u32* fields) except -1 nogil
+
+
+cdef inline size_t position_of(TypeRecords records, u32 index, u32 field) noexcept nogil:
+    """Where in `records.space` the record is that `field` names with `index`."""
+    return <size_t>(index - FIRST_INDEX) + (records.item_base if field & ITEM else 0)
+
+
+cdef inline bint is_regular(TypeRecords records, size_t number, size_t position, u32 field) noexcept nogil:
+    """Whether record `number` refers backwards, to a record that is kept and is of the stream that the field wants."""
+    return position < records.space.split + number and is_record_of(entry_at(&records.space, position), field & ITEM)

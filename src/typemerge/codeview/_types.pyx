@@ -1,0 +1,138 @@
+"""A run of type records, cut into records, with the map that will take their indices to merged ones.
+
+Records are *regular* if they are padded, of known kinds, and refer only to earlier records of the right stream.
+Compilers write nothing else, and the hot loops accept nothing else; `_normalize` makes other records regular.
+"""
+
+cimport cython
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from typemerge._base.native cimport (
+    borrow, fault, load16, load32, out_of_memory, prefetch, store32, uninitialized,
+)
+from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview.indices cimport (
+    DROPPED, MOST_FIELDS, NOT_TRANSLATED, UNNUMBERED, checked_size, make_space, record_kind,
+)
+from typemerge.codeview.leaves cimport stream_of, type_fields
+
+
+@cython.final
+cdef class TypeRecords:
+    def __cinit__(self, data, borrowed=b"", bint separate_items=False):
+        """`borrowed` is the map of the records that these continue: a precompiled header's, or else, with
+        `separate_items`, that of the TPI whose IPI this is."""
+        cdef u32* entries
+        self.data, self.borrowed, self.separate_items = data, borrowed, separate_items
+        self.records = borrow(data)
+        if self.records.size > 0x7FFFFFFF:
+            fault(0, "{:,} bytes of type records are more than the limit of 2 GiB", self.records.size)
+        # Room for the most records that could fit. The pages that stay untouched cost nothing.
+        self.offsets = <u32*>malloc(self.records.size + 8)
+        entries = <u32*>malloc(self.records.size + 8)
+        try:
+            if self.offsets == NULL or entries == NULL:
+                out_of_memory()
+            with nogil:
+                self.scan(entries)
+            self.entries = uninitialized(4 * self.count)
+            self.space = make_space(borrowed, self.entries)
+            memcpy(self.space.own, entries, 4 * self.count)
+        finally:
+            free(entries)
+        self.item_base = self.space.split if separate_items else 0
+
+    def __dealloc__(self):
+        free(self.offsets)
+
+    cdef int scan(self, u32* entries) except -1 nogil:
+        cdef Bytes records = self.records
+        cdef u32* offsets = self.offsets
+        cdef size_t at = 0, count = 0, sizes = 0, size, slots
+        cdef u32 kind
+        self.end_precomp = self.clang_shape = -1
+        while at < records.size:
+            # Each length leads to the next, so the processor cannot run ahead by itself.
+            prefetch(records.data + at + 1024)
+            prefetch(records.data + at + 1088)
+            size = checked_size(records, at)
+            kind = record_kind(records.data + at)
+            offsets[count] = <u32>at
+            entries[count] = <u32>UNNUMBERED << 1 | stream_of(kind)
+            if kind <= <u32>Leaf.LF_ENDPRECOMP:
+                if kind == <u32>Leaf.LF_ENDPRECOMP:
+                    entries[count] = DROPPED
+                    self.end_precomp = count
+                elif kind == <u32>Leaf.LF_VTSHAPE and size > 6:
+                    slots = load16(records.data + at + 4)
+                    if slots & 1 and 6 + slots // 2 < size:
+                        if records.data[at + 6 + slots // 2]:
+                            self.msvc_shape = True
+                        else:
+                            self.clang_shape = count
+            sizes |= size
+            count += 1
+            at += size
+        offsets[count] = <u32>at
+        self.count = count
+        self.padded = sizes & 3 == 0
+        return 0
+
+    def offset(self, size_t number):
+        if number > self.count:
+            raise IndexError(number)
+        return self.offsets[number]
+
+    def record(self, size_t number):
+        return self.records.data[self.offset(number):self.offset(number + 1)]
+
+    def are_regular(self, numbers):
+        """Check the records that `numbers`, a buffer of u32, lists."""
+        cdef Bytes chosen = borrow(numbers)
+        cdef u32 fields[MOST_FIELDS]
+        cdef size_t at, number
+        cdef const u8* record
+        cdef int count, which
+        cdef u32 index
+        cdef bint regular = self.padded
+        with nogil:
+            for at in range(0, chosen.size, 4):
+                number = load32(chosen.data + at)
+                record = self.records.data + self.offsets[number]
+                count = type_fields(record, self.offsets[number + 1] - self.offsets[number], fields)
+                regular &= count >= 0
+                for which in range(count):
+                    index = load32(record + (fields[which] >> 1))
+                    if index >= FIRST_INDEX:
+                        regular &= is_regular(self, number, position_of(self, index, fields[which]), fields[which])
+        return regular
+
+    def remapped(self, numbers, size_t size):
+        """The listed regular records, which take `size` bytes, with merged indices."""
+        cdef Bytes chosen = borrow(numbers)
+        cdef u32 fields[MOST_FIELDS]
+        cdef size_t at, number
+        result = uninitialized(size)
+        cdef u8* out = borrow(result).data
+        with nogil:
+            for at in range(0, chosen.size, 4):
+                number = load32(chosen.data + at)
+                self.remap(number, out, fields)
+                out += self.offsets[number + 1] - self.offsets[number]
+        return result
+
+    cdef int remap(self, size_t number, u8* out, u32* fields) except -1 nogil:
+        cdef const u8* record = self.records.data + self.offsets[number]
+        cdef size_t size = self.offsets[number + 1] - self.offsets[number], position
+        cdef int which
+        cdef u32 index
+        memcpy(out, record, size)
+        for which in range(type_fields(record, size, fields)):
+            index = load32(record + (fields[which] >> 1))
+            if index >= FIRST_INDEX:
+                position = position_of(self, index, fields[which])
+                # Regular records pass this test, unless another process writes to the mapped file.
+                index = entry_at(&self.space, position) >> 1 if position < self.space.count else NOT_TRANSLATED
+                store32(out + (fields[which] >> 1), index)
+        return 0

@@ -1,0 +1,213 @@
+# The one table of where indices sit in type records. Hashing, rewriting and checking all read it, so they cannot
+# disagree. Offsets count from the record's length field; layouts are those of cvinfo.h.
+
+from libc.string cimport memchr
+
+from typemerge._base.native cimport load16, load32, u8, u32
+from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview.indices cimport (
+    CUT_SHORT, ITEM, TYPE, UNKNOWN_KIND, counted_fields, field, field_array, record_kind,
+)
+
+cdef enum:
+    LF_NUMERIC = 0x8000
+    LF_VARSTRING = 0x8010
+    LF_UTF8STRING = 0x801B
+    LF_PAD0 = 0xF0
+    # The properties of a class, union or enum.
+    FORWARD_REFERENCE = 0x80
+    SCOPED = 0x100
+    HAS_UNIQUE_NAME = 0x200
+
+
+cdef inline u32 stream_of(u32 kind) noexcept nogil:
+    return ITEM if <u32>Leaf.LF_FUNC_ID <= kind <= <u32>Leaf.LF_UDT_MOD_SRC_LINE else TYPE
+
+
+# The two skip_ functions return an offset above `size` if the field is cut short, and accept one as `at`.
+cdef inline size_t skip_name(const u8* record, size_t at, size_t size) noexcept nogil:
+    cdef const u8* end = <const u8*>memchr(record + at, 0, size - at) if at < size else NULL
+    return end - record + 1 if end else size + 1
+
+
+cdef inline size_t skip_numeric(const u8* record, size_t at, size_t size) noexcept nogil:
+    # The bytes that follow each tag from LF_CHAR to LF_REAL16; 0 where there is no fixed size.
+    cdef const char* sizes = b"\1\2\2\4\4\4\x08\x0a\x10\x08\x08\6\x08\x10\x14\x20\0\0\0\0\0\0\0\x10\x10\x10\x08\0\2"
+    cdef u32 tag
+    if at + 2 > size:
+        return size + 1
+    tag = load16(record + at)
+    if tag < LF_NUMERIC:
+        return at + 2
+    if tag == LF_VARSTRING and at + 4 <= size:
+        return at + 4 + load16(record + at + 2)
+    if tag == LF_UTF8STRING:
+        return skip_name(record, at + 2, size)
+    return at + 2 + sizes[tag - LF_NUMERIC] if tag <= 0x801C and sizes[tag - LF_NUMERIC] else size + 1
+
+
+cdef inline size_t vtable_offset_size(const u8* attributes) noexcept nogil:
+    """A method that introduces a virtual slot (property 4 or 6) is followed by the slot's offset."""
+    return 4 if attributes[0] & 0x14 == 0x10 else 0
+
+
+cdef inline size_t skip_member(const u8* record, size_t at, size_t size) noexcept nogil:
+    """The end of the field-list member at `at`, whose first 4 bytes must exist, or 0 if its kind is unknown."""
+    cdef Leaf kind = <Leaf>load16(record + at)
+    if kind == Leaf.LF_MEMBER:
+        return skip_name(record, skip_numeric(record, at + 8, size), size)
+    elif kind == Leaf.LF_ONEMETHOD:
+        return skip_name(record, at + 8 + vtable_offset_size(record + at + 2), size)
+    elif kind == Leaf.LF_ENUMERATE:
+        return skip_name(record, skip_numeric(record, at + 4, size), size)
+    elif kind in (Leaf.LF_METHOD, Leaf.LF_NESTTYPE, Leaf.LF_STMEMBER, Leaf.LF_FRIENDFCN, Leaf.LF_NESTTYPEEX,
+                  Leaf.LF_MEMBERMODIFY):
+        return skip_name(record, at + 8, size)
+    elif kind in (Leaf.LF_BCLASS, Leaf.LF_BINTERFACE):
+        return skip_numeric(record, at + 8, size)
+    elif kind in (Leaf.LF_VBCLASS, Leaf.LF_IVBCLASS):
+        return skip_numeric(record, skip_numeric(record, at + 12, size), size)
+    elif kind in (Leaf.LF_INDEX, Leaf.LF_VFUNCTAB, Leaf.LF_FRIENDCLS):
+        return at + 8
+    elif kind == Leaf.LF_VFUNCOFF:
+        return at + 12
+    return 0
+
+
+cdef inline size_t skip_padding(const u8* record, size_t at, size_t size) noexcept nogil:
+    """A pad byte holds the number of bytes to skip, itself included."""
+    while at < size and record[at] >= LF_PAD0:
+        at += max(record[at] & 0xF, 1)
+    return at
+
+
+cdef inline int field_list_fields(const u8* record, size_t size, u32* fields) noexcept nogil:
+    cdef size_t at = 4, end
+    cdef int count = 0
+    cdef Leaf kind
+    while at < size:
+        if at + 4 > size:
+            return CUT_SHORT
+        kind = <Leaf>load16(record + at)
+        end = skip_member(record, at, size)
+        if end == 0:
+            fields[0] = kind
+            return UNKNOWN_KIND
+        if end > size:
+            return CUT_SHORT
+        fields[count] = field(at + 4, TYPE)
+        count += kind != Leaf.LF_ENUMERATE
+        if kind in (Leaf.LF_VBCLASS, Leaf.LF_IVBCLASS):
+            fields[count] = field(at + 8, TYPE)
+            count += 1
+        at = skip_padding(record, end, size)
+    return count
+
+
+cdef inline int method_list_fields(const u8* record, size_t size, u32* fields) noexcept nogil:
+    cdef size_t at = 4
+    cdef int count = 0
+    while at + 8 <= size:
+        fields[count] = field(at + 4, TYPE)
+        count += 1
+        at += 8 + vtable_offset_size(record + at)
+    return count if at == size else CUT_SHORT
+
+
+cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept nogil:
+    """List the record's index fields in rising order, and return their number or CUT_SHORT or UNKNOWN_KIND.
+
+    With UNKNOWN_KIND, `fields[0]` is the kind of the leaf or member that nobody knows.
+    """
+    cdef Leaf kind = <Leaf>record_kind(record)
+    cdef int count
+    if kind == Leaf.LF_MFUNCTION:
+        fields[0], fields[1], fields[2], fields[3] = field(4, TYPE), field(8, TYPE), field(12, TYPE), field(20, TYPE)
+        return 4 if size >= 24 else CUT_SHORT
+    elif kind == Leaf.LF_POINTER:
+        if size < 12:
+            return CUT_SHORT
+        fields[0], fields[1] = field(4, TYPE), field(12, TYPE)
+        # A pointer to member (mode 2 or 3) names its class, and a pointer based on a type (kind 8) its base.
+        if record[8] >> 6 == 1 or record[8] & 0x1F == 8:
+            return 2 if size >= 16 else CUT_SHORT
+        return 1
+    elif kind == Leaf.LF_FIELDLIST:
+        return field_list_fields(record, size, fields)
+    elif kind == Leaf.LF_METHODLIST:
+        return method_list_fields(record, size, fields)
+    elif kind in (Leaf.LF_ARGLIST, Leaf.LF_VFTPATH, Leaf.LF_DERIVED):
+        return counted_fields(record, size, 4, TYPE, fields)
+    elif kind in (Leaf.LF_MODIFIER, Leaf.LF_BITFIELD, Leaf.LF_UDT_MOD_SRC_LINE, Leaf.LF_ALIAS, Leaf.LF_VECTOR,
+                  Leaf.LF_MATRIX, Leaf.LF_MODIFIER_EX, Leaf.LF_HLSL, Leaf.LF_DEFARG, Leaf.LF_BARRAY, Leaf.LF_COBOL0,
+                  Leaf.LF_DIMCONU, Leaf.LF_DIMCONLU):
+        return field_array(4, 1, TYPE, size, fields)
+    elif kind in (Leaf.LF_ARRAY, Leaf.LF_VFTABLE, Leaf.LF_MFUNC_ID, Leaf.LF_STRIDED_ARRAY, Leaf.LF_DIMARRAY):
+        return field_array(4, 2, TYPE, size, fields)
+    elif kind in (Leaf.LF_CLASS, Leaf.LF_STRUCTURE, Leaf.LF_INTERFACE, Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2,
+                  Leaf.LF_INTERFACE2):
+        return field_array(8, 3, TYPE, size, fields)
+    elif kind in (Leaf.LF_UNION, Leaf.LF_UNION2):
+        return field_array(8, 1, TYPE, size, fields)
+    elif kind == Leaf.LF_ENUM:
+        return field_array(8, 2, TYPE, size, fields)
+    elif kind == Leaf.LF_PROCEDURE:
+        fields[0], fields[1] = field(4, TYPE), field(12, TYPE)
+        return 2 if size >= 16 else CUT_SHORT
+    elif kind == Leaf.LF_FUNC_ID:
+        fields[0], fields[1] = field(4, ITEM), field(8, TYPE)
+        return 2 if size >= 12 else CUT_SHORT
+    elif kind == Leaf.LF_UDT_SRC_LINE:
+        fields[0], fields[1] = field(4, TYPE), field(8, ITEM)
+        return 2 if size >= 12 else CUT_SHORT
+    elif kind == Leaf.LF_STRING_ID:
+        return field_array(4, 1, ITEM, size, fields)
+    elif kind == Leaf.LF_SUBSTR_LIST:
+        return counted_fields(record, size, 4, ITEM, fields)
+    elif kind == Leaf.LF_BUILDINFO:
+        return field_array(6, load16(record + 4), ITEM, size, fields) if size >= 6 else CUT_SHORT
+    elif kind == Leaf.LF_OEM:
+        return counted_fields(record, size, 8, TYPE, fields)
+    elif kind == Leaf.LF_OEM2:
+        return counted_fields(record, size, 20, TYPE, fields)
+    elif kind in (Leaf.LF_DIMVARU, Leaf.LF_DIMVARLU):
+        if size < 8 or load32(record + 4) > size:
+            return CUT_SHORT
+        count = load32(record + 4) * (2 if kind == Leaf.LF_DIMVARLU else 1)
+        return field_array(8, 1 + count, TYPE, size, fields)
+    elif kind in (Leaf.LF_VTSHAPE, Leaf.LF_LABEL, Leaf.LF_NULL, Leaf.LF_NOTTRAN, Leaf.LF_COBOL1, Leaf.LF_MANAGED):
+        return 0
+    fields[0] = kind
+    return UNKNOWN_KIND
+
+
+# The parts that classes, structures, interfaces, unions and enums have in common.
+cdef struct Tag:
+    u32 properties
+    size_t size_at  # The offset of the numeric size; 0 in an enum, which has none.
+    size_t name
+    size_t name_end  # Past the NUL, where the unique name starts if there is one.
+
+
+cdef inline bint read_tag(const u8* record, size_t size, Tag* tag) noexcept nogil:
+    """False for any other kind of record, and for one whose name is cut short."""
+    cdef Leaf kind = <Leaf>record_kind(record)
+    cdef size_t properties = 6
+    if kind in (Leaf.LF_CLASS, Leaf.LF_STRUCTURE, Leaf.LF_INTERFACE):
+        tag.size_at = 20
+    elif kind == Leaf.LF_UNION:
+        tag.size_at = 12
+    elif kind == Leaf.LF_ENUM:
+        tag.size_at = 0
+    elif kind in (Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2, Leaf.LF_INTERFACE2):
+        properties, tag.size_at = 4, skip_numeric(record, 20, size)  # The member count comes first.
+    elif kind == Leaf.LF_UNION2:
+        properties, tag.size_at = 4, skip_numeric(record, 12, size)
+    else:
+        return False
+    tag.name = skip_numeric(record, tag.size_at, size) if tag.size_at else 16
+    tag.name_end = skip_name(record, tag.name, size)
+    if tag.name_end > size:
+        return False
+    tag.properties = load16(record + properties)
+    return True

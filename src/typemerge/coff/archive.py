@@ -1,0 +1,74 @@
+"""Static libraries: Microsoft's .lib, and GNU, BSD and thin .a.
+
+After the magic come members, each a text header and data padded to an even size. Members whose names start with "/"
+and no digit are the archive's own: symbol indices and the table of long names. A thin archive holds only those; its
+other members are headers that name files.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer
+from typemerge._base.text import decode
+
+MAGIC = b"!<arch>\n"
+THIN_MAGIC = b"!<thin>\n"
+MEMBER_HEADER = struct.Struct("16s32s10s2s")  # Name; date, owner, group and mode; size; end mark.
+END_MARK = b"`\n"
+
+_LONGEST_NAME = 4096
+_LONG_NAME = re.compile(rb"([^\0\n]{0,%d})[\0\n]" % _LONGEST_NAME)  # Microsoft ends one with NUL, GNU with "/\n".
+
+
+class Member(NamedTuple):
+    name: str
+    header: int  # The offset of its header, which is how symbol indices refer to it.
+    offset: int
+    size: int
+    special: bool  # One of the archive's own tables.
+
+
+def is_thin(data: Buffer) -> bool:
+    return data[: len(THIN_MAGIC)] == THIN_MAGIC
+
+
+def members(data: Buffer) -> Iterator[Member]:
+    thin = is_thin(data)
+    long_names = b""
+    header = len(MAGIC)
+    while header < len(data):
+        offset = header + MEMBER_HEADER.size
+        if offset > len(data):
+            raise Malformed(header, "a member header is cut short")
+        name, _, digits, end_mark = MEMBER_HEADER.unpack_from(data, header)
+        name, digits = name.rstrip(b" "), digits.strip()
+        if end_mark != END_MARK or not digits.isdigit():
+            raise Malformed(header, "not a member header")
+        special = name.startswith(b"/") and not name[1:2].isdigit()
+        size = int(digits)
+        end = offset if thin and not special else offset + size
+        if end > len(data):
+            raise Malformed(header, f"a member of {size:,} bytes runs past the end of the archive")
+        if name == b"//":
+            long_names = bytes(data[offset:end])
+        elif name.startswith(b"#1/") and name[3:].isdigit():
+            length = min(int(name[3:]), end - offset)
+            name = bytes(data[offset : offset + length]).rstrip(b"\0")
+            offset, size = offset + length, size - length
+        elif not special:
+            name = (_long_name(long_names, name, header) if name.startswith(b"/") else name).removesuffix(b"/")
+        yield Member(decode(name), header, offset, size, special or name.startswith(b"__.SYMDEF"))
+        header = end + end % 2
+
+
+def _long_name(table: bytes, reference: bytes, header: int) -> bytes:
+    digits = reference[1:].rstrip(b" /")
+    match = _LONG_NAME.match(table, min(int(digits), len(table))) if digits.isdigit() else None
+    if match is None:
+        raise Malformed(header, f"the member name {decode(reference)} is not in the table of long names")
+    return match[1]
