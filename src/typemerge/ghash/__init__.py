@@ -1,0 +1,1 @@
+"""Global type hashes and the deduplicator that uses them. Knows no PDB layout. Not public API."""

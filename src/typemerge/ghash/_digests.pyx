@@ -1,0 +1,172 @@
+"""Computes global type hashes.
+
+A record's digest is the hash of its bytes, with each index of 0x1000 or more replaced by the digest of the record that
+it names. Equal types thus get equal digests in every object, however the objects number them.
+"""
+
+from libc.string cimport memcpy, memset
+
+from typemerge._base.native cimport (
+    Bytes, Vector, borrow, extend, load16, load32, release, store64, u8, u32, uninitialized,
+)
+from typemerge._base.xxh64 cimport xxh64
+from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview._types cimport TypeRecords, is_regular, position_of
+from typemerge.codeview.indices cimport DROPPED, FIRST_INDEX, MOST_FIELDS, record_kind
+from typemerge.codeview.leaves cimport type_fields
+from typemerge.ghash.blake3 cimport BLAKE3_SIZE, blake3
+from typemerge.ghash.sha1 cimport SHA1_SIZE, sha1
+
+cdef enum Algorithm:
+    XXH64
+    SHA1
+    BLAKE3
+    PYTHON
+
+cdef enum:
+    STRIDE = 32  # Pieces of records are copied in strides of this size, which may run past their ends.
+    MSVC_SHAPE_END = 0x50
+
+KERNEL_WIDTHS = {"xxh64": 8, "sha1": SHA1_SIZE, "blake3": BLAKE3_SIZE}
+
+
+cdef struct Function:
+    Algorithm algorithm
+    size_t width
+    void* callable
+
+
+cdef Function choose(object function, size_t width) except *:
+    cdef bint python = callable(function)
+    if not 0 < width <= (BLAKE3_SIZE if python else KERNEL_WIDTHS[function]) or function == "xxh64" and width != 8:
+        raise ValueError(f"{function} has no digest of {width} bytes")
+    return Function(
+        PYTHON if python else XXH64 if function == "xxh64" else SHA1 if function == "sha1" else BLAKE3,
+        width, <void*>function,
+    )
+
+
+cdef int call_python(const Function* function, const u8* data, size_t size, u8* digest) except -1 with gil:
+    cdef bytes result = (<object>function.callable)(data[:size])
+    if <size_t>len(result) != function.width:
+        raise ValueError(f"its digests differ in length: {function.width} bytes, then {len(result)}")
+    memcpy(digest, <const char*>result, function.width)
+    return 0
+
+
+cdef int call_slow(const Function* function, const u8* data, size_t size, u8* digest) except -1 nogil:
+    cdef u8 whole[BLAKE3_SIZE]
+    if function.algorithm == PYTHON:
+        return call_python(function, data, size, digest)
+    # As in LLVM, a short SHA-1 digest is the end of the whole, and a short BLAKE3 digest its start.
+    if function.algorithm == SHA1:
+        sha1(data, size, whole)
+        memcpy(digest, whole + SHA1_SIZE - function.width, function.width)
+    else:
+        blake3(data, size, whole)
+        memcpy(digest, whole, function.width)
+    return 0
+
+
+cdef inline int call(const Function* function, const u8* data, size_t size, u8* digest) except -1 nogil:
+    if function.algorithm != XXH64:
+        return call_slow(function, data, size, digest)
+    store64(digest, xxh64(data, size))
+    return 0
+
+
+def hash_bytes(data, function, size_t width):
+    cdef Function chosen = choose(function, width)
+    cdef Bytes given = borrow(data)
+    cdef u8 digest[BLAKE3_SIZE]
+    call(&chosen, given.data, given.size, digest)
+    return digest[:width]
+
+
+def hash_records(TypeRecords records, function, size_t width, borrowed=b"", bint fold_shapes=False):
+    """One digest for each record, or None if the records are not regular.
+
+    `borrowed` has the digests of `records.borrowed`. `fold_shapes` hashes clang's vtable shapes as clang does.
+    """
+    cdef Function chosen = choose(function, width)
+    cdef Bytes earlier = borrow(borrowed)
+    cdef Vector scratch = Vector(NULL, 0, 0)
+    cdef bint regular
+    if earlier.size != width * records.space.split:
+        raise ValueError("one digest is needed for each borrowed record")
+    if not records.padded:
+        return None
+    digests = uninitialized(width * records.count)
+    cdef u8* out = borrow(digests).data
+    try:
+        with nogil:
+            extend(&scratch, min(records.records.size, <size_t>4 * MOST_FIELDS) * max(width, <size_t>4) // 4 + STRIDE)
+            regular = hash_all(records, &chosen, earlier.data, out, scratch.data, fold_shapes)
+    finally:
+        release(&scratch)
+    return digests if regular else None
+
+
+cdef inline u8* copy_piece(u8* out, const u8* piece, size_t size, bint may_overrun) noexcept nogil:
+    cdef size_t at = STRIDE
+    if may_overrun:
+        memcpy(out, piece, STRIDE)
+        while at < size:
+            memcpy(out + at, piece + at, STRIDE)
+            at += STRIDE
+    else:
+        memcpy(out, piece, size)
+    return out + size
+
+
+cdef int hash_all(
+    TypeRecords records, const Function* function, const u8* borrowed, u8* digests, u8* scratch, bint fold_shapes
+) except -1 nogil:
+    cdef u32 fields[MOST_FIELDS]
+    cdef size_t width = function.width, split = records.space.split, number, size, copied, at, position
+    cdef const u8* record
+    cdef const u8* named
+    cdef u8* out
+    cdef int count, which
+    cdef u32 index
+    cdef bint may_overrun
+    for number in range(records.count):
+        if records.space.own[number] == DROPPED:
+            memset(digests + width * number, 0, width)
+            continue
+        record = records.records.data + records.offsets[number]
+        size = records.offsets[number + 1] - records.offsets[number]
+        count = type_fields(record, size, fields)
+        if count < 0:
+            return False
+        may_overrun = records.offsets[number + 1] + <size_t>STRIDE <= records.records.size
+        out, copied = scratch, 0
+        for which in range(count):
+            at = fields[which] >> 1
+            index = load32(record + at)
+            if index < FIRST_INDEX:
+                continue
+            position = position_of(records, index, fields[which])
+            if not is_regular(records, number, position, fields[which]):
+                return False
+            named = borrowed + width * position if position < split else digests + width * (position - split)
+            out = copy_piece(out, record + copied, at - copied, may_overrun)
+            if width == 8:
+                memcpy(out, named, 8)
+            else:
+                memcpy(out, named, width)
+            out, copied = out + width, at + 4
+        if copied:
+            record, size = scratch, copy_piece(out, record + copied, size - copied, may_overrun) - scratch
+        elif fold_shapes and record_kind(record) == <u32>Leaf.LF_VTSHAPE:
+            record = folded_shape(<u8*>memcpy(scratch, record, size), size)
+        call(function, record, size, digests + width * number)
+    return True
+
+
+cdef u8* folded_shape(u8* record, size_t size) noexcept nogil:
+    """Clang ends a shape of an odd number of slots with 0, but hashes the byte that MSVC writes there."""
+    cdef size_t slots = load16(record + 4) if size > 6 else 0
+    if slots & 1 and 6 + slots // 2 < size and record[6 + slots // 2] == 0:
+        record[6 + slots // 2] = MSVC_SHAPE_END
+    return record

@@ -1,0 +1,118 @@
+"""The deduplicator. Two records are one when their bytes are equal after remapping; digests are a short cut to that.
+
+Each run of records takes three steps: `look_up` on any thread, `number` in input order, and `store` on any thread.
+The merged records go straight to their streams and are not kept.
+
+Digests can only be compared within a *family*: one algorithm, and one way of hashing vtable shapes. Each family's keys
+get their own salt. While there is one family, a digest that is not in the table means a new record. When a second
+arrives, the merged records are read back, and from then on a miss is settled by comparing bytes.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Protocol
+
+from typemerge._base.files import Buffer
+from typemerge.codeview.index_map import ENTRY_SIZE
+from typemerge.ghash._table import DigestTable
+from typemerge.ghash.hashed import HashedTypes
+from typemerge.ghash.hashers import Hasher
+
+
+class RecordStream(Protocol):
+    """Where merged records go: TPI or IPI."""
+
+    def reserve(self, count: int, size: int) -> Callable[[Buffer], None]:
+        """Make room for the next records, and return a function that any thread may call to put them there."""
+
+    def records(self) -> Buffer:
+        """All that was stored."""
+
+
+class MemoryStream:
+    """A `RecordStream` for jobs that examine the merged records and write no PDB."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._data = bytearray()
+
+    def reserve(self, count: int, size: int) -> Callable[[Buffer], None]:
+        place = slice(len(self._data), len(self._data) + size)
+        self._data += bytes(size)
+        self.count += count
+        return lambda records: self._data.__setitem__(place, records)
+
+    def records(self) -> Buffer:
+        return self._data
+
+
+class Merging:
+    """A run of records on its way through the merger."""
+
+    __slots__ = ("lock", "misses", "new_bytes", "salt", "types", "unstored")
+
+    def __init__(self, types: HashedTypes, salt: int, misses: Buffer) -> None:
+        self.types = types
+        self.salt = salt
+        self.misses = misses
+        self.new_bytes = 0
+        self.unstored: list[tuple[Callable[[Buffer], None], Buffer, int]] = []
+        self.lock = threading.Lock()
+
+
+class Merger:
+    def __init__(self, tpi: RecordStream, ipi: RecordStream, exact: bool = False) -> None:
+        """With `exact`, no digest is believed: each record is compared with the kept ones, and collisions counted."""
+        self._streams = (tpi, ipi)
+        self._table = DigestTable(_random64(), exact)
+        self._usual_folding: dict[Hasher, bool] = {}
+        self._salts: dict[tuple[Hasher, bool], int] = {}
+        self._first_salt: int | None = None
+        self._unstored: set[Merging] = set()
+
+    @property
+    def collisions(self) -> int:
+        return self._table.collisions
+
+    def look_up(self, types: HashedTypes) -> Merging:
+        salt, digests = self._salt(types), types.digests
+        return Merging(types, salt, self._table.look_up(types.records, digests.values, digests.hasher.width, salt))
+
+    def number(self, merging: Merging) -> None:
+        """Give each new record its index. Afterwards the map of `merging.types` is complete."""
+        if not merging.misses:
+            return
+        if self._first_salt is None:
+            self._first_salt = merging.salt
+        elif merging.salt != self._first_salt and not self._table.by_content:
+            for earlier in self._unstored.copy():
+                self.store(earlier)
+            self._table.compare_contents(*(stream.records() for stream in self._streams))
+        records, digests = merging.types.records, merging.types.digests
+        new = self._table.number(records, digests.values, digests.hasher.width, merging.salt, merging.misses)
+        for stream, (numbers, size) in zip(self._streams, new, strict=True):
+            if size:
+                merging.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))
+                merging.new_bytes += size
+        self._unstored.add(merging)
+
+    def store(self, merging: Merging) -> None:
+        with merging.lock:
+            while merging.unstored:
+                write, numbers, size = merging.unstored[-1]
+                write(merging.types.records.remapped(numbers, size))
+                merging.unstored.pop()
+            self._unstored.discard(merging)
+
+    def _salt(self, types: HashedTypes) -> int:
+        # Records with no odd shape hash alike both ways, so they join whichever way was seen first.
+        hasher, folded = types.digests.hasher, types.digests.folded
+        family = (hasher, types.has_odd_shapes and folded != self._usual_folding.setdefault(hasher, folded))
+        return self._salts.get(family) or self._salts.setdefault(family, _random64())
+
+
+def _random64() -> int:
+    return int.from_bytes(os.urandom(8), "little") | 1

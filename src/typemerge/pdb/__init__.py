@@ -1,0 +1,1 @@
+"""The MSF container and one module per PDB stream, for reading and writing. Not public API."""

@@ -1,0 +1,171 @@
+"""Stream 3: the modules, what each contributed to the image, their source files, and the numbers of other streams.
+
+After the header come the modules, contributions, section map, file info, type-server map, edit-and-continue names and
+debug header, in that order, although the header gives the last two sizes the other way round.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from typemerge._base.errors import LimitError
+from typemerge._base.files import Buffer
+from typemerge._base.text import encode
+from typemerge.pdb import limits
+from typemerge.pdb.cursor import U32
+from typemerge.pdb.msf import NO_STREAM
+from typemerge.pdb.names import StringTable
+
+STREAM = 3
+HEADER = struct.Struct("<iII6H5iI2i2HI")
+VERSION_V70 = 19990903
+BUILD = 0x8E0B  # 14.11 with the bit for the new format. Some tools refuse a PDB that names no plausible toolset.
+FLAG_STRIPPED = 2
+
+# Section (from 1), offset, size, flags, module (from 0), CRC of the data, CRC of the relocations.
+CONTRIBUTION = struct.Struct("<H2xiiIH2xII")
+CONTRIBUTIONS_V60 = 0xF12EBA2D
+NO_CONTRIBUTION = CONTRIBUTION.pack(0xFFFF, 0, -1, 0, 0xFFFF, 0, 0)
+# First contribution, flags, stream, bytes of symbols, C11 lines and C13 lines, file count, and two unused names.
+# The module's name and its library's follow.
+MODULE = struct.Struct(f"<4x{CONTRIBUTION.size}sHHIIIH6xII")
+COUNTS = struct.Struct("<HH")  # Starts the section map and the file info.
+# Flags, overlay, group, frame, name, class name, offset, size.
+SECTION_MAP_ENTRY = struct.Struct("<6HII")
+
+DEBUG_HEADER_SLOTS = 11
+SLOT_FPO = 0
+SLOT_SECTION_HEADERS = 5
+SLOT_FRAME_DATA = 9
+
+
+class DbiHeader(NamedTuple):
+    signature: int
+    version: int
+    age: int
+    globals_stream: int
+    build: int
+    publics_stream: int
+    dll_version: int
+    records_stream: int
+    dll_rebuild: int
+    modules_size: int
+    contributions_size: int
+    section_map_size: int
+    file_info_size: int
+    type_server_map_size: int
+    mfc_type_server: int
+    debug_header_size: int
+    ec_names_size: int
+    flags: int
+    machine: int
+    reserved: int
+
+
+class Module(NamedTuple):
+    name: str
+    library: str  # The archive that it came from, or else its own name again.
+    stream: int = NO_STREAM
+    symbol_bytes: int = 0
+    line_bytes: int = 0
+    files: Sequence[int] = ()  # Offsets in /names, in the order of the module's checksums.
+    contribution: bytes = NO_CONTRIBUTION
+
+
+class Dbi:
+    """What goes into the stream, filled in as a link goes on."""
+
+    def __init__(self) -> None:
+        self.machine = 0
+        self.flags = 0
+        self.modules: list[Module] = []
+        self.contributions: Buffer = b""  # Sorted by section and offset.
+        self.sections: list[tuple[int, int]] = []  # The flags and size of each section of the image.
+        self.debug_streams: dict[int, int] = {}  # By slot.
+
+    def add_module(self, module: Module) -> None:
+        check_module_count(len(self.modules) + 1)
+        if len(module.files) > limits.FILES_PER_MODULE:
+            raise LimitError(
+                f"{module.name}: {len(module.files):,} source files pass the limit of {limits.FILES_PER_MODULE:,}"
+                " in one module"
+            )
+        self.modules.append(module)
+
+    def pack(self, age: int, symbol_streams: Sequence[int], names: Mapping[bytes, int]) -> bytes:
+        """`symbol_streams` are the numbers of the globals, the publics and their records."""
+        modules = b"".join(map(_pack_module, self.modules))
+        contributions = U32.pack(CONTRIBUTIONS_V60) + self.contributions
+        section_map = self._pack_section_map()
+        file_info = self._pack_file_info(names)
+        ec_names = StringTable().pack()
+        debug_header = array("H", (self.debug_streams.get(s, NO_STREAM) for s in range(DEBUG_HEADER_SLOTS))).tobytes()
+        header = DbiHeader(
+            signature=-1,
+            version=VERSION_V70,
+            age=age,
+            globals_stream=symbol_streams[0],
+            build=BUILD,
+            publics_stream=symbol_streams[1],
+            dll_version=0,
+            records_stream=symbol_streams[2],
+            dll_rebuild=0,
+            modules_size=len(modules),
+            contributions_size=len(contributions),
+            section_map_size=len(section_map),
+            file_info_size=len(file_info),
+            type_server_map_size=0,
+            mfc_type_server=0,
+            debug_header_size=len(debug_header),
+            ec_names_size=len(ec_names),
+            flags=self.flags,
+            machine=self.machine,
+            reserved=0,
+        )
+        return b"".join((HEADER.pack(*header), modules, contributions, section_map, file_info, ec_names, debug_header))
+
+    def _pack_section_map(self) -> bytes:
+        entries = [(_segment_flags(flags), size) for flags, size in self.sections]
+        entries.append((0x208, 0xFFFFFFFF))  # For absolute symbols.
+        return COUNTS.pack(len(entries), len(entries)) + b"".join(
+            SECTION_MAP_ENTRY.pack(flags, 0, 0, frame, 0xFFFF, 0xFFFF, 0, size)
+            for frame, (flags, size) in enumerate(entries, 1)
+        )
+
+    def _pack_file_info(self, names: Mapping[bytes, int]) -> bytes:
+        """The total and the starts are 16 bits wide and wrap, so readers sum the counts."""
+        counts = array("H", (len(module.files) for module in self.modules))
+        *starts, total = (start & 0xFFFF for start in accumulate(counts, initial=0))
+        used = set().union(*(module.files for module in self.modules))
+        strings = StringTable()
+        own_offset = {offset: strings[name] for name, offset in names.items() if offset in used}
+        offsets = array("I")
+        for module in self.modules:
+            offsets.extend(map(own_offset.__getitem__, module.files))
+        parts = (COUNTS.pack(len(counts), total), array("H", starts), counts, offsets, strings.strings())
+        return _padded(b"".join(parts))
+
+
+def check_module_count(count: int) -> None:
+    if count > limits.MODULES:
+        raise LimitError(f"{count:,} modules pass the limit of {limits.MODULES:,}")
+
+
+def _pack_module(module: Module) -> bytes:
+    sizes = (module.symbol_bytes, 0, module.line_bytes, len(module.files))
+    fixed = MODULE.pack(module.contribution, 0, module.stream, *sizes, 0, 0)
+    return _padded(b"%b%b\0%b\0" % (fixed, encode(module.name), encode(module.library)))
+
+
+def _segment_flags(section_flags: int) -> int:
+    """A selector with 32-bit addresses, and the section's own access rights."""
+    execute, read, write = (section_flags >> bit & 1 for bit in (29, 30, 31))
+    return 0x108 | read | write << 1 | execute << 2
+
+
+def _padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % 4)

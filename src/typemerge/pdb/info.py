@@ -1,0 +1,92 @@
+"""Stream 1: the PDB's identity, the map of its named streams, and its feature words."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from typemerge._base.files import Buffer
+from typemerge.pdb._hashes import name_hash
+from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.msf_reader import words
+
+STREAM = 1
+HEADER = struct.Struct("<III16s")  # Version, signature, age, GUID.
+PAIR = struct.Struct("<II")
+VERSION_VC70 = 20000404
+FEATURE_VC110 = 20091201  # Either feature says that stream 4 is the IPI.
+FEATURE_VC140 = 20140508
+
+
+class HashTable(NamedTuple):
+    """Microsoft's serialized map from u32 to u32."""
+
+    size: int
+    capacity: int
+    present: int  # Bit sets, by slot.
+    deleted: int
+    pairs: list[tuple[int, int]]  # In slot order.
+
+
+class Info(NamedTuple):
+    version: int
+    age: int
+    guid: bytes
+    named_streams: dict[bytes, int]
+    features: list[int]
+
+    @property
+    def has_ipi(self) -> bool:
+        return FEATURE_VC140 in self.features or FEATURE_VC110 in self.features
+
+
+def format_guid(guid: bytes) -> str:
+    """The first three parts are little-endian numbers."""
+    return "-".join(part.hex() for part in (guid[3::-1], guid[5:3:-1], guid[7:5:-1], guid[8:10], guid[10:])).upper()
+
+
+def stream_name_hash(name: bytes) -> int:
+    return name_hash(name) & 0xFFFF
+
+
+def read_hash_table(cursor: Cursor, what: str) -> HashTable:
+    size, capacity = cursor.unpack(PAIR, what)
+    present, deleted = (int.from_bytes(cursor.take(4 * cursor.u32(what), what), "little") for _ in range(2))
+    return HashTable(size, capacity, present, deleted, list(PAIR.iter_unpack(cursor.take(size * PAIR.size, what))))
+
+
+def read_info(data: Buffer) -> Info:
+    cursor = Cursor(data)
+    version, _, age, guid = cursor.unpack(HEADER, "the header")
+    names = cursor.take(cursor.u32("the stream names"), "the stream names")
+    table = read_hash_table(cursor, "the map of named streams")
+    # Names are short; reading no further keeps a crafted map from costing the square of its size.
+    streams = {bytes(names[at : at + 1024]).partition(b"\0")[0]: stream for at, stream in table.pairs}
+    cursor.u32("the map of named streams")
+    return Info(version, age, guid, streams, list(words(cursor.take(cursor.left & ~3, "the features"))))
+
+
+def pack_info(guid: bytes, age: int, named_streams: Mapping[bytes, int]) -> bytes:
+    capacity = 2 * len(named_streams) + 1
+    names = bytearray()
+    slots: dict[int, bytes] = {}
+    for name, stream in named_streams.items():
+        slot = stream_name_hash(name) % capacity
+        while slot in slots:
+            slot = (slot + 1) % capacity
+        slots[slot] = PAIR.pack(len(names), stream)
+        names += name + b"\0"
+    present = sum(1 << slot for slot in slots).to_bytes(4 * -(-capacity // 32), "little")
+    return b"".join(
+        (
+            HEADER.pack(VERSION_VC70, U32.unpack_from(guid)[0], age, guid),
+            U32.pack(len(names)) + names,
+            PAIR.pack(len(slots), capacity),
+            U32.pack(len(present) // 4) + present,
+            U32.pack(0),  # No deleted slots.
+            *(slots[slot] for slot in sorted(slots)),
+            U32.pack(0),  # The highest name index handed out, which stream names do not use.
+            U32.pack(FEATURE_VC140),
+        )
+    )

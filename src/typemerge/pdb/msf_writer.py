@@ -1,0 +1,151 @@
+"""Writes an MSF file while its streams are still growing.
+
+A stream takes pages from the allocator as room is reserved in it. Reserving decides the layout, so it must happen in a
+fixed order; any thread may then fill the room. Nothing is buffered.
+"""
+
+from __future__ import annotations
+
+import threading
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from xxhash import xxh3_128_intdigest
+
+from typemerge._base.errors import LimitError
+from typemerge._base.files import Buffer
+from typemerge.pdb import limits
+from typemerge.pdb.msf import MAGIC, SUPERBLOCK, pages_for
+
+_ACTIVE_MAP = 1
+_COPY_SIZE = 16 << 20
+
+
+class StreamWriter:
+    __slots__ = ("_firsts", "_msf", "_runs", "name", "number", "size")
+
+    def __init__(self, msf: MsfWriter, number: int, name: str) -> None:
+        self._msf = msf
+        self.number = number
+        self.name = name
+        self.size = 0
+        self._runs: list[range] = []  # Of consecutive pages.
+        self._firsts = [0]  # How many pages precede each run, and how many there are in all.
+
+    def reserve(self, size: int) -> int:
+        """Lengthen the stream, and return the offset of the new room."""
+        offset = self.size
+        if offset + size > limits.STREAM_BYTES:
+            raise LimitError(f"the {self.name} stream would pass the limit of {limits.STREAM_BYTES:,} bytes")
+        self.size += size
+        if missing := pages_for(self.size, self._msf.page_size) - self._firsts[-1]:
+            for run in self._msf.allocate(missing):
+                self._runs.append(run)
+                self._firsts.append(self._firsts[-1] + len(run))
+        return offset
+
+    def write(self, offset: int, data: Buffer) -> None:
+        view = memoryview(data)
+        digest = xxh3_128_intdigest(view, self.number << 32 | offset)
+        msf = self._msf
+        with msf.lock:
+            msf.content_digest += digest
+            for position, start, end in self._extents(offset, len(view)):
+                msf.file.seek(position)
+                msf.file.write(view[start:end])
+
+    def append(self, data: Buffer) -> None:
+        self.write(self.reserve(len(data)), data)
+
+    def read(self, offset: int, size: int) -> bytearray:
+        data = bytearray(size)
+        with self._msf.lock:
+            for position, start, end in self._extents(offset, size):
+                self._msf.file.seek(position)
+                data[start:end] = self._msf.file.read(end - start)
+        return data
+
+    def pages(self) -> Iterator[int]:
+        for run in self._runs:
+            yield from run
+
+    def _extents(self, offset: int, size: int) -> Iterator[tuple[int, int, int]]:
+        """Cut a part of the stream into pieces: the position in the file, and the start and end within the part."""
+        page_size = self._msf.page_size
+        run = bisect_right(self._firsts, offset // page_size) - 1
+        start = 0
+        while start < size:
+            within = offset + start - self._firsts[run] * page_size
+            end = min(size, start + len(self._runs[run]) * page_size - within)
+            yield self._runs[run].start * page_size + within, start, end
+            run, start = run + 1, end
+
+
+class MsfWriter:
+    def __init__(self, file: BinaryIO, page_size: int) -> None:
+        self.file = file
+        self.page_size = page_size
+        self.page_count = 3
+        self.streams: list[StreamWriter] = []
+        self.lock = threading.Lock()
+        # A sum over the writes, so that the order in which threads make them does not matter.
+        self.content_digest = 0
+
+    def add_stream(self, name: str, data: Buffer = b"") -> StreamWriter:
+        if len(self.streams) >= limits.STREAMS:
+            raise LimitError(f"the PDB would pass the limit of {limits.STREAMS:,} streams, of which a module takes one")
+        stream = StreamWriter(self, len(self.streams), name)
+        self.streams.append(stream)
+        if data:
+            stream.append(data)
+        return stream
+
+    def allocate(self, count: int) -> list[range]:
+        runs = []
+        while count:
+            if self.page_count % self.page_size == 1:
+                self.page_count += 2
+            taken = min(count, (1 - self.page_count) % self.page_size)
+            runs.append(range(self.page_count, self.page_count + taken))
+            self.page_count += taken
+            count -= taken
+        return runs
+
+    def fits(self, page_size: int) -> bool:
+        """Whether the streams fit a file with such pages, with a directory that one page lists, as LLVM needs."""
+        pages = sum(pages_for(stream.size, page_size) for stream in self.streams)
+        directory_pages = pages_for(4 * (1 + len(self.streams) + pages), page_size)
+        pages += 2 + directory_pages  # With the superblock and the list of the directory's pages.
+        reserved = 2 * pages_for(pages - 1, page_size - 2)
+        return pages + reserved <= limits.PAGES and 4 * directory_pages <= page_size
+
+    def copy_to(self, other: MsfWriter) -> None:
+        for stream in self.streams:
+            copy = other.add_stream(stream.name)
+            for offset in range(0, stream.size, _COPY_SIZE):
+                copy.append(stream.read(offset, min(_COPY_SIZE, stream.size - offset)))
+
+    def finish(self) -> None:
+        """Write the directory, the free page maps and the superblock. The streams must fit."""
+        entries = array("I", [len(self.streams), *(stream.size for stream in self.streams)])
+        for stream in self.streams:
+            entries.extend(stream.pages())
+        directory, page_list = (StreamWriter(self, 0, "directory") for _ in range(2))
+        directory.append(entries.tobytes())
+        page_list.append(array("I", directory.pages()).tobytes())
+        self._write_free_page_maps()
+        self.file.seek(0)
+        self.file.write(SUPERBLOCK.pack(MAGIC, self.page_size, _ACTIVE_MAP, self.page_count, directory.size, 0))
+        self.file.write(array("I", page_list.pages()).tobytes())
+        self.file.truncate(self.page_count * self.page_size)
+
+    def _write_free_page_maps(self) -> None:
+        """Every page of the file is in use. A set bit means free, and the bits past the last page are set."""
+        whole, rest = divmod(self.page_count, 8)
+        bitmap = bytes(whole) + bytes([0xFF << rest & 0xFF])
+        for interval, page in enumerate(range(1, self.page_count, self.page_size)):
+            self.file.seek(page * self.page_size)
+            part = bitmap[interval * self.page_size :][: self.page_size]
+            self.file.write(2 * part.ljust(self.page_size, b"\xff"))

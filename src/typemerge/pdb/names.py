@@ -1,0 +1,57 @@
+"""The string table of the /names stream, whose layout the DBI's table of edit-and-continue names shares.
+
+A header, the strings, a hash table of their offsets with its size before it, and the number of strings.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer
+from typemerge.pdb._hashes import name_hash
+from typemerge.pdb.cursor import U32, Cursor
+
+STREAM_NAME = b"/names"
+HEADER = struct.Struct("<III")  # Magic, version of the hash function, bytes of strings.
+MAGIC = 0xEFFEEFFE
+
+
+class StringTable(dict[bytes, int]):
+    """Looking a string up gives its offset, and adds it if it is new."""
+
+    def __init__(self) -> None:
+        super().__init__({b"": 0})
+        self._size = 1
+
+    def __missing__(self, name: bytes) -> int:
+        self[name] = offset = self._size
+        self._size += len(name) + 1
+        return offset
+
+    def strings(self) -> bytes:
+        return b"\0".join(self) + b"\0"
+
+    def pack(self) -> bytes:
+        count, capacity = len(self) - 1, 1
+        # Microsoft's own growth. It always leaves a free slot, without which their search would not end.
+        while count > capacity * 3 // 4:
+            capacity = capacity * 3 // 2 + 1
+        slots = array("I", bytes(4 * capacity))
+        for name, offset in self.items():
+            slot = name_hash(name) % capacity
+            while slots[slot]:
+                slot = (slot + 1) % capacity
+            slots[slot] = offset
+        parts = (HEADER.pack(MAGIC, 1, self._size), self.strings(), U32.pack(capacity), slots, U32.pack(count))
+        return b"".join(parts)
+
+
+def read_strings(data: Buffer) -> bytes:
+    """The strings of a table; offsets count from their start."""
+    cursor = Cursor(data)
+    magic, _, size = cursor.unpack(HEADER, "the header")
+    if magic != MAGIC:
+        raise Malformed(0, "not a string table")
+    return bytes(cursor.take(size, "the string data"))

@@ -1,0 +1,107 @@
+"""Streams 2 (TPI, the types) and 4 (IPI, the ids), which share one layout: a header, then the records.
+
+Each has a hash stream with a hash value per record and, to find a record by its index, some (index, offset) pairs.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import NamedTuple
+
+from typemerge._base.errors import LimitError, Malformed
+from typemerge._base.files import Buffer
+from typemerge.codeview.index_map import FIRST_INDEX
+from typemerge.pdb import limits
+from typemerge.pdb._hashes import index_records
+from typemerge.pdb.cursor import Cursor
+from typemerge.pdb.msf import NO_STREAM
+from typemerge.pdb.msf_writer import MsfWriter, StreamWriter
+
+TPI_STREAM = 2
+IPI_STREAM = 4
+HEADER = struct.Struct("<5I2H2I6I")
+VERSION_V80 = 20040203
+BUCKETS = 0x3FFFF
+
+
+class TpiHeader(NamedTuple):
+    version: int
+    header_size: int
+    first_index: int
+    end_index: int
+    record_bytes: int
+    hash_stream: int
+    auxiliary_stream: int
+    key_size: int
+    buckets: int
+    # Parts of the hash stream.
+    values_offset: int
+    values_size: int
+    pairs_offset: int
+    pairs_size: int
+    adjusters_offset: int
+    adjusters_size: int
+
+
+def read_tpi(data: Buffer) -> tuple[TpiHeader, memoryview]:
+    """The header and the records."""
+    cursor = Cursor(data)
+    header = TpiHeader._make(cursor.unpack(HEADER, "the header"))
+    if header.header_size != HEADER.size or header.first_index != FIRST_INDEX:
+        raise Malformed(0, f"the header (version {header.version}) is not that of Visual C++ 7 or later")
+    return header, cursor.take(header.record_bytes, "the record data")
+
+
+class TpiWriter:
+    """Takes records as the merger produces them; see its `RecordStream`."""
+
+    def __init__(self, stream: StreamWriter) -> None:
+        self._stream = stream
+        self._indexed: list[tuple[bytes, bytes]] = []
+        self.count = 0
+        stream.reserve(HEADER.size)
+
+    @property
+    def size(self) -> int:
+        return self._stream.size - HEADER.size
+
+    def reserve(self, count: int, size: int) -> Callable[[Buffer], None]:
+        index, part = FIRST_INDEX + self.count, len(self._indexed)
+        if index + count - 1 > limits.LAST_INDEX:
+            raise LimitError(f"the {self._stream.name} stream would pass the last index, {limits.LAST_INDEX:#x}")
+        offset = self._stream.reserve(size)
+        self.count += count
+        self._indexed.append((b"", b""))
+
+        def write(records: Buffer) -> None:
+            self._indexed[part] = index_records(records, BUCKETS, index, offset - HEADER.size)
+            self._stream.write(offset, records)
+
+        return write
+
+    def records(self) -> Buffer:
+        return self._stream.read(HEADER.size, self.size)
+
+    def finish(self, msf: MsfWriter) -> None:
+        hashes = msf.add_stream(f"{self._stream.name} hash", b"".join(values for values, _ in self._indexed))
+        values_size = hashes.size
+        hashes.append(b"".join(pairs for _, pairs in self._indexed))
+        header = TpiHeader(
+            version=VERSION_V80,
+            header_size=HEADER.size,
+            first_index=FIRST_INDEX,
+            end_index=FIRST_INDEX + self.count,
+            record_bytes=self.size,
+            hash_stream=hashes.number,
+            auxiliary_stream=NO_STREAM,
+            key_size=4,
+            buckets=BUCKETS,
+            values_offset=0,
+            values_size=values_size,
+            pairs_offset=values_size,
+            pairs_size=hashes.size - values_size,
+            adjusters_offset=hashes.size,
+            adjusters_size=0,
+        )
+        self._stream.write(0, HEADER.pack(*header))
