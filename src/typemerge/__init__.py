@@ -22,7 +22,16 @@ _HOMES = {
     "LinkResult": "_jobs.link_result",
     "MergedInput": "_jobs.merge",
     "Span": "_base.spans",
+    "add_hashes": "_jobs.hash",
+    "bench_hash": "_jobs.bench.hashers",
+    "bench_link": "_jobs.bench.links",
+    "diff": "_jobs.diff.job",
+    "dump": "_jobs.explain.dump",
     "link": "_jobs.link",
+    "odr": "_jobs.explain.odr",
+    "pack": "_jobs.pack.job",
+    "stats": "_jobs.explain.stats",
+    "verify": "_jobs.verify.job",
 }
 
 __all__ = [

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
-from typemerge._base.errors import InputError
+from typemerge._base.errors import InputError, TypemergeError
+from typemerge._base.files import StrPath, open_input, refuse_overwriting, write_file
 from typemerge._base.pipeline import Task, run_tasks, worker_count
 from typemerge._base.spans import Timeline
 from typemerge._base.text import printable
@@ -34,9 +37,42 @@ class Session:
         self.timeline = Timeline()
         self.phase = self.timeline.phase
         self.warnings: list[str] = []
+        self.files_read: dict[str, None] = {}
+        self._outputs: list[str] = []
         self._strict = strict
         self._on_warning = on_warning
         self._on_progress = on_progress
+
+    @contextmanager
+    def job(self, name: str, time_trace: StrPath | None = None) -> Iterator[None]:
+        """The outermost phase. The trace is written at its end, whether or not the job succeeded."""
+        trace = [] if time_trace is None else [os.fspath(time_trace)]
+        self._outputs += trace
+        try:
+            with self.phase(name):
+                yield
+        except BaseException:
+            # A failure may come before all inputs are known, so only an earlier trace is safe to replace.
+            with suppress(TypemergeError):
+                self._write_trace([path for path in trace if _is_trace_or_absent(path)])
+            raise
+        self._write_trace(trace)
+
+    def will_write(self, *outputs: str) -> None:
+        self._outputs += outputs
+        refuse_overwriting(self._outputs, self.files_read)
+
+    def has_read(self, inputs: Iterable[str]) -> None:
+        """Note the files, and refuse to go on if one of them is also an output."""
+        new = dict.fromkeys(path for path in inputs if path not in self.files_read)
+        refuse_overwriting(self._outputs, new)
+        self.files_read.update(new)
+
+    def _write_trace(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            from typemerge._base.trace import chrome_trace
+
+            write_file(path, chrome_trace(self.timeline.spans()))
 
     def warn(self, message: str) -> None:
         """Call this from the job's thread or from an ordered step, so that warnings keep their order."""
@@ -61,3 +97,7 @@ class Session:
         jobs = self.jobs if size >= _LEAST_BYTES_FOR_THREADS * len(items) else 1
         with self.phase(phase):
             run_tasks(start, len(items), jobs, self.timeline.step_log([item.name for item in items], steps))
+
+
+def _is_trace_or_absent(path: str) -> bool:
+    return not os.path.exists(path) or bytes(open_input(path)[1][:1]) in (b"", b"{")

@@ -33,12 +33,12 @@ cdef inline void blake3_mix(u32* v, int a, int b, int c, int d, u32 x, u32 y) no
 cdef inline void blake3_compress(u32* chain, const u32* block, u64 counter, u32 size, u32 flags) noexcept nogil:
     cdef u32 v[16]
     cdef u32 m[16]
-    cdef int step
+    cdef int _, word
     memcpy(m, block, sizeof(m))
     memcpy(v, chain, BLAKE3_SIZE)
     blake3_iv(v + 8)
     v[12], v[13], v[14], v[15] = <u32>counter, <u32>(counter >> 32), size, flags
-    for step in range(7):
+    for _ in range(7):
         blake3_mix(v, 0, 4, 8, 12, m[0], m[1])
         blake3_mix(v, 1, 5, 9, 13, m[2], m[3])
         blake3_mix(v, 2, 6, 10, 14, m[4], m[5])
@@ -50,8 +50,8 @@ cdef inline void blake3_compress(u32* chain, const u32* block, u64 counter, u32 
         m[0], m[1], m[2], m[3], m[4], m[5], m[6], m[7], m[8], m[9], m[10], m[11], m[12], m[13], m[14], m[15] = (
             m[2], m[6], m[3], m[10], m[7], m[0], m[4], m[13], m[1], m[11], m[12], m[5], m[9], m[14], m[15], m[8]
         )
-    for step in range(8):
-        chain[step] = v[step] ^ v[step + 8]
+    for word in range(8):
+        chain[word] = v[word] ^ v[word + 8]
 
 
 cdef inline void blake3_tree(const u8* data, size_t size, u64 chunk, u32 root, u32* chain) noexcept nogil:

@@ -1,4 +1,7 @@
-"""The limits of the format, as Microsoft's library applies them. Read them through the module, so tests can lower them."""
+"""The limits of the format, as Microsoft's library applies them.
+
+Read them through the module, so that tests can lower them.
+"""
 
 PAGES = 1 << 20
 STREAMS = 0xFFFF  # Stream number 0xFFFF means none.

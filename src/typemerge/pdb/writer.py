@@ -11,7 +11,7 @@ from typemerge._base.errors import LimitError, UsageError
 from typemerge._base.files import Buffer, replacing
 from typemerge._base.text import decode
 from typemerge.pdb import gsi, limits, names
-from typemerge.pdb.dbi import Dbi
+from typemerge.pdb.dbi import SLOT_SECTION_HEADERS, Dbi
 from typemerge.pdb.info import pack_info
 from typemerge.pdb.msf import USUAL_PAGE_SIZE, WRITABLE_PAGE_SIZES
 from typemerge.pdb.msf_writer import MsfWriter
@@ -38,11 +38,16 @@ class PdbWriter:
             raise UsageError(f"the PDB already has a stream called {decode(name)}")
         self._named_streams[name] = self.msf.add_stream(decode(name), data).number
 
+    def add_debug_stream(self, slot: int, data: Buffer) -> None:
+        self.dbi.debug_streams[slot] = self.msf.add_stream(f"debug {slot}", data).number
+
     def finish(self, guid: bytes | None = None, age: int = 1) -> None:
         """Write the remaining streams. With no `guid`, one is derived from the content."""
         self.tpi.finish(self.msf)
         self.ipi.finish(self.msf)
         tables = (self.msf.add_stream("globals", self.globals), self.msf.add_stream("publics", self.publics))
+        if SLOT_SECTION_HEADERS not in self.dbi.debug_streams:  # LLVM's reader wants the stream, even if empty.
+            self.add_debug_stream(SLOT_SECTION_HEADERS, b"")
         self._dbi.append(self.dbi.pack(age, [s.number for s in (*tables, self.symbol_records)], self.names))
         self.add_named_stream(names.STREAM_NAME, self.names.pack())
         self.guid = guid or xxh3_128_digest(repr((self.msf.content_digest, self._named_streams)).encode())

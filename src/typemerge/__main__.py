@@ -1,0 +1,3 @@
+from typemerge._cli.main import run
+
+run()

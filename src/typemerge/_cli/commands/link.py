@@ -1,0 +1,94 @@
+"""`typemerge link`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from typemerge._base.files import refuse_overwriting
+from typemerge._cli import options
+from typemerge._cli.console import Console, print_phases, print_slowest, print_table, write_json
+from typemerge._cli.process import report
+from typemerge._jobs.link import link
+from typemerge._jobs.link_result import LinkResult
+from typemerge.ghash.hashers import AUTO
+
+
+@click.command("link")
+@options.inputs
+@click.option("-o", "--output", required=True, metavar="FILE", help="The PDB to write.")
+@options.search_paths
+@click.option(
+    "--hash",
+    "hasher",
+    default=AUTO,
+    metavar="NAME",
+    help="xxh64, sha1, sha1-20, blake3, or a plug-in such as xxh3 or blake2b. The PDB is the same with each."
+    " [default: auto, which uses whatever hashes are stored and xxh64 for the rest]",
+)
+@click.option("--exact", is_flag=True, help="Trust no hash: compare the records, and count collisions.")
+@click.option("--cache", metavar="DIR", help="Keep hashes here, so that a relink hashes only what changed.")
+@click.option("--page-size", type=int, metavar="BYTES", help="[default: 4096, or more if the PDB needs it]")
+@options.strict
+@options.jobs
+@click.option("--summary", is_flag=True, help="Print the records and bytes that went in and came out.")
+@options.timing
+@options.time_trace
+@click.option("--json", "json_path", metavar="FILE", help="Write the summary and the phases as JSON; - prints it.")
+@options.verbose
+def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> None:
+    """Merge the types of objects, libraries and PDBs into one PDB.
+
+    The PDB holds types, and no addresses to step through. An INPUT is a file, a wildcard, or @FILE for a list.
+
+    \b
+    Examples:
+      typemerge link a.obj b.obj -o out.pdb
+      typemerge link "build/*.obj" util.lib --search-path pdbs -o out.pdb
+      typemerge link @objs.rsp -o out.pdb --summary --time
+    """
+    reports = [json_path] if json_path and json_path != "-" else []
+    refuse_overwriting([arguments["output"], *reports], ())
+    with Console() as console:
+        result = link(**arguments, on_warning=console.warn, on_progress=console.progress)
+    if verbose:
+        _print_inputs(result)
+    if summary:
+        _print_summary(result)
+    if timing:
+        print_phases(result.as_json()["phases"])
+    if timing and verbose:
+        print_slowest(result.spans)
+    if json_path:
+        refuse_overwriting(reports, result.files_read)
+        write_json(json_path, result.as_json())
+
+
+def _print_inputs(result: LinkResult) -> None:
+    for merged in result.inputs:
+        hashes = f"hashes computed, as {merged.reason}" if merged.reason else f"{merged.hashes} hashes"
+        report("note", f"{merged.name}: {merged.records:,} records, {merged.new_bytes:,} new bytes; {hashes}")
+
+
+def _print_summary(result: LinkResult) -> None:
+    records = [
+        ("", "records", "bytes"),
+        ("input", result.input_records, result.input_bytes),
+        ("types (TPI)", result.tpi_records, result.tpi_bytes),
+        ("ids (IPI)", result.ipi_records, result.ipi_bytes),
+        ("PDB", "", result.output_bytes),
+    ]
+    print_table(records, "<>>")
+    hashes = result.hashes
+    facts = [
+        ("objects", result.objects),
+        ("type servers", result.type_servers),
+        ("hashes", f"{hashes['stored']:,} stored, {hashes['sidecar']:,} sidecar, {hashes['computed']:,} computed"),
+        ("hasher", result.hasher),
+        ("collisions found", result.collisions),
+        ("page size", result.page_size),
+        ("GUID", result.guid),
+    ]
+    print()
+    print_table(facts, "<<")

@@ -1,0 +1,77 @@
+"""From input arguments to the paths of files, whichever system's habits they were written in."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from typemerge._base.errors import InputError, UsageError
+from typemerge._base.files import StrPath
+from typemerge._base.text import encode
+from typemerge._inputs.response import expand_response_files
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class InputPaths(NamedTuple):
+    paths: list[str]
+    response_files: list[str]
+
+
+def expand_inputs(inputs: StrPath | Iterable[StrPath]) -> InputPaths:
+    """Expand response files, and wildcards, which cmd.exe leaves to the program."""
+    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    arguments = expand_response_files(os.fspath(argument) for argument in given)
+    paths: list[str] = []
+    for argument in arguments:
+        paths += (str(argument),) if os.path.exists(argument) else _interpret(argument)
+    if not paths:
+        raise UsageError("no input files")
+    sources = dict.fromkeys(source for argument in arguments for source in getattr(argument, "sources", ()))
+    return InputPaths(paths, list(sources))
+
+
+def _interpret(argument: str) -> list[str]:
+    for spelling in _spellings(argument):
+        if os.path.exists(spelling):
+            return [spelling]
+        if matches := _match_wildcards(spelling):
+            return matches
+    cause = "no file matches" if _has_wildcards(argument) else "no such file"
+    if sources := getattr(argument, "sources", ()):
+        cause += f" (named in {sources[-1]}"
+        cause += ", which is not UTF-8 or UTF-16: save it as one of them)" if _UNDECODED.search(argument) else ")"
+    raise InputError(f"{argument or repr('')}: {cause}")
+
+
+def _spellings(argument: str) -> Iterator[str]:
+    for spelling in dict.fromkeys((str(argument), argument.replace("\\", "/"))):
+        yield spelling
+        if _UNDECODED.search(spelling):
+            with suppress(UnicodeError):
+                yield encode(spelling).decode("cp1252")
+
+
+def _has_wildcards(path: str) -> bool:
+    return "*" in path or "?" in path
+
+
+def _match_wildcards(pattern: str) -> list[str]:
+    """As on Windows, brackets are plain and letter case does not matter to a part that has wildcards."""
+    if not _has_wildcards(pattern) or "\0" in pattern or len(pattern) > 4096:
+        return []
+    import glob
+
+    def translate(part: str) -> str:
+        part = part.replace("[", "[[]")
+        return re.sub("[a-zA-Z]", lambda m: f"[{m[0]}{m[0].swapcase()}]", part) if _has_wildcards(part) else part
+
+    drive, rest = os.path.splitdrive(pattern)
+    try:
+        matches = glob.glob(drive + "".join(map(translate, re.split(r"([/\\])", rest))), recursive=True)
+    except RecursionError:
+        return []
+    return sorted(set(filter(os.path.isfile, matches)))

@@ -1,0 +1,120 @@
+"""Response files (`@file`), read as Microsoft's tools read them."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Iterable
+
+from typemerge._base.errors import InputError
+from typemerge._base.files import open_input
+from typemerge._base.text import decode
+
+MOST_DEPTH = 32
+MOST_FILES = 10_000  # Without this, 32 files that each name the next twice would never end.
+MOST_ARGUMENTS = 2_000_000
+
+# Backslashes are plain unless a quote follows them.
+_PIECE = re.compile(r'(\\*)"|([ \t\r\n]+)|[^\\" \t\r\n]+|\\+')
+_PLAIN = re.compile(r"[^ \t\r\n]+")
+_BOMS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class Argument(str):
+    """An argument that came from a response file."""
+
+    sources: tuple[str, ...]  # That file, last, after the files that led to it.
+
+
+def expand_response_files(arguments: Iterable[str]) -> list[str]:
+    expanded: list[str] = []
+    files_read = 0
+
+    def add(argument: str, chain: tuple[str, ...]) -> None:
+        nonlocal files_read
+        if not argument.startswith("@"):
+            expanded.append(argument)
+            return
+        path = _locate(argument[1:], chain)
+        files_read += 1
+        if os.path.realpath(path) in map(os.path.realpath, chain):
+            raise InputError(f"{path}: the response file includes itself")
+        if len(chain) >= MOST_DEPTH or files_read > MOST_FILES or len(expanded) > MOST_ARGUMENTS:
+            raise InputError(
+                f"{path}: response files pass the limit of {MOST_DEPTH} levels, {MOST_FILES:,} files"
+                f" or {MOST_ARGUMENTS:,} arguments"
+            )
+        chain = (*chain, path)
+        for word in map(Argument, split_arguments(_read_text(path))):
+            word.sources = chain
+            add(word, chain)
+
+    for argument in arguments:
+        add(argument, ())
+    return expanded
+
+
+def split_arguments(text: str) -> list[str]:
+    """Split as the Windows C runtime does, except that a line's end also ends a quoted argument."""
+    if '"' not in text:
+        return _PLAIN.findall(text)
+    words: list[str] = []
+    for line in text.replace("\r", "\n").split("\n"):
+        pieces: list[str] = []
+        quoted, closed_at = False, -1
+        for match in _PIECE.finditer(line):
+            if (slashes := match[1]) is not None:
+                doubled = not slashes and match.start() == closed_at  # "" inside quotes stands for one quote.
+                escaped = len(slashes) % 2 == 1
+                pieces.append(slashes[: len(slashes) // 2] + ('"' if escaped or doubled else ""))
+                if not escaped:
+                    quoted, closed_at = not quoted, match.end() if quoted else -1
+            elif quoted or not match[2]:
+                pieces.append(match[0])
+            elif pieces:
+                words.append("".join(pieces))
+                pieces = []
+        if pieces:
+            words.append("".join(pieces))
+    return words
+
+
+def quote_argument(argument: str) -> str:
+    """The reverse of `split_arguments`, for one argument."""
+    if "\n" in argument or "\r" in argument:
+        raise InputError(f"{argument}: a response file cannot hold a line break within a name")
+    if argument and not re.search(r'[\s"]', argument):
+        return argument
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda m: 2 * m[1] + ('\\"' if m[2] else ""), argument) + '"'
+
+
+def _locate(path: str, chain: tuple[str, ...]) -> str:
+    """Linkers look in the working folder; other tools beside the including file."""
+    spellings = [path, path.replace("\\", "/")]
+    if chain:
+        spellings.append(os.path.join(os.path.dirname(chain[-1]), spellings[1]))
+    return next(filter(os.path.exists, spellings), path)
+
+
+def _read_text(path: str) -> str:
+    data = bytes(open_input(path)[1])
+    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), None)
+    if encoding is None and b"\0" in data:
+        encoding = "utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        if encoding:
+            raise InputError(f"{path}: offset {error.start:#x}: not a response file in UTF-8 or UTF-16") from None
+        # Elsewhere than on Windows the code page is unknown, so the bytes are kept for `paths` to try.
+        text = data.decode("mbcs", "replace") if os.name == "nt" else decode(data)
+    if "\0" in text:
+        raise InputError(f"{path}: not a response file: it is not text")
+    return text.removesuffix("\x1a")  # The end-of-file mark that `copy` appends.

@@ -1,0 +1,172 @@
+"""The first pass: opens each input in turn, and notes where its debug sections are and what they depend on.
+
+Nothing stays open or mapped. Later passes map just the parts that they need.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from typemerge._base.errors import InputError, Malformed
+from typemerge._base.files import InputFile, open_input
+from typemerge.codeview.references import (
+    C13_SIGNATURE,
+    PrecompReference,
+    ServerReference,
+    read_end_precomp,
+    read_reference,
+)
+from typemerge.coff import archive
+from typemerge.coff._object import ObjectFile
+from typemerge.coff.identify import IMAGE_SCN_LNK_COMDAT, FileKind, identify
+
+
+class Section(NamedTuple):
+    name: str
+    number: int
+    offset: int  # In the object.
+    size: int
+
+
+class Unit:
+    """One object, loose or in an archive. It becomes a module of the PDB."""
+
+    __slots__ = (
+        "dwarf_only", "file", "hashes", "library", "machine", "member", "name", "notes", "offset", "precompiled",
+        "records_start", "reference", "size", "symbols", "types",
+    )  # fmt: skip
+
+    def __init__(self, file: InputFile, offset: int, size: int, member: str, library: str | None = None) -> None:
+        self.file = file
+        self.offset = offset
+        self.size = size
+        self.member = member  # Its name in the archive, or its path if it is loose.
+        self.library = library
+        self.name = f"{library}({member})" if library else member
+        self.machine = 0
+        self.types: Section | None = None  # .debug$T or .debug$P.
+        self.records_start = 0  # Where in that section its own records start.
+        self.hashes: Section | None = None
+        self.symbols: list[Section] = []  # The .debug$S sections that are in no COMDAT.
+        self.reference: ServerReference | PrecompReference | None = None
+        self.precompiled: tuple[int, int] | None = None  # The signature and count that a /Yc object offers.
+        self.dwarf_only = False
+        self.notes: list[str] = []  # Warnings that are due if the object is used.
+
+    @property
+    def records_size(self) -> int:
+        return self.types.size - self.records_start if self.types else 0
+
+    def view(self, section: Section | None = None) -> memoryview:
+        """Map one section, or the whole object."""
+        offset, size = (section.offset, section.size) if section else (0, self.size)
+        return self.file.view(self.offset + offset, size)
+
+
+class Scan:
+    def __init__(self) -> None:
+        self.objects: list[Unit] = []
+        self.pdbs: list[InputFile] = []
+        self.unusable: list[tuple[Unit, InputError]] = []  # Members, which matter only if they are used.
+        self.imports: list[Unit] = []  # Members that describe a DLL's exports and carry no debug info.
+        self.files: list[str] = []  # All that were read.
+
+
+def scan_inputs(paths: Iterable[str], every_member: bool = True) -> Scan:
+    """With `every_member`, an archive member that cannot be used is an error at once."""
+    scan = Scan()
+    for path in paths:
+        file, data = open_input(path)
+        scan.files.append(path)
+        kind = identify(data)
+        if kind is FileKind.ARCHIVE:
+            _scan_archive(scan, file, data)
+            if every_member and scan.unusable:
+                raise scan.unusable[0][1]
+        elif kind is FileKind.PDB:
+            scan.pdbs.append(file)
+        else:
+            _scan_object(scan, Unit(file, 0, file.size, path), data, kind)
+    return scan
+
+
+def _scan_archive(scan: Scan, file: InputFile, data: memoryview) -> None:
+    try:
+        members = [member for member in archive.members(data) if not member.special]
+    except Malformed as fault:
+        raise fault.within(file.path) from None
+    thin = archive.is_thin(data)
+    for member in members:
+        unit = Unit(file, member.offset, member.size, member.name, file.path)
+        try:
+            content = _open_thin_member(scan, unit) if thin else data[member.offset : member.offset + member.size]
+            _scan_object(scan, unit, content, identify(content))
+        except InputError as error:
+            scan.unusable.append((unit, error.with_traceback(None)))
+
+
+def _open_thin_member(scan: Scan, unit: Unit) -> memoryview:
+    path = os.path.join(os.path.dirname(unit.file.path), unit.member.replace("\\", "/"))
+    try:
+        file, data = open_input(path)
+    except InputError as error:
+        raise InputError(f"{unit.name}: the thin archive's member cannot be read: {error}") from None
+    unit.file, unit.offset, unit.size = file, 0, file.size
+    scan.files.append(path)
+    return data
+
+
+def _scan_object(scan: Scan, unit: Unit, data: memoryview, kind: FileKind) -> None:
+    if kind in (FileKind.IMPORT, FileKind.RESOURCE):
+        scan.imports.append(unit)
+        return
+    if kind is not FileKind.OBJECT:
+        raise InputError(f"{unit.name}: the file is {kind.value}")
+    try:
+        coff = ObjectFile(data)
+        unit.machine = coff.machine
+        _find_sections(unit, coff)
+        if unit.types is None:
+            if unit.library and coff.find(b".idata$"):
+                scan.imports.append(unit)
+                return
+            unit.dwarf_only = coff.has_dwarf()
+    except Malformed as fault:
+        raise fault.within(unit.name) from None
+    if unit.types:
+        _read_dependency(unit, unit.types, data[unit.types.offset : unit.types.offset + unit.types.size])
+    scan.objects.append(unit)
+
+
+def _find_sections(unit: Unit, coff: ObjectFile) -> None:
+    type_sections = []
+    for name, number, offset, size in coff.find(b".debug$", IMAGE_SCN_LNK_COMDAT):
+        if name == b".debug$S":
+            unit.symbols.append(Section(".debug$S", number, offset, size))
+        elif name == b".debug$H":
+            unit.hashes = unit.hashes or Section(".debug$H", number, offset, size)
+        elif name in (b".debug$P", b".debug$T") and size and coff.data[offset : offset + size] != C13_SIGNATURE:
+            type_sections.append(Section(name.decode(), number, offset, size))
+    if type_sections:
+        unit.types = min(type_sections)  # As in lld: .debug$P before .debug$T, and then the first.
+    if unit.types and len(type_sections) > 1:
+        unit.notes.append(f"has {len(type_sections)} type sections; only section {unit.types.number} is merged")
+
+
+def _read_dependency(unit: Unit, section: Section, data: memoryview) -> None:
+    skipped = len(C13_SIGNATURE)
+    if data[:skipped] != C13_SIGNATURE:
+        signature = int.from_bytes(data[:skipped], "little")
+        cause = f"the signature is {signature:#x}, and only that of Visual C++ 7 and later, 0x4, can be read"
+        raise Malformed(0, cause if len(data) >= skipped else "the signature is cut short").within(
+            unit.name, section.name
+        )
+    try:
+        unit.reference, start = read_reference(data[skipped:])
+        unit.records_start = skipped + start
+        if section.name == ".debug$P" and unit.reference is None:
+            unit.precompiled = read_end_precomp(data[skipped:])
+    except Malformed as fault:
+        raise fault.within(unit.name, section.name, skipped) from None

@@ -1,0 +1,187 @@
+"""Merges the types of objects and of what they depend on. Every job that needs merged types starts here.
+
+The order is lld's: /Yc objects, type servers, then the other objects, and within each the order of the records.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer
+from typemerge._base.pipeline import Task
+from typemerge._base.session import Session
+from typemerge._base.text import counted, some
+from typemerge._inputs.dependencies import Dependencies
+from typemerge._inputs.servers import Server
+from typemerge._inputs.units import Unit
+from typemerge._jobs.digest_sources import DigestSources, HashSource, Origin
+from typemerge.codeview._ids import move_source_lines
+from typemerge.codeview.index_map import NO_TYPES, IndexMap, Space
+from typemerge.codeview.references import ServerReference
+from typemerge.ghash.hashed import Base, read_records
+from typemerge.ghash.hashers import KEY_WIDTH
+from typemerge.ghash.merger import Merger, Merging, RecordStream
+from typemerge.pdb import tpi
+from typemerge.pdb.reader import PdbReader
+
+# Goes on with an object whose types are merged, as a task whose first step is free. The map is None if the object
+# depends on a file that is missing.
+Continuation: TypeAlias = Callable[[Unit, IndexMap | None], Task]
+
+_OBJECT_STEPS = ("hash", "number", "store", "commit", "finish")
+_SERVER_STEPS = ("read", "name files", "hash", "number", "store")
+
+
+class MergedInput(NamedTuple):
+    """The figures of one object or PDB that holds type records."""
+
+    name: str
+    records: int
+    bytes: int
+    new_bytes: int  # Of the records that no earlier input held.
+    hashes: HashSource
+    reason: str  # Why its hashes were computed; empty if they were not.
+
+
+class _Run(NamedTuple):
+    """A run of records, with the place to name in messages."""
+
+    merging: Merging
+    origin: Origin
+    part: str
+    start: int
+
+
+class TypeMerge:
+    def __init__(
+        self,
+        session: Session,
+        streams: tuple[RecordStream, RecordStream],
+        names: Mapping[bytes, int],
+        sources: DigestSources,
+        exact: bool = False,
+    ) -> None:
+        """`streams` are TPI and IPI. `names` is the output's string table, which adds what it is asked for."""
+        self.inputs: list[MergedInput] = []
+        self.server_maps: dict[Server, IndexMap] = {}
+        self._session = session
+        self._names = names
+        self._sources = sources
+        # A digest narrower than the table's key would merge different types all the time.
+        self._merger = Merger(*streams, exact=exact or sources.hasher.width < KEY_WIDTH)
+        self._precompiled: dict[Unit, tuple[IndexMap, Base]] = {}
+        self._collided: list[str] = []
+
+    @property
+    def collisions(self) -> int:
+        return self._merger.collisions
+
+    def merge(self, objects: Sequence[Unit], dependencies: Dependencies, then: Continuation | None = None) -> None:
+        """Merge these objects after those of earlier calls."""
+        run = self._session.run
+        creators = [unit for unit in dependencies.precompiled if unit not in self._precompiled]
+        servers = [server for server in dependencies.servers if server not in self.server_maps]
+        run("precompiled types", creators, self._merge_creator, _OBJECT_STEPS, _size_of(creators))
+        run("type servers", servers, self._merge_server, _SERVER_STEPS, sum(server.file.size for server in servers))
+        run("objects", objects, partial(self._merge_object, dependencies, then), _OBJECT_STEPS, _size_of(objects))
+        if self._collided:
+            self._session.warn(
+                f"{some(self._collided)}: {counted(self.collisions, 'hash collision')}, where a record has the digest"
+                " of a different one; comparing the records kept them apart"
+            )
+            self._collided.clear()
+
+    def _merge_creator(self, unit: Unit) -> Task:
+        run = self._look_up_unit(unit, None)
+        yield
+        self._number(unit.name, [run])
+        yield
+        types = run.merging.types
+        self._merger.store(run.merging)
+        own = Space(b"", types.entries())
+        self._precompiled[unit] = IndexMap(own, own), types.as_base(types.source.end_precomp)
+
+    def _merge_server(self, server: Server) -> Task:
+        pdb = PdbReader(server.name, server.file.view())
+        types, items, strings = pdb.tpi()[1], pdb.ipi(), pdb.strings()
+        yield
+        try:
+            move_source_lines(items[1] if items else types, strings, self._names)
+        except Malformed as fault:
+            raise fault.within(server.name, "IPI" if items else "TPI", tpi.HEADER.size) from None
+        yield
+        runs = [self._look_up(server.name, "TPI", tpi.HEADER.size, types, None, None)]
+        if items:
+            base = runs[0].merging.types.as_base(runs[0].merging.types.source.count)
+            runs.append(self._look_up(server.name, "IPI", tpi.HEADER.size, items[1], base, None))
+        yield
+        self._number(server.name, runs)
+        yield
+        for run in runs:
+            self._merger.store(run.merging)
+        spaces = [Space(b"", run.merging.types.entries()) for run in runs]
+        self.server_maps[server] = IndexMap(spaces[0], spaces[-1])
+
+    def _merge_object(self, dependencies: Dependencies, then: Continuation | None, unit: Unit) -> Task:
+        run = None
+        index_map: IndexMap | None = NO_TYPES
+        if unit in self._precompiled:
+            index_map = self._precompiled[unit][0]
+        elif isinstance(unit.reference, ServerReference):
+            server = dependencies.server_of.get(unit)
+            index_map = self.server_maps[server] if server else None
+        elif unit.reference:
+            creator = dependencies.creator_of.get(unit)
+            index_map, run = None, self._look_up_unit(unit, self._precompiled[creator][1]) if creator else None
+        elif unit.types:
+            run = self._look_up_unit(unit, None)
+        yield
+        for note in unit.notes:
+            self._session.warn(f"{unit.name}: {note}")
+        if run:
+            self._number(unit.name, [run])
+        yield
+        if run:
+            self._merger.store(run.merging)
+            own = Space(run.merging.types.source.borrowed, run.merging.types.entries())
+            index_map, run = IndexMap(own, own), None
+        if then:
+            yield from then(unit, index_map)
+
+    def _look_up_unit(self, unit: Unit, base: Base | None) -> _Run:
+        assert unit.types is not None
+        data = unit.view(unit.types)[unit.records_start :]
+        return self._look_up(unit.name, unit.types.name, unit.records_start, data, base, unit)
+
+    def _look_up(self, name: str, part: str, start: int, data: Buffer, base: Base | None, unit: Unit | None) -> _Run:
+        try:
+            records = read_records(data, base, separate_items=part == "IPI")
+            return _Run(*self._sources.look_up(self._merger, records, base, unit), part, start)
+        except Malformed as fault:
+            raise fault.within(name, part, start) from None
+
+    def _number(self, name: str, runs: Sequence[_Run]) -> None:
+        collisions = self.collisions
+        records = size = new_bytes = 0
+        origin = runs[0].origin
+        for run in runs:
+            types = run.merging.types
+            if run.origin.damaged:
+                self._session.warn(f"{name}: {run.origin.reason}; the hashes were computed instead")
+            for offset, loss in types.losses():
+                self._session.warn(f"{name}: {run.part}+{run.start + offset:#x}: {loss}")
+            self._merger.number(run.merging)
+            types.entries()  # The next run may have borrowed them.
+            records, size = records + types.source.count, size + len(types.source.data)
+            new_bytes += run.merging.new_bytes
+            origin = run.origin if run.origin.source == "computed" else origin
+        self.inputs.append(MergedInput(name, records, size, new_bytes, origin.source, origin.reason))
+        if self.collisions > collisions:
+            self._collided.append(name)
+
+
+def _size_of(units: Sequence[Unit]) -> int:
+    return sum(unit.records_size + sum(section.size for section in unit.symbols) for unit in units)
