@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from typemerge._base import session
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def threads_for_small_inputs(monkeypatch):
+    """Inputs as small as the tests' would never reach the threaded path."""
+    monkeypatch.setattr(session, "_LEAST_BYTES_FOR_THREADS", 0)

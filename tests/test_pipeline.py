@@ -1,0 +1,57 @@
+"""The scheduler's promises: ordered steps keep their order, and the earliest failure is the one reported."""
+
+import random
+import threading
+import time
+
+import pytest
+
+from typemerge._base.pipeline import run_tasks
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 7])
+def test_ordered_steps_run_in_input_order(jobs):
+    first, second, log = [], [], []
+
+    def task(number):
+        time.sleep(random.Random(number).random() / 1000)
+        if number % 5 == 0:
+            return
+        yield
+        first.append(number)
+        yield
+        time.sleep(random.Random(-number).random() / 1000)
+        yield
+        second.append(number)
+
+    run_tasks(task, 100, jobs, log)
+    assert first == second == [number for number in range(100) if number % 5]
+    assert len(log) == 80 * 4 + 20
+
+
+def test_free_steps_run_side_by_side():
+    both = threading.Barrier(2, timeout=30)
+    arrivals = []
+
+    def task(number):
+        arrivals.append(both.wait())
+        yield
+
+    run_tasks(task, 2, 2, [])
+    assert sorted(arrivals) == [0, 1]
+
+
+def test_the_earliest_failure_wins_even_if_it_comes_last():
+    later_failed = threading.Event()
+
+    def task(number):
+        if number == 2:
+            later_failed.set()
+            raise ValueError(number)
+        later_failed.wait(30)
+        yield
+        if number == 1:
+            raise ValueError(number)
+
+    with pytest.raises(ValueError, match=r"^1$"):
+        run_tasks(task, 50, 3, [])
