@@ -1,0 +1,365 @@
+"""Splices an object: ranges of the file are exchanged, all else is copied, and every file offset is moved to match.
+
+Symbols keep their indices, because sections that no table describes hold such indices too (.sxdata, .gfids$y,
+.llvm_addrsig and others). The symbols of a removed section therefore stay, as debug symbols of no section.
+"""
+
+cimport cython
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy, memset
+
+from typemerge._base.native cimport (
+    Bytes, Vector, append, borrow, extend, fault, load16, load32, release, store16, store32, u8, u16, u32, u64,
+    uninitialized,
+)
+from typemerge.coff._object cimport (
+    IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SYM_CLASS_STATIC, BigObjHeader, FileHeader, ObjectFile, Relocation,
+    Relocations, SectionHeader, Symbol,
+)
+
+from zlib import crc32
+
+cdef enum:
+    MOST_PLAIN_SECTIONS = 0xFEFF
+    LINE_NUMBER_SIZE = 6
+    IMAGE_SYM_DEBUG = -2
+    FUNCTION_TYPE = 0x20
+    SYMBOL_VALUE = 8
+    SYMBOL_SECTION = 12
+    SYMBOL_TYPE_FROM_END = 4
+    # In the auxiliary entry of a section's own symbol, and of a function's.
+    AUX_LENGTH = 0
+    AUX_CHECKSUM = 8
+    AUX_NUMBER = 12
+    AUX_HIGH_NUMBER = 16
+    AUX_LINE_NUMBERS = 8
+    # Owners of extents, other than sections' data.
+    OF_OTHERS = -1
+    OF_TABLES = -2
+
+
+cdef struct Fate:  # Of one section.
+    Bytes content
+    bint changed  # It has `content`, which is empty if it is removed.
+    bint placed
+    u32 number  # The new one; 0 if it is removed.
+    u32 pointer
+
+
+cdef struct Extent:
+    u64 start
+    u64 end
+    Py_ssize_t owner
+
+
+cdef struct Splice:  # What began at `old_end` now begins at `new_end`.
+    u64 old_end
+    u64 new_end
+
+
+cdef int by_start(const void* first, const void* second) noexcept nogil:
+    cdef u64 a = (<const Extent*>first).start, b = (<const Extent*>second).start
+    return (a > b) - (a < b)
+
+
+def splice_object(ObjectFile coff, dict contents, dict names, removed, list added, size_t added_at):
+    """`added` lists (name, data, characteristics) for the sections that go in after the first `added_at`."""
+    cdef Splicer splicer = Splicer(coff, contents, removed, added, added_at)
+    with nogil:
+        splicer.find_extents()
+        splicer.lay_out(NULL)
+    result = uninitialized(splicer.size)
+    cdef u8* out = borrow(result).data
+    with nogil:
+        splicer.lay_out(out)
+        splicer.write_headers(out)
+        splicer.write_symbols(out)
+    for number, name in names.items():
+        set_name(splicer.header(out, splicer.fates[splicer.index_of(number)].number), name)
+    for which, (name, _, characteristics) in enumerate(added):
+        number = splicer.fates[coff.section_count + which].number
+        set_name(splicer.header(out, number), name)
+        splicer.header(out, number).Characteristics = characteristics
+    if names:
+        splicer.rename_symbols(out, names)
+    return result
+
+
+cdef int set_name(void* field, bytes name) except -1:
+    """Section headers and symbols both start with their name."""
+    if len(name) > 8:
+        raise ValueError(name)
+    memset(field, 0, 8)
+    memcpy(field, <const char*>name, len(name))
+    return 0
+
+
+@cython.final
+cdef class Splicer:
+    cdef ObjectFile coff
+    cdef Vector fate_store, extents, splices
+    cdef Fate* fates  # The old sections, then the added ones.
+    cdef size_t fate_count, new_count
+    cdef u64 copied, size  # How much of the old file is dealt with, and of the new one written.
+
+    def __cinit__(self, ObjectFile coff, dict contents, removed, list added, size_t added_at):
+        cdef size_t index, which, old_count = coff.section_count
+        cdef Bytes nothing = Bytes(NULL, 0)
+        self.coff, self.fate_count = coff, old_count + len(added)
+        self.fates = <Fate*>extend(&self.fate_store, self.fate_count * sizeof(Fate))
+        for index in range(self.fate_count):
+            self.fates[index] = Fate(nothing, index >= old_count, False, 1, 0)
+        for number, content in contents.items():
+            self.fates[self.index_of(number)] = Fate(borrow(content), True, False, 1, 0)
+        for number in removed:
+            self.fates[self.index_of(number)] = Fate(nothing, True, False, 0, 0)
+        for index in range(old_count + 1):
+            for which in range(self.fate_count - old_count if index == added_at else 0):
+                self.new_count += 1
+                self.fates[old_count + which] = Fate(borrow(added[which][1]), True, False, <u32>self.new_count, 0)
+            if index < old_count and self.fates[index].number:
+                self.new_count += 1
+                self.fates[index].number = <u32>self.new_count
+        if not coff.bigobj and self.new_count > MOST_PLAIN_SECTIONS:
+            fault(0, "there is no room for more than {:,} sections; compile with /bigobj", MOST_PLAIN_SECTIONS)
+
+    def __dealloc__(self):
+        release(&self.fate_store)
+        release(&self.extents)
+        release(&self.splices)
+
+    cdef Py_ssize_t index_of(self, size_t number) except -1:
+        if not 1 <= number <= self.coff.section_count:
+            raise IndexError(number)
+        return number - 1
+
+    cdef SectionHeader* header(self, u8* out, u32 number) except NULL nogil:
+        if not number:
+            fault(0, "a removed section has no header")
+        return <SectionHeader*>(out + self.coff.section_table) + (number - 1)
+
+    cdef u64 headers_end(self) noexcept nogil:
+        return self.coff.section_table + <u64>self.coff.section_count * sizeof(SectionHeader)
+
+    cdef int add_extent(self, u64 start, u64 size, Py_ssize_t owner) except -1 nogil:
+        cdef Extent extent = Extent(start, start + size, owner)
+        return append(&self.extents, &extent, sizeof(Extent)) if size else 0
+
+    cdef int find_extents(self) except -1 nogil:
+        """List the ranges that are in use. One that overlaps another is disowned, so that it stays as it is."""
+        cdef const SectionHeader* header
+        cdef Bytes data
+        cdef Relocations relocations
+        cdef size_t index, count, farthest = 0
+        cdef u64 end, strings = self.coff.symbol_table + <u64>self.coff.symbol_count * self.coff.symbol_size
+        self.add_extent(0, self.headers_end(), OF_TABLES)
+        for index in range(self.coff.section_count):
+            header = &self.coff.headers[index]
+            if not header.Characteristics & IMAGE_SCN_CNT_UNINITIALIZED_DATA:
+                self.coff.section_data(index, &data)
+                self.add_extent(header.PointerToRawData, data.size, index)
+            self.coff.relocations(index, &relocations)
+            if relocations.count:
+                end = self.coff.offset_of(relocations.entries + relocations.count)
+                self.add_extent(header.PointerToRelocations, end - header.PointerToRelocations, OF_OTHERS)
+            if header.PointerToLinenumbers:
+                self.add_extent(header.PointerToLinenumbers, header.NumberOfLinenumbers * LINE_NUMBER_SIZE, OF_OTHERS)
+        if self.coff.symbol_table:
+            end = strings + (load32(self.coff.file.data + strings) if strings + 4 <= self.coff.file.size else 0)
+            self.add_extent(self.coff.symbol_table, end - self.coff.symbol_table, OF_TABLES)
+            if self.coff.symbol_table < self.headers_end():
+                fault(self.coff.symbol_table, "the symbol table overlaps the headers")
+        cdef Extent* extents = <Extent*>self.extents.data
+        count = self.extents.size // sizeof(Extent)
+        qsort(extents, count, sizeof(Extent), by_start)
+        for index in range(1, count):
+            if extents[index].start < extents[farthest].end:
+                if extents[index].owner == OF_TABLES or extents[farthest].owner == OF_TABLES:
+                    fault(<size_t>extents[index].start, "a section overlaps the headers or the symbol table")
+                extents[index].owner = extents[farthest].owner = OF_OTHERS
+            if extents[index].end > extents[farthest].end:
+                farthest = index
+        return 0
+
+    cdef int lay_out(self, u8* out) except -1 nogil:
+        """Copy the file with its splices. Without `out`, only measure it."""
+        cdef const Extent* extents = <const Extent*>self.extents.data
+        cdef size_t index, count = self.extents.size // sizeof(Extent)
+        cdef u64 homeless_at = self.coff.symbol_table or self.coff.file.size
+        cdef bint housed = False
+        self.copied = self.size = self.splices.size = 0
+        self.copy_to(out, self.coff.section_table)
+        self.size += <u64>self.new_count * sizeof(SectionHeader)
+        self.skip_to(self.headers_end())
+        for index in range(count):
+            if extents[index].owner >= 0:
+                self.fates[extents[index].owner].placed = True
+        for index in range(count + 1):
+            if not housed and (index == count or extents[index].start >= homeless_at):
+                self.copy_to(out, homeless_at)
+                self.put_homeless(out)
+                housed = True
+            if index < count and extents[index].owner >= 0 and self.fates[extents[index].owner].changed:
+                self.copy_to(out, extents[index].start)
+                self.put(out, &self.fates[extents[index].owner])
+                self.skip_to(extents[index].end)
+        self.copy_to(out, self.coff.file.size)
+        if self.size > 0xFFFFFFFFU:
+            fault(0, "the object would pass the limit of 4 GiB")
+        return 0
+
+    cdef int put_homeless(self, u8* out) except -1 nogil:
+        cdef size_t index
+        for index in range(self.fate_count):
+            if self.fates[index].changed and not self.fates[index].placed:
+                self.put(out, &self.fates[index])
+        return self.skip_to(self.copied)
+
+    cdef int copy_to(self, u8* out, u64 end) except -1 nogil:
+        if end < self.copied:
+            fault(<size_t>end, "a section overlaps the headers or the symbol table")
+        if out:
+            memcpy(out + self.size, self.coff.file.data + self.copied, <size_t>(end - self.copied))
+        self.size += end - self.copied
+        self.copied = end
+        return 0
+
+    cdef void put(self, u8* out, Fate* fate) noexcept nogil:
+        fate.pointer = <u32>self.size if fate.content.size else 0
+        if out and fate.content.size:
+            memcpy(out + self.size, fate.content.data, fate.content.size)
+        self.size += fate.content.size
+
+    cdef int skip_to(self, u64 end) except -1 nogil:
+        cdef Splice splice = Splice(end, self.size)
+        self.copied = end
+        return append(&self.splices, &splice, sizeof(Splice))
+
+    cdef u32 moved(self, u32 offset) noexcept nogil:
+        """Pointers to nothing may hold any value. They move with their surroundings, but stay inside the file."""
+        cdef const Splice* splices = <const Splice*>self.splices.data
+        cdef size_t low = 0, high = self.splices.size // sizeof(Splice), middle
+        while low < high:
+            middle = (low + high) // 2
+            if splices[middle].old_end <= offset:
+                low = middle + 1
+            else:
+                high = middle
+        return <u32>min(offset - splices[low - 1].old_end + splices[low - 1].new_end if low else offset, self.size)
+
+    cdef int write_headers(self, u8* out) except -1 nogil:
+        cdef SectionHeader* header
+        cdef size_t index
+        if self.coff.bigobj:
+            (<BigObjHeader*>out).NumberOfSections = <u32>self.new_count
+            (<BigObjHeader*>out).PointerToSymbolTable = self.moved(<u32>self.coff.symbol_table)
+        else:
+            (<FileHeader*>out).NumberOfSections = <u16>self.new_count
+            (<FileHeader*>out).PointerToSymbolTable = self.moved(<u32>self.coff.symbol_table)
+        for index in range(self.fate_count):
+            if not self.fates[index].number:
+                continue
+            header = self.header(out, self.fates[index].number)
+            memset(header, 0, sizeof(SectionHeader))
+            if index < self.coff.section_count:
+                memcpy(header, &self.coff.headers[index], sizeof(SectionHeader))
+                header.PointerToRawData = self.moved(header.PointerToRawData)
+                header.PointerToRelocations = self.moved(header.PointerToRelocations)
+                header.PointerToLinenumbers = self.moved(header.PointerToLinenumbers)
+            if self.fates[index].changed:
+                header.PointerToRawData = self.fates[index].pointer
+                header.SizeOfRawData = <u32>self.fates[index].content.size
+        return 0
+
+    cdef u8* entry_of(self, u8* out, size_t index) noexcept nogil:
+        return out + self.moved(<u32>self.coff.symbol_table) + index * self.coff.symbol_size
+
+    cdef u32 type_of(self, const Symbol* symbol) noexcept nogil:
+        return load16(symbol.entry + self.coff.symbol_size - SYMBOL_TYPE_FROM_END)
+
+    cdef bint defines_section(self, const Symbol* symbol) noexcept nogil:
+        return symbol.NumberOfAuxSymbols and symbol.StorageClass == IMAGE_SYM_CLASS_STATIC and not self.type_of(symbol)
+
+    cdef void set_section(self, u8* entry, u32 number) noexcept nogil:
+        if self.coff.bigobj:
+            store32(entry + SYMBOL_SECTION, number)
+        else:
+            store16(entry + SYMBOL_SECTION, <u16>number)
+
+    cdef int write_symbols(self, u8* out) except -1 nogil:
+        cdef Symbol symbol
+        cdef size_t index = 0, size = self.coff.symbol_size, first_retired = self.coff.symbol_count, last_retired = 0
+        cdef u8* table = self.entry_of(out, 0)
+        cdef u8* entry
+        while index < self.coff.symbol_count:
+            self.coff.symbol(index, &symbol)
+            entry = table + index * size
+            if symbol.SectionNumber > 0 and not self.fates[symbol.SectionNumber - 1].number:
+                self.retire(&symbol, entry)
+                first_retired, last_retired = min(first_retired, index), index
+            elif symbol.SectionNumber > 0:
+                self.set_section(entry, self.fates[symbol.SectionNumber - 1].number)
+                if self.defines_section(&symbol):
+                    self.write_definition(&symbol, entry + size)
+                elif symbol.NumberOfAuxSymbols and self.type_of(&symbol) & 0x30 == FUNCTION_TYPE:
+                    store32(entry + size + AUX_LINE_NUMBERS, self.moved(load32(entry + size + AUX_LINE_NUMBERS)))
+            index += 1 + symbol.NumberOfAuxSymbols
+        return self.check_relocations(first_retired, last_retired) if first_retired <= last_retired else 0
+
+    cdef int retire(self, const Symbol* symbol, u8* entry) except -1 nogil:
+        cdef size_t size = self.coff.symbol_size, aux
+        if symbol.StorageClass != IMAGE_SYM_CLASS_STATIC:
+            fault(self.coff.offset_of(symbol.entry), "section {} defines a symbol, so it stays", symbol.SectionNumber)
+        memset(entry + SYMBOL_VALUE, 0, size - SYMBOL_VALUE)
+        self.set_section(entry, <u32>IMAGE_SYM_DEBUG)
+        entry[size - 2] = IMAGE_SYM_CLASS_STATIC
+        for aux in range(symbol.NumberOfAuxSymbols):
+            memcpy(entry + (aux + 1) * size, entry, size)
+        return 0
+
+    cdef int write_definition(self, const Symbol* symbol, u8* aux) except -1 nogil:
+        cdef const Fate* fate = &self.fates[symbol.SectionNumber - 1]
+        cdef u32 named = self.coff.associated_section(symbol)
+        if not named and load16(aux + AUX_NUMBER) == <u16>symbol.SectionNumber:
+            named = symbol.SectionNumber  # clang has every other section name itself.
+        if named and self.fates[named - 1].number != named:
+            if not self.fates[named - 1].number:
+                fault(self.coff.offset_of(symbol.entry), "a COMDAT is associated with section {}, so it stays", named)
+            store16(aux + AUX_NUMBER, <u16>self.fates[named - 1].number)
+            if self.coff.bigobj:
+                store16(aux + AUX_HIGH_NUMBER, <u16>(self.fates[named - 1].number >> 16))
+        if fate.changed:
+            store32(aux + AUX_LENGTH, <u32>fate.content.size)
+            if load32(aux + AUX_CHECKSUM):
+                with gil:  # CRC-32 from 0 and with no final inversion.
+                    store32(aux + AUX_CHECKSUM, crc32(fate.content.data[:fate.content.size], 0xFFFFFFFF) ^ 0xFFFFFFFF)
+        return 0
+
+    cdef int check_relocations(self, size_t first_retired, size_t last_retired) except -1 nogil:
+        cdef Relocations relocations
+        cdef Symbol symbol
+        cdef size_t index, which, target
+        cdef u64 seen = 0
+        for index in range(self.coff.section_count):
+            self.coff.relocations(index, &relocations)
+            seen += relocations.count
+            if seen > 64 * (<u64>self.coff.file.size // sizeof(Relocation)):
+                fault(self.coff.section_table, "too many sections share their relocations")
+            for which in range(relocations.count if self.fates[index].number else 0):
+                target = relocations.entries[which].SymbolTableIndex
+                if first_retired <= target <= last_retired:
+                    self.coff.symbol(target, &symbol)
+                    if symbol.SectionNumber > 0 and not self.fates[symbol.SectionNumber - 1].number:
+                        fault(self.coff.offset_of(&relocations.entries[which]),
+                              "a relocation refers to section {}, so it stays", symbol.SectionNumber)
+        return 0
+
+    cdef int rename_symbols(self, u8* out, dict names) except -1:
+        cdef Symbol symbol
+        cdef size_t index = 0
+        while index < self.coff.symbol_count:
+            self.coff.symbol(index, &symbol)
+            if self.defines_section(&symbol) and symbol.SectionNumber in names:
+                set_name(self.entry_of(out, index), names[symbol.SectionNumber])
+            index += 1 + symbol.NumberOfAuxSymbols
+        return 0
