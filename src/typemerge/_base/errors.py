@@ -19,6 +19,10 @@ class UsageError(TypemergeError):
 class InputError(TypemergeError):
     """An input is missing, malformed, or of a kind that cannot be used."""
 
+    def detached(self) -> InputError:
+        """A copy that is safe to keep. The original's traceback and context keep the input mapped and open."""
+        return InputError(str(self))
+
 
 class OutputError(TypemergeError):
     """An output cannot be written. What was at its path before is still there."""

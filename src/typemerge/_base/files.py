@@ -8,6 +8,7 @@ from __future__ import annotations
 import mmap
 import os
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple, TypeAlias
@@ -21,6 +22,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 _SMALLEST_MAPPING = 64 * 1024
 # Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+# On Windows, virus scanners and indexers hold a new file for a moment. In seconds.
+_WAITS_FOR_LOCK = (0.02, 0.1, 0.4) if os.name == "nt" else ()
 
 
 class InputFile(NamedTuple):
@@ -76,7 +79,7 @@ def replacing(path: str, like: os.stat_result | None = None) -> Iterator[BinaryI
 
     With `like`, the new file gets those permissions and times.
     """
-    target = os.path.realpath(path)
+    target = _real_output(path)
     temporary = os.path.join(os.path.dirname(target), f"typemerge-{os.urandom(6).hex()}.tmp")
     if os.path.exists(target) and not os.path.isfile(target):
         raise OutputError(f"{path}: cannot write: {'is a folder' if os.path.isdir(target) else 'not a regular file'}")
@@ -86,7 +89,7 @@ def replacing(path: str, like: os.stat_result | None = None) -> Iterator[BinaryI
         if like is not None:
             os.utime(temporary, ns=(like.st_atime_ns, like.st_mtime_ns))
             os.chmod(temporary, stat.S_IMODE(like.st_mode))
-        os.replace(temporary, target)
+        _replace(temporary, target)
     except OSError as error:
         locked = isinstance(error, PermissionError) and error.filename2 is not None
         hint = " (is it open in a debugger or another program?)" if locked else ""
@@ -95,7 +98,26 @@ def replacing(path: str, like: os.stat_result | None = None) -> Iterator[BinaryI
         if os.path.exists(temporary):
             with suppress(OSError):
                 os.chmod(temporary, stat.S_IWRITE)  # Windows does not delete a read-only file.
+            with suppress(OSError):
                 os.unlink(temporary)
+
+
+def _real_output(path: str) -> str:
+    # `realpath` would turn these into the name of a folder, or of a file that was not meant.
+    if os.path.basename(path) and "\0" not in path:
+        with suppress(ValueError):
+            return os.path.realpath(path)
+    raise OutputError(
+        f"{path or repr(path)}: cannot write: {'is a folder' if os.path.isdir(path) else 'not a file name'}"
+    )
+
+
+def _replace(source: str, target: str) -> None:
+    for wait in _WAITS_FOR_LOCK:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(wait)
+    return os.replace(source, target)
 
 
 def write_file(path: str, data: Buffer) -> None:
@@ -108,7 +130,7 @@ def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[str]) -> None:
     seen: set[str] = set()
     existing: dict[tuple[int, int], str] = {}
     for output in outputs:
-        real = os.path.normcase(os.path.realpath(output))
+        real = os.path.normcase(_real_output(output))
         if real in seen:
             raise UsageError(f"{output}: named for two outputs")
         seen.add(real)

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath
 from typemerge._base.text import encode
-from typemerge._inputs.response import expand_response_files
+from typemerge._inputs.response import Argument, expand_response_files
 
-_UNDECODED = re.compile("[\udc80-\udcff]")
+# Editors write the "ANSI" code page, and `dir /b > list` the console's.
+_CODE_PAGES = ("oem",) if os.name == "nt" else ("cp1252", "cp850")
 
 
 class InputPaths(NamedTuple):
@@ -43,16 +44,20 @@ def _interpret(argument: str) -> list[str]:
     cause = "no file matches" if _has_wildcards(argument) else "no such file"
     if sources := getattr(argument, "sources", ()):
         cause += f" (named in {sources[-1]}"
-        cause += ", which is not UTF-8 or UTF-16: save it as one of them)" if _UNDECODED.search(argument) else ")"
+        cause += ", which is not UTF-8 or UTF-16: save it as one of them)" if _is_guess(argument) else ")"
     raise InputError(f"{argument or repr('')}: {cause}")
 
 
 def _spellings(argument: str) -> Iterator[str]:
     for spelling in dict.fromkeys((str(argument), argument.replace("\\", "/"))):
         yield spelling
-        if _UNDECODED.search(spelling):
+        for code_page in _CODE_PAGES if _is_guess(argument) else ():
             with suppress(UnicodeError):
-                yield encode(spelling).decode("cp1252")
+                yield (spelling.encode("mbcs") if os.name == "nt" else encode(spelling)).decode(code_page)
+
+
+def _is_guess(argument: str) -> bool:
+    return isinstance(argument, Argument) and argument.code_page and not argument.isascii()
 
 
 def _has_wildcards(path: str) -> bool:

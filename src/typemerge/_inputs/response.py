@@ -8,12 +8,14 @@ import re
 from collections.abc import Iterable
 
 from typemerge._base.errors import InputError
-from typemerge._base.files import open_input
+from typemerge._base.files import file_identity, open_input
 from typemerge._base.text import decode
 
 MOST_DEPTH = 32
-MOST_FILES = 10_000  # Without this, 32 files that each name the next twice would never end.
-MOST_ARGUMENTS = 2_000_000
+MOST_FILES = 10_000
+# A few small files that each name the next many times would otherwise fill the memory.
+MOST_GROWTH = 16
+_FREE_CHARACTERS = 256 * 1024
 
 # Backslashes are plain unless a quote follows them.
 _PIECE = re.compile(r'(\\*)"|([ \t\r\n]+)|[^\\" \t\r\n]+|\\+')
@@ -31,33 +33,44 @@ class Argument(str):
     """An argument that came from a response file."""
 
     sources: tuple[str, ...]  # That file, last, after the files that led to it.
+    code_page = False  # The file is not Unicode, so the reading of letters outside ASCII is a guess.
 
 
 def expand_response_files(arguments: Iterable[str]) -> list[str]:
     expanded: list[str] = []
-    files_read = 0
+    seen: set[tuple[int, int] | None] = set()
+    files_left, characters_left = MOST_FILES, _FREE_CHARACTERS
 
-    def add(argument: str, chain: tuple[str, ...]) -> None:
-        nonlocal files_read
-        if not argument.startswith("@"):
-            expanded.append(argument)
-            return
-        path = _locate(argument[1:], chain)
-        files_read += 1
-        if os.path.realpath(path) in map(os.path.realpath, chain):
+    def add_file(path: str, chain: tuple[str, ...], identities: tuple[tuple[int, int] | None, ...]) -> None:
+        nonlocal files_left, characters_left
+        identity = file_identity(path)
+        if identity is None:
+            raise InputError(f"{path or '@'}: no such response file{f' (named in {chain[-1]})' if chain else ''}")
+        if identity in identities:
             raise InputError(f"{path}: the response file includes itself")
-        if len(chain) >= MOST_DEPTH or files_read > MOST_FILES or len(expanded) > MOST_ARGUMENTS:
+        text, code_page = _read_text(path)
+        files_left -= 1
+        characters_left += (0 if identity in seen else MOST_GROWTH * len(text)) - len(text)
+        seen.add(identity)
+        if len(chain) >= MOST_DEPTH or files_left < 0 or characters_left < 0:
             raise InputError(
-                f"{path}: response files pass the limit of {MOST_DEPTH} levels, {MOST_FILES:,} files"
-                f" or {MOST_ARGUMENTS:,} arguments"
+                f"{path}: response files pass the limit of {MOST_DEPTH} levels, of {MOST_FILES:,} files,"
+                f" or of growing {MOST_GROWTH} times by repeating each other"
             )
         chain = (*chain, path)
-        for word in map(Argument, split_arguments(_read_text(path))):
-            word.sources = chain
-            add(word, chain)
+        attributes = {"sources": chain, "code_page": code_page}
+        for word in split_arguments(text):
+            if word.startswith("@"):
+                add_file(_locate(word[1:], chain), chain, (*identities, identity))
+            else:
+                expanded.append(Argument(word))
+                expanded[-1].__dict__ = attributes  # Shared: a dictionary each would take more room than the words.
 
     for argument in arguments:
-        add(argument, ())
+        if argument.startswith("@"):
+            add_file(_locate(argument[1:], ()), (), ())
+        else:
+            expanded.append(argument)
     return expanded
 
 
@@ -100,11 +113,12 @@ def _locate(path: str, chain: tuple[str, ...]) -> str:
     spellings = [path, path.replace("\\", "/")]
     if chain:
         spellings.append(os.path.join(os.path.dirname(chain[-1]), spellings[1]))
-    return next(filter(os.path.exists, spellings), path)
+    return next(filter(os.path.isfile, spellings), path)
 
 
-def _read_text(path: str) -> str:
-    data = bytes(open_input(path)[1])
+def _read_text(path: str) -> tuple[str, bool]:
+    """The text, and whether it is in a code page."""
+    data, code_page = bytes(open_input(path)[1]), False
     encoding = next((name for bom, name in _BOMS if data.startswith(bom)), None)
     if encoding is None and b"\0" in data:
         encoding = "utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"
@@ -114,7 +128,7 @@ def _read_text(path: str) -> str:
         if encoding:
             raise InputError(f"{path}: offset {error.start:#x}: not a response file in UTF-8 or UTF-16") from None
         # Elsewhere than on Windows the code page is unknown, so the bytes are kept for `paths` to try.
-        text = data.decode("mbcs", "replace") if os.name == "nt" else decode(data)
+        text, code_page = data.decode("mbcs", "replace") if os.name == "nt" else decode(data), True
     if "\0" in text:
         raise InputError(f"{path}: not a response file: it is not text")
-    return text.removesuffix("\x1a")  # The end-of-file mark that `copy` appends.
+    return text.removesuffix("\x1a"), code_page  # The end-of-file mark that `copy` appends.

@@ -7,8 +7,10 @@ by file and not by GUID, because compilers have shipped that gave every server t
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
+from itertools import chain, takewhile
+from operator import eq
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError
@@ -16,7 +18,10 @@ from typemerge._base.files import InputFile, file_identity, open_input
 from typemerge._base.text import base_name
 from typemerge._inputs.units import Unit
 from typemerge.codeview.references import ServerReference
+from typemerge.coff.identify import FileKind, identify
 from typemerge.pdb.reader import PdbReader
+
+_MOST_PARTS = 8  # Of a path, when it is compared with another.
 
 
 class Server(NamedTuple):
@@ -35,11 +40,12 @@ class NotFound(NamedTuple):
 
 class ServerFinder:
     def __init__(self, output: str | None, search_paths: Sequence[str]) -> None:
-        self._beside_output = [] if output is None else [os.path.dirname(output)]
-        self._search_paths = search_paths
+        self._last_folders = [*([] if output is None else [os.path.dirname(output)]), *search_paths]
         self._opened: dict[tuple[int, int] | None, Server | InputError] = {}
-        self._given: list[Server] = []
-        self._pdbs_in = cache(_list_folder)
+        self._given_by_name: dict[str, list[str]] = {}
+        self._given_by_guid: dict[bytes, Server] = {}
+        self._files_in = cache(_list_folder)
+        self._servers_in = cache(self._open_all)
         self._search = cache(self._search_uncached)
 
     def add_input(self, file: InputFile) -> Server:
@@ -47,17 +53,18 @@ class ServerFinder:
         server = self._open(file.path)
         if isinstance(server, InputError):
             raise server
-        self._given.append(server)
+        self._given_by_name.setdefault(base_name(file.path).lower(), []).append(file.path)
+        self._given_by_guid.setdefault(server.guid, server)
         return server
 
     def find(self, unit: Unit, reference: ServerReference) -> Server | NotFound:
         homes = (unit.file.path, unit.library or unit.file.path)  # They differ for a thin archive's member.
-        return self._search(reference, tuple(map(os.path.dirname, homes)))
+        return self._search(reference, tuple(os.path.dirname(home) or "." for home in homes))
 
     def _search_uncached(self, reference: ServerReference, homes: tuple[str, ...]) -> Server | NotFound:
-        folders = tuple(dict.fromkeys(folder or "." for folder in (*homes, *self._beside_output, *self._search_paths)))
+        folders = tuple(dict.fromkeys(folder or "." for folder in (*homes, *self._last_folders)))
         passed_over: dict[str, None] = {}
-        for path in self._by_name(reference, folders):
+        for path in filter(os.path.isfile, self._by_name(reference, homes, folders)):
             found = self._open(path)
             if isinstance(found, InputError):
                 passed_over[str(found)] = None
@@ -66,36 +73,56 @@ class ServerFinder:
             else:
                 passed_over[f"{found.name}: from another build"] = None
         if is_distinctive(reference.guid):
-            for found in self._under_any_name():
-                if isinstance(found, Server) and found.guid == reference.guid:
-                    return found
+            for by_guid in chain([self._given_by_guid], map(self._servers_in, folders)):
+                if reference.guid in by_guid:
+                    return by_guid[reference.guid]
         return NotFound(folders, tuple(passed_over))
 
-    def _by_name(self, reference: ServerReference, folders: Sequence[str]) -> Iterator[str]:
+    def _by_name(self, reference: ServerReference, homes: Sequence[str], folders: Sequence[str]) -> list[str]:
         recorded = reference.path if os.sep == "\\" else reference.path.replace("\\", "/")
         name = base_name(recorded).lower()
-        beside = [path for folder in folders for path in self._pdbs_in(folder).get(name, ())]
-        # The recorded path comes first only if nothing else could be meant by it.
-        certain = os.path.isabs(recorded) and is_distinctive(reference.guid)
-        given = [server.name for server in self._given if base_name(server.name).lower() == name]
-        return filter(os.path.isfile, [recorded, *beside, *given] if certain else [*beside, recorded, *given])
+        near = [path for folder in homes for path in self._files_in(folder).get(name, ())]
+        far = [path for folder in folders if folder not in homes for path in self._files_in(folder).get(name, ())]
+        far += self._given_by_name.get(name, ())
+        if not os.path.isabs(recorded):  # The compiler's working folder is unknown.
+            near[:0] = [os.path.normpath(os.path.join(folder, recorded)) for folder in homes]
+        elif is_distinctive(reference.guid):
+            return [recorded, *near, *far]
+        # Where the GUID proves nothing, place must: a copied tree keeps a server beside its objects, and its folders.
+        return [*near, recorded, *sorted(far, key=lambda path: -_shared_ending(os.path.abspath(path), recorded))]
 
-    def _under_any_name(self) -> Iterator[Server | InputError]:
-        yield from self._given
-        for folder in self._search_paths:
-            for name, paths in self._pdbs_in(folder).items():
-                if name.endswith(".pdb"):
-                    yield from map(self._open, filter(os.path.isfile, paths))
+    def _open_all(self, folder: str) -> dict[bytes, Server]:
+        paths = [path for name, paths in self._files_in(folder).items() if ".pdb" in name for path in paths]
+        opened = map(self._open, filter(os.path.isfile, reversed(paths)))
+        return {server.guid: server for server in opened if isinstance(server, Server)}
 
     def _open(self, path: str) -> Server | InputError:
         identity = file_identity(path)
         if identity not in self._opened:
             try:
-                file, data = open_input(path)
-                self._opened[identity] = Server(file, PdbReader(path, data).info.guid)
+                self._opened[identity] = _open_server(path)
             except InputError as error:
-                self._opened[identity] = InputError(str(error))  # The original's traceback would keep the mapping.
+                self._opened[identity] = error.detached()
         return self._opened[identity]
+
+
+def _open_server(path: str) -> Server:
+    file, data = open_input(path)
+    if (kind := identify(data)) in (FileKind.OLD_PDB, FileKind.COMPRESSED_PDB, FileKind.LFS_POINTER):
+        raise InputError(f"{path}: the file is {kind.value}")
+    pdb = PdbReader(path, data)
+    if pdb.is_fastlink:
+        raise InputError(f"{path}: written by /DEBUG:FASTLINK, which leaves the types in the objects; pass those")
+    return Server(file, pdb.info.guid)
+
+
+def parts_from_last(path: str) -> tuple[str, ...]:
+    """The end of a path that was recorded on any system, in any letter case."""
+    return tuple(path.lower().replace("\\", "/").rsplit("/", _MOST_PARTS)[: -_MOST_PARTS - 1 : -1])
+
+
+def _shared_ending(first: str, second: str) -> int:
+    return sum(takewhile(bool, map(eq, parts_from_last(first), parts_from_last(second))))
 
 
 def is_distinctive(guid: bytes) -> bool:

@@ -22,6 +22,9 @@ from typemerge.coff import archive
 from typemerge.coff._object import ObjectFile
 from typemerge.coff.identify import IMAGE_SCN_LNK_COMDAT, FileKind, identify
 
+_TYPE_SECTIONS = (b".debug$P", b".debug$T")
+_OLD_SIGNATURES = (b"\1\0\0\0", b"\2\0\0\0")  # Old libraries still hold such members, and linkers pass over them.
+
 
 class Section(NamedTuple):
     name: str
@@ -104,7 +107,7 @@ def _scan_archive(scan: Scan, file: InputFile, data: memoryview) -> None:
             content = _open_thin_member(scan, unit) if thin else data[member.offset : member.offset + member.size]
             _scan_object(scan, unit, content, identify(content))
         except InputError as error:
-            scan.unusable.append((unit, error.with_traceback(None)))
+            scan.unusable.append((unit, error.detached()))
 
 
 def _open_thin_member(scan: Scan, unit: Unit) -> memoryview:
@@ -123,7 +126,8 @@ def _scan_object(scan: Scan, unit: Unit, data: memoryview, kind: FileKind) -> No
         scan.imports.append(unit)
         return
     if kind is not FileKind.OBJECT:
-        raise InputError(f"{unit.name}: the file is {kind.value}")
+        advice = " inside an archive; pass it by itself" if kind in (FileKind.ARCHIVE, FileKind.PDB) else ""
+        raise InputError(f"{unit.name}: the file is {kind.value}{advice}")
     try:
         coff = ObjectFile(data)
         unit.machine = coff.machine
@@ -141,13 +145,19 @@ def _scan_object(scan: Scan, unit: Unit, data: memoryview, kind: FileKind) -> No
 
 
 def _find_sections(unit: Unit, coff: ObjectFile) -> None:
-    type_sections = []
-    for name, number, offset, size in coff.find(b".debug$", IMAGE_SCN_LNK_COMDAT):
+    sections = coff.find(b".debug$", IMAGE_SCN_LNK_COMDAT)
+    for name, number, offset, size in sections:
         if name == b".debug$S":
             unit.symbols.append(Section(".debug$S", number, offset, size))
         elif name == b".debug$H":
             unit.hashes = unit.hashes or Section(".debug$H", number, offset, size)
-        elif name in (b".debug$P", b".debug$T") and size and coff.data[offset : offset + size] != C13_SIGNATURE:
+    type_sections = []
+    # No compiler puts types in a COMDAT, so a second walk over the sections is kept for objects that seem to have none.
+    for name, number, offset, size in [s for s in sections if s[0] in _TYPE_SECTIONS] or coff.find(b".debug$T"):
+        head = coff.data[offset : offset + min(size, len(C13_SIGNATURE) + 1)]
+        if head[: len(C13_SIGNATURE)] in _OLD_SIGNATURES:
+            unit.notes[:] = ["its types are in the format of Visual C++ 6 or earlier, and are left out"]
+        elif size and head != C13_SIGNATURE:
             type_sections.append(Section(name.decode(), number, offset, size))
     if type_sections:
         unit.types = min(type_sections)  # As in lld: .debug$P before .debug$T, and then the first.

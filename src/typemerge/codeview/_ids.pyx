@@ -1,4 +1,4 @@
-"""Passes over a run of id records."""
+"""Passes over the records of a PDB's TPI or IPI."""
 
 from typemerge._base.native cimport (
     Bytes, Vector, append32, borrow, contents, fault, load32, release, store16, store32, u8, u32,
@@ -11,6 +11,16 @@ cdef enum:
     # In LF_UDT_MOD_SRC_LINE.
     SOURCE_FILE = 8
     SOURCE_MODULE = 16
+
+
+def count_records(data):
+    cdef Bytes records = borrow(data)
+    cdef size_t at = 0, count = 0
+    with nogil:
+        while at < records.size:
+            at += checked_size(records, at)
+            count += 1
+    return count
 
 
 def move_source_lines(data, bytes strings, table):
@@ -32,8 +42,9 @@ def move_source_lines(data, bytes strings, table):
                 fault(at, "LF_UDT_MOD_SRC_LINE is cut short")
             offset = load32(record + SOURCE_FILE)
             if offset not in moved:
-                end = strings.find(b"\0", offset, offset + 0x8000)
-                if end < 0:
+                end = strings.find(b"\0", offset)
+                # If a name could start anywhere, one long string would yield the square of its size in names.
+                if end < 0 or offset and strings[offset - 1]:
                     fault(at, "LF_UDT_MOD_SRC_LINE names offset {:#x}, where /names has no file name", offset)
                 moved[offset] = table[strings[offset:end] or b"<unknown>"]
             store32(record + SOURCE_FILE, moved[offset])

@@ -175,7 +175,9 @@ cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept
             return CUT_SHORT
         count = load32(record + 4) * (2 if kind == Leaf.LF_DIMVARLU else 1)
         return field_array(8, 1 + count, TYPE, size, fields)
-    elif kind in (Leaf.LF_VTSHAPE, Leaf.LF_LABEL, Leaf.LF_NULL, Leaf.LF_NOTTRAN, Leaf.LF_COBOL1, Leaf.LF_MANAGED):
+    elif kind == Leaf.LF_VTSHAPE:
+        return 0 if size >= 6 and size - 6 >= (<size_t>load16(record + 4) + 1) // 2 else CUT_SHORT  # 4 bits a slot.
+    elif kind in (Leaf.LF_LABEL, Leaf.LF_NULL, Leaf.LF_NOTTRAN, Leaf.LF_COBOL1, Leaf.LF_MANAGED):
         return 0
     fields[0] = kind
     return UNKNOWN_KIND

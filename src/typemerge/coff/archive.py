@@ -58,10 +58,11 @@ def members(data: Buffer) -> Iterator[Member]:
             long_names = bytes(data[offset:end])
         elif name.startswith(b"#1/") and name[3:].isdigit():
             length = min(int(name[3:]), end - offset)
-            name = bytes(data[offset : offset + length]).rstrip(b"\0")
+            name = bytes(data[offset : offset + length])
             offset, size = offset + length, size - length
         elif not special:
             name = (_long_name(long_names, name, header) if name.startswith(b"/") else name).removesuffix(b"/")
+        name = name.partition(b"\0")[0]  # It will be a terminated string in the PDB.
         yield Member(decode(name), header, offset, size, special or name.startswith(b"__.SYMDEF"))
         header = end + end % 2
 

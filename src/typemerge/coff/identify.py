@@ -10,9 +10,12 @@ from typemerge.coff.archive import MAGIC, THIN_MAGIC
 IMAGE_SCN_LNK_COMDAT = 0x1000
 MACHINES = {
     0x014C: "x86",
+    0x0166: "MIPS",
     0x01C0: "ARM",
     0x01C2: "Thumb",
     0x01C4: "ARMNT",
+    0x01F0: "PowerPC",
+    0x01F2: "big-endian PowerPC",
     0x0200: "Itanium",
     0x3A64: "CHPE x86",
     0x8664: "x64",
@@ -41,6 +44,9 @@ class FileKind(Enum):
     IMAGE = "a linked image (EXE or DLL); pass the objects that it was linked from"
     OLD_PDB = "a PDB in the format of Visual C++ 6 or earlier; rebuild it with a later compiler"
     PORTABLE_PDB = "a portable PDB for .NET, which holds no CodeView; leave it out"
+    COMPRESSED_PDB = "a compressed PDB (PDZ); expand it first"
+    PCH = "a precompiled header; pass the object that was compiled with it (/Yc)"
+    LFS_POINTER = "a Git LFS pointer; fetch its content with 'git lfs pull'"
     TEXT = "a text file; compile it first, or pass it as @FILE if it lists inputs"
     EMPTY = "empty; compile it again"
     UNKNOWN = "not a COFF object, an archive or a PDB"
@@ -51,6 +57,10 @@ _MAGICS = (
     (THIN_MAGIC, FileKind.ARCHIVE),
     (b"Microsoft C/C++ MSF 7.00", FileKind.PDB),
     (b"Microsoft C/C++ program database", FileKind.OLD_PDB),
+    (b"Microsoft MSFZ Container", FileKind.COMPRESSED_PDB),
+    (b"VCPCH", FileKind.PCH),
+    (b"CPCH", FileKind.PCH),
+    (b"version https://git-lfs", FileKind.LFS_POINTER),
     (b"BSJB", FileKind.PORTABLE_PDB),
     (b"BC\xc0\xde", FileKind.BITCODE),
     (b"\xde\xc0\x17\x0b", FileKind.BITCODE),
@@ -65,9 +75,10 @@ _MAGICS = (
 
 
 def identify(data: Buffer) -> FileKind:
-    if len(data) >= 2 and (data[0] | data[1] << 8) in MACHINES:
-        return FileKind.OBJECT
     head = bytes(data[:256])
+    # A list of paths may start with "d:", which is also a machine's number.
+    if int.from_bytes(head[:2], "little") in MACHINES and not _is_text(head):
+        return FileKind.OBJECT
     if head.startswith(_ANONYMOUS):
         if head[4:6] == b"\0\0":
             return FileKind.IMPORT
@@ -80,4 +91,8 @@ def identify(data: Buffer) -> FileKind:
     # Machine 0 means any machine. A file of zeros, as a crash leaves behind, must not pass for one.
     if head.startswith(b"\0\0") and any(head[2:20]):
         return FileKind.OBJECT
-    return FileKind.TEXT if all(byte >= 0x20 or byte in b"\t\n\f\r" for byte in head) else FileKind.UNKNOWN
+    return FileKind.TEXT if _is_text(head) else FileKind.UNKNOWN
+
+
+def _is_text(head: bytes) -> bool:
+    return 0 not in head and all(byte >= 0x20 or byte in b"\t\n\f\r\x1a" for byte in head)

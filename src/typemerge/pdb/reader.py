@@ -7,11 +7,13 @@ from typing import TypeVar
 
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
+from typemerge.codeview._ids import count_records
 from typemerge.pdb import info, names
 from typemerge.pdb.msf_reader import MsfReader
-from typemerge.pdb.tpi import IPI_STREAM, TPI_STREAM, TpiHeader, read_tpi
+from typemerge.pdb.tpi import HEADER, IPI_STREAM, TPI_STREAM, TpiHeader, read_tpi
 
 _Parsed = TypeVar("_Parsed")
+_FASTLINK_FEATURES = {int.from_bytes(word, "little") for word in (b"MINI", b"NOTM")}
 
 
 class PdbReader:
@@ -22,6 +24,10 @@ class PdbReader:
         except Malformed as fault:
             raise fault.within(path) from None
         self.info = self.parse(info.STREAM, "info stream", info.read_info)
+
+    @property
+    def is_fastlink(self) -> bool:
+        return not _FASTLINK_FEATURES.isdisjoint(self.info.features)
 
     def parse(self, stream: int, part: str, parser: Callable[[memoryview], _Parsed]) -> _Parsed:
         try:
@@ -34,12 +40,25 @@ class PdbReader:
             raise fault.within(self.path, part) from None
 
     def tpi(self) -> tuple[TpiHeader, memoryview]:
-        return self.parse(TPI_STREAM, "TPI", read_tpi)
+        return self.parse(TPI_STREAM, "TPI", _read_counted)
 
     def ipi(self) -> tuple[TpiHeader, memoryview] | None:
         """Only the features can tell: without them, stream 4 may be anything."""
-        return self.parse(IPI_STREAM, "IPI", read_tpi) if self.info.has_ipi else None
+        present = self.info.has_ipi and any(self.msf.sizes[IPI_STREAM : IPI_STREAM + 1])
+        return self.parse(IPI_STREAM, "IPI", _read_counted) if present else None
 
     def strings(self) -> bytes:
         stream = self.info.named_streams.get(names.STREAM_NAME)
         return b"\0" if stream is None else self.parse(stream, "/names", names.read_strings)
+
+
+def _read_counted(data: memoryview) -> tuple[TpiHeader, memoryview]:
+    """A stream that has lost its last records is otherwise sound, so only the count shows it."""
+    header, records = read_tpi(data)
+    try:
+        count = count_records(records)
+    except Malformed as fault:
+        raise Malformed(HEADER.size + fault.offset, fault.cause) from None
+    if count != (expected := header.end_index - header.first_index):
+        raise Malformed(0, f"the header counts {expected:,} records, and there are {count:,}")
+    return header, records
