@@ -1,0 +1,160 @@
+"""Linked images (EXE and DLL): their sections and their debug directory. pefile reads the headers."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any, NamedTuple
+
+from typemerge._base.errors import InputError
+from typemerge._base.files import InputFile, open_input
+from typemerge._base.text import decode
+from typemerge.coff.identify import FileKind, identify
+
+DEBUG_ENTRY = struct.Struct("<IIHHIIII")
+RSDS = struct.Struct("<4s16sI")  # Signature, GUID and age; the PDB's path follows.
+IMAGE_DEBUG_TYPE_CODEVIEW = 2
+SECTION_HEADER = struct.Struct("<8sIIIIIIHHI")
+
+_SECURITY, _DEBUG, _TLS, _LOAD_CONFIG = 4, 6, 9, 10  # Data directories.
+
+
+class ImageSection(NamedTuple):
+    name: bytes
+    virtual_size: int
+    rva: int
+    raw_size: int
+    raw_offset: int
+    relocations: int
+    line_numbers: int
+    relocation_count: int
+    line_number_count: int
+    flags: int
+
+
+class DebugEntry(NamedTuple):
+    characteristics: int
+    timestamp: int
+    major_version: int
+    minor_version: int
+    type: int
+    size: int
+    rva: int
+    offset: int
+
+
+class DebugRecord(NamedTuple):
+    """What ties an image to its PDB."""
+
+    guid: bytes
+    age: int
+    path: str
+
+
+class Field(NamedTuple):
+    """A header field that stamping may change."""
+
+    offset: int  # In the file.
+    value: int
+
+
+class Image(NamedTuple):
+    """Plain values, so that nothing stays mapped."""
+
+    file: InputFile
+    machine: int
+    timestamp: int
+    base: int
+    entry_point: int
+    sections: list[ImageSection]
+    debug_entries: list[DebugEntry]
+    record: DebugRecord | None
+    signed: bool
+    tls: range  # The addresses of the template for thread-local data.
+    linker_written: list[range]  # Data that an object supplies and the linker then fills in.
+    section_alignment: int
+    file_alignment: int
+    headers_size: int
+    section_table: int
+    debug_directory: int | None  # The offset of its entry among the data directories, if there are that many.
+    fields: dict[str, Field]
+
+    @property
+    def name(self) -> str:
+        return self.file.path
+
+    def offset_of(self, rva: int, size: int) -> int | None:
+        """Where in the file these addresses are, if they all are."""
+        for section in self.sections:
+            if section.rva <= rva and rva + size <= section.rva + section.raw_size:
+                return section.raw_offset + rva - section.rva
+        return None
+
+
+def read_image(path: str) -> Image:
+    import pefile
+
+    file, data = open_input(path)
+    if identify(data) is not FileKind.IMAGE:
+        raise InputError(f"{path}: not an EXE or DLL")
+    try:
+        with pefile.PE(path, fast_load=True) as pe:
+            pe.parse_data_directories(directories=[_TLS])
+            image = _describe(pe, file, data)
+    except InputError:
+        raise
+    except Exception as error:  # On damaged headers pefile raises more than its own PEFormatError.
+        raise InputError(f"{path}: the headers cannot be read: {str(error).strip(chr(39))}") from None
+    for number, section in enumerate(image.sections, 1):
+        if section.raw_size and section.raw_offset + section.raw_size > file.size:
+            raise InputError(f"{path}: section {number} runs past the end of the file")
+    return image
+
+
+def _describe(pe: Any, file: InputFile, data: memoryview) -> Image:
+    header, optional = pe.FILE_HEADER, pe.OPTIONAL_HEADER
+    directories = dict(enumerate(optional.DATA_DIRECTORY))
+    extents = {number: range(d.VirtualAddress, d.VirtualAddress + d.Size) for number, d in directories.items()}
+    table = optional.get_file_offset() + header.SizeOfOptionalHeader
+    headers = data[table : table + header.NumberOfSections * SECTION_HEADER.size]
+    tls = pe.DIRECTORY_ENTRY_TLS.struct if hasattr(pe, "DIRECTORY_ENTRY_TLS") else None
+    base = optional.ImageBase
+    changeable = ((header, "NumberOfSections PointerToSymbolTable"), (optional, "SizeOfImage CheckSum"))
+    image = Image(
+        file=file,
+        machine=header.Machine,
+        timestamp=header.TimeDateStamp,
+        base=base,
+        entry_point=optional.AddressOfEntryPoint,
+        sections=list(map(ImageSection._make, SECTION_HEADER.iter_unpack(headers))),
+        debug_entries=[],
+        record=None,
+        signed=bool(extents.get(_SECURITY)),
+        tls=range(tls.StartAddressOfRawData - base, tls.EndAddressOfRawData - base) if tls else range(0),
+        linker_written=[extents[number] for number in (_TLS, _LOAD_CONFIG) if extents.get(number)],
+        section_alignment=optional.SectionAlignment,
+        file_alignment=optional.FileAlignment,
+        headers_size=optional.SizeOfHeaders,
+        section_table=table,
+        debug_directory=directories[_DEBUG].get_file_offset() if _DEBUG in directories else None,
+        fields={
+            name: Field(owner.get_field_absolute_offset(name), getattr(owner, name))
+            for owner, names in changeable
+            for name in names.split()
+        },
+    )
+    return _with_debug_directory(image, extents[_DEBUG], data) if extents.get(_DEBUG) else image
+
+
+def _with_debug_directory(image: Image, directory: range, data: memoryview) -> Image:
+    """pefile drops every entry after one that it dislikes, and stamping must keep them all."""
+    offset = image.offset_of(directory.start, len(directory))
+    if offset is None or len(directory) % DEBUG_ENTRY.size:
+        raise InputError(f"{image.name}: the debug directory at address {directory.start:#x} is damaged")
+    entries = list(map(DebugEntry._make, DEBUG_ENTRY.iter_unpack(data[offset : offset + len(directory)])))
+    record = None
+    if entry := next((entry for entry in entries if entry.type == IMAGE_DEBUG_TYPE_CODEVIEW), None):
+        raw = bytes(data[entry.offset : entry.offset + entry.size])
+        if len(raw) >= RSDS.size and raw.startswith(b"RSDS"):
+            _, guid, age = RSDS.unpack_from(raw)
+            record = DebugRecord(guid, age, decode(raw[RSDS.size :].partition(b"\0")[0]))
+    return image._replace(debug_entries=entries, record=record)
