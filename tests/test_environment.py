@@ -161,6 +161,16 @@ def test_the_same_bytes_from_another_folder_thread_count_and_hash_seed(inputs):
         assert Path(seed, "other.pdb").read_bytes() == expected
 
 
+@posix
+def test_names_in_inputs_do_not_depend_on_the_locale():
+    put("é/漢.pdb", server_pdb(GUID, [r.pointer(r.INT)]))
+    member = put("ü.obj", types_object([r.type_server(GUID, "é\\漢.pdb")]))
+    arguments = ["@" + put("list.rsp", put("ß.a", archive([(member, b"")], "thin")))]
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run([*COMMAND, *arguments, "-o", "ascii.pdb", "--strict"], env=ascii_only, check=True)
+    assert Path("ascii.pdb").read_bytes() == link(arguments).data
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_memory_follows_the_unique_types():
     script = "import sys, typemerge; typemerge.link(sys.argv[1:], 'out.pdb', jobs=2)"

@@ -54,7 +54,7 @@ def work(folder: Path, seed: str, turns: range, deadline: float, targets: list[s
             sys.exit(f"the peak memory rose from {before} to {peak_mb()} MB")
         if left := list(folder.rglob("typemerge-*.tmp")):
             sys.exit(f"a temporary file stayed: {left[0]}")
-        print("accepted" if all(jobs.accepted) else "refused", flush=True)
+        print("accepted" if any(jobs.accepted) else "refused", flush=True)
 
 
 if __name__ == "__main__":

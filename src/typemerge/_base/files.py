@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 from typemerge._base.errors import InputError, OutputError, UsageError, describe
+from typemerge._base.text import encode
 
 Buffer: TypeAlias = bytes | bytearray | memoryview
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -39,6 +40,15 @@ class InputFile(NamedTuple):
         if current != self:
             raise InputError(f"{self.path}: the file changed while it was being read")
         return data
+
+
+def nameable(text: str) -> str:
+    """Text from an input, fit to name a file. Where the locale lacks its letters, file names are taken to be UTF-8."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return os.fsdecode(encode(text))
+    return text
 
 
 def open_input(path: str) -> tuple[InputFile, memoryview]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 
 from typemerge._base.errors import InputError
-from typemerge._base.files import file_identity, open_input
+from typemerge._base.files import file_identity, nameable, open_input
 from typemerge._base.text import decode
 
 MOST_DEPTH = 32
@@ -131,4 +131,4 @@ def _read_text(path: str) -> tuple[str, bool]:
         text, code_page = data.decode("mbcs", "replace") if os.name == "nt" else decode(data), True
     if "\0" in text:
         raise InputError(f"{path}: not a response file: it is not text")
-    return text.removesuffix("\x1a"), code_page  # The end-of-file mark that `copy` appends.
+    return nameable(text.removesuffix("\x1a")), code_page  # The end-of-file mark that `copy` appends.

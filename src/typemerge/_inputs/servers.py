@@ -14,7 +14,7 @@ from operator import eq
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError
-from typemerge._base.files import InputFile, file_identity, open_input
+from typemerge._base.files import InputFile, file_identity, nameable, open_input
 from typemerge._base.text import base_name
 from typemerge._inputs.units import Unit
 from typemerge.codeview.references import ServerReference
@@ -79,7 +79,7 @@ class ServerFinder:
         return NotFound(folders, tuple(passed_over))
 
     def _by_name(self, reference: ServerReference, homes: Sequence[str], folders: Sequence[str]) -> list[str]:
-        recorded = reference.path if os.sep == "\\" else reference.path.replace("\\", "/")
+        recorded = nameable(reference.path).replace("\\", os.sep)
         name = base_name(recorded).lower()
         near = [path for folder in homes for path in self._files_in(folder).get(name, ())]
         far = [path for folder in folders if folder not in homes for path in self._files_in(folder).get(name, ())]

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError, Malformed
-from typemerge._base.files import InputFile, open_input
+from typemerge._base.files import InputFile, nameable, open_input
 from typemerge.codeview.references import (
     C13_SIGNATURE,
     PrecompReference,
@@ -111,7 +111,7 @@ def _scan_archive(scan: Scan, file: InputFile, data: memoryview) -> None:
 
 
 def _open_thin_member(scan: Scan, unit: Unit) -> memoryview:
-    path = os.path.join(os.path.dirname(unit.file.path), unit.member.replace("\\", "/"))
+    path = os.path.join(os.path.dirname(unit.file.path), nameable(unit.member).replace("\\", "/"))
     try:
         file, data = open_input(path)
     except InputError as error:

@@ -22,6 +22,7 @@ MEMBER_HEADER = struct.Struct("16s32s10s2s")  # Name; date, owner, group and mod
 END_MARK = b"`\n"
 
 _LONGEST_NAME = 4096
+_MOST_NAME_GROWTH = 16  # Members may share a long name, and each of them gets a copy.
 _LONG_NAME = re.compile(rb"([^\0\n]{0,%d})[\0\n]" % _LONGEST_NAME)  # Microsoft ends one with NUL, GNU with "/\n".
 
 
@@ -40,6 +41,7 @@ def is_thin(data: Buffer) -> bool:
 def members(data: Buffer) -> Iterator[Member]:
     thin = is_thin(data)
     long_names = b""
+    name_bytes_left = _MOST_NAME_GROWTH * len(data)
     header = len(MAGIC)
     while header < len(data):
         offset = header + MEMBER_HEADER.size
@@ -63,6 +65,8 @@ def members(data: Buffer) -> Iterator[Member]:
         elif not special:
             name = (_long_name(long_names, name, header) if name.startswith(b"/") else name).removesuffix(b"/")
         name = name.partition(b"\0")[0]  # It will be a terminated string in the PDB.
+        if (name_bytes_left := name_bytes_left - len(name)) < 0:
+            raise Malformed(header, f"the members' names add up to over {_MOST_NAME_GROWTH} times the archive's size")
         yield Member(decode(name), header, offset, size, special or name.startswith(b"__.SYMDEF"))
         header = end + end % 2
 
