@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
-from typemerge._base.files import StrPath
+from typemerge._base.errors import InputError
+from typemerge._base.files import StrPath, open_input
 from typemerge._inputs.units import Unit
 from typemerge.codeview._types import TypeRecords
+from typemerge.ghash.cache import DigestCache
 from typemerge.ghash.debug_h import Unusable, read_debug_h
-from typemerge.ghash.hashed import Base, HashedTypes
-from typemerge.ghash.hashers import AUTO, HashFunction, find_hasher
+from typemerge.ghash.hashed import Base, Digests, HashedTypes
+from typemerge.ghash.hashers import AUTO, KEY_WIDTH, Hasher, HashFunction, find_hasher
 from typemerge.ghash.merger import Merger, Merging
+from typemerge.ghash.sidecar import SUFFIX, Sidecar, entry_key
 
 HashSource: TypeAlias = Literal["stored", "sidecar", "computed"]
+
+IRREGULAR = "its records need reordering or repair"
 
 
 class Origin(NamedTuple):
     source: HashSource
     reason: str = ""  # Why they were computed.
-    damaged: bool = False
+    damaged: tuple[str, ...] = ()  # What is wrong with stored hashes that were passed over.
 
 
 class DigestSources:
@@ -26,27 +34,96 @@ class DigestSources:
         self.hasher = find_hasher(choice)
         # Stored digests of any algorithm are faster than computing the fastest.
         self._any_algorithm = choice == AUTO
+        self._cache = None if cache is None else DigestCache(os.fspath(cache))
+        self._cache_warned = False
 
     def look_up(
-        self, merger: Merger, records: TypeRecords, base: Base | None, unit: Unit | None
+        self, merger: Merger, records: TypeRecords, base: Base | None, unit: Unit | None, pdb: str | None = None
     ) -> tuple[Merging, Origin]:
-        """Take the merger's first step with the cheapest digests that hold. `unit` is None for a PDB's records."""
-        try:
-            merging = merger.look_up(self._stored(records, base, unit))
-            # Records that were found equal earlier ones, which were checked then.
-            if records.are_regular(merging.misses):
-                return merging, Origin("stored")
-            origin = Origin("computed", "its records need reordering or repair")
-        except Unusable as refusal:
-            origin = Origin("computed", refusal.reason, refusal.damaged)
-        return merger.look_up(HashedTypes.compute(records, self.hasher, base)), origin
+        """Take the merger's first step with the cheapest digests that hold. The records are `unit`'s or `pdb`'s."""
+        refusals: list[tuple[str, bool]] = []  # Not the exceptions, whose tracebacks would keep files mapped.
 
-    def _stored(self, records: TypeRecords, base: Base | None, unit: Unit | None) -> HashedTypes:
-        if unit is None or unit.hashes is None:
-            raise Unusable("it has no stored hashes")
+        def origin(source: HashSource) -> Origin:
+            reasons = ", and ".join(dict.fromkeys(reason for reason, _ in refusals)) or "it has no stored hashes"
+            damaged = tuple(reason for reason, warn in refusals if warn)
+            return Origin(source, reasons if source == "computed" else "", damaged)
+
+        for source, read in self._beside(records, base, unit, pdb):
+            try:
+                return self._look_up_with(merger, records, base, read()), origin(source)
+            except Unusable as refusal:
+                refusals.append((refusal.reason, refusal.damaged))
+        hasher = base.digests.hasher if base else self.hasher
+        cache = self._cache if hasher.registered else None
+        if cache:
+            key = entry_key(records, base, hasher)
+            try:
+                digests = cache.get(key, hasher, records.count)
+                return self._look_up_with(merger, records, base, digests), origin("sidecar")
+            except Unusable as refusal:
+                refusals.append((refusal.reason, False))  # The entry is about to be replaced.
+        elif self._cache:
+            refusals.append(("the cache takes only hashers that are registered by name", False))
+        types = HashedTypes.compute(records, hasher, base)
+        if cache and types.is_regular:
+            cache.put(key, types.digests)
+        elif cache:
+            refusals.append((IRREGULAR, False))
+        return merger.look_up(types), origin("computed")
+
+    def finish(self, warn: Callable[[str], None]) -> None:
+        """Call this after each batch of inputs."""
+        if self._cache:
+            self._cache.trim()
+            if self._cache.write_failure and not self._cache_warned:
+                self._cache_warned = True
+                warn(f"{self._cache.folder}: cannot add to the cache: {self._cache.write_failure}")
+
+    def _beside(
+        self, records: TypeRecords, base: Base | None, unit: Unit | None, pdb: str | None
+    ) -> Iterator[tuple[HashSource, Callable[[], Digests]]]:
+        if unit and unit.hashes:
+            yield "stored", partial(self._from_section, records, base, unit)
+        # A thin archive's member may have the archive's sidecar or one of its own.
+        for path in dict.fromkeys((unit.library, unit.file.path) if unit else (pdb,)):
+            if path and os.path.exists(path + SUFFIX):
+                yield "sidecar", partial(self._from_sidecar, records, base, path + SUFFIX)
+
+    @staticmethod
+    def _look_up_with(merger: Merger, records: TypeRecords, base: Base | None, digests: Digests) -> Merging:
+        merging = merger.look_up(HashedTypes(records, digests, base))
+        # Records that were found equal earlier ones, which were checked then.
+        if not records.are_regular(merging.misses):
+            raise Unusable(IRREGULAR)
+        return merging
+
+    def _from_section(self, records: TypeRecords, base: Base | None, unit: Unit) -> Digests:
         if base or unit.precompiled:
             raise Unusable(".debug$H is not used with precompiled headers")
         digests = read_debug_h(unit.view(unit.hashes), records)
-        if not self._any_algorithm and digests.hasher != self.hasher:
-            raise Unusable(f".debug$H holds {digests.hasher.name}, and {self.hasher.name} was asked for")
-        return HashedTypes(records, digests, base)
+        self._check_choice(".debug$H", digests.hasher)
+        return digests
+
+    def _from_sidecar(self, records: TypeRecords, base: Base | None, path: str) -> Digests:
+        sidecar = open_sidecar(path)
+        hasher = sidecar.hasher()
+        self._check_choice(path, hasher)
+        if base and hasher != base.digests.hasher:
+            raise Unusable(
+                f"{path} holds {hasher.name}, and the records that it continues have {base.digests.hasher.name}"
+            )
+        return sidecar.digests(entry_key(records, base, hasher), hasher, records.count)
+
+    def _check_choice(self, holder: str, hasher: Hasher) -> None:
+        if hasher != self.hasher and not self._any_algorithm:
+            asked = self.hasher.name if self.hasher.registered else "a function"
+            raise Unusable(f"{holder} holds {hasher.name}, and {asked} was asked for")
+        if hasher != self.hasher and hasher.width < KEY_WIDTH:  # The merger compares records only for the link's own.
+            raise Unusable(f"{holder} holds {hasher.name}, whose digests are too short to trust")
+
+
+def open_sidecar(path: str) -> Sidecar:
+    try:
+        return Sidecar(path, open_input(path)[1])
+    except InputError as error:
+        raise Unusable(str(error), damaged=True) from None

@@ -87,6 +87,7 @@ class TypeMerge:
         run("precompiled types", creators, self._merge_creator, _OBJECT_STEPS, _size_of(creators))
         run("type servers", servers, self._merge_server, _SERVER_STEPS, sum(server.file.size for server in servers))
         run("objects", objects, partial(self._merge_object, dependencies, then), _OBJECT_STEPS, _size_of(objects))
+        self._sources.finish(self._session.warn)
         if self._collided:
             self._session.warn(
                 f"{some(self._collided)}: {counted(self.collisions, 'hash collision')}, where a record has the digest"
@@ -159,7 +160,7 @@ class TypeMerge:
     def _look_up(self, name: str, part: str, start: int, data: Buffer, base: Base | None, unit: Unit | None) -> _Run:
         try:
             records = read_records(data, base, separate_items=part == "IPI")
-            return _Run(*self._sources.look_up(self._merger, records, base, unit), part, start)
+            return _Run(*self._sources.look_up(self._merger, records, base, unit, None if unit else name), part, start)
         except Malformed as fault:
             raise fault.within(name, part, start) from None
 
@@ -167,10 +168,10 @@ class TypeMerge:
         collisions = self.collisions
         records = size = new_bytes = 0
         origin = runs[0].origin
+        for fault in dict.fromkeys(fault for run in runs for fault in run.origin.damaged):
+            self._session.warn(f"{name}: {fault}, so it is ignored")
         for run in runs:
             types = run.merging.types
-            if run.origin.damaged:
-                self._session.warn(f"{name}: {run.origin.reason}; the hashes were computed instead")
             for offset, loss in types.losses():
                 self._session.warn(f"{name}: {run.part}+{run.start + offset:#x}: {loss}")
             self._merger.number(run.merging)

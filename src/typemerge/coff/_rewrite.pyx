@@ -57,6 +57,15 @@ cdef struct Splice:  # What began at `old_end` now begins at `new_end`.
     u64 new_end
 
 
+cdef Fate new_fate(object content, bint changed, u32 number) except *:
+    cdef Fate fate
+    memset(&fate, 0, sizeof(Fate))
+    fate.changed, fate.number = changed, number
+    if content is not None:
+        fate.content = borrow(content)
+    return fate
+
+
 cdef int by_start(const void* first, const void* second) noexcept nogil:
     cdef u64 a = (<const Extent*>first).start, b = (<const Extent*>second).start
     return (a > b) - (a < b)
@@ -104,19 +113,18 @@ cdef class Splicer:
 
     def __cinit__(self, ObjectFile coff, dict contents, removed, list added, size_t added_at):
         cdef size_t index, which, old_count = coff.section_count
-        cdef Bytes nothing = Bytes(NULL, 0)
         self.coff, self.fate_count = coff, old_count + len(added)
         self.fates = <Fate*>extend(&self.fate_store, self.fate_count * sizeof(Fate))
         for index in range(self.fate_count):
-            self.fates[index] = Fate(nothing, index >= old_count, False, 1, 0)
+            self.fates[index] = new_fate(None, False, 1)
         for number, content in contents.items():
-            self.fates[self.index_of(number)] = Fate(borrow(content), True, False, 1, 0)
+            self.fates[self.index_of(number)] = new_fate(content, True, 1)
         for number in removed:
-            self.fates[self.index_of(number)] = Fate(nothing, True, False, 0, 0)
+            self.fates[self.index_of(number)] = new_fate(None, True, 0)
         for index in range(old_count + 1):
             for which in range(self.fate_count - old_count if index == added_at else 0):
                 self.new_count += 1
-                self.fates[old_count + which] = Fate(borrow(added[which][1]), True, False, <u32>self.new_count, 0)
+                self.fates[old_count + which] = new_fate(added[which][1], True, <u32>self.new_count)
             if index < old_count and self.fates[index].number:
                 self.new_count += 1
                 self.fates[index].number = <u32>self.new_count

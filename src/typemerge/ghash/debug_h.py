@@ -10,6 +10,7 @@ from typemerge.ghash._digests import hash_bytes
 from typemerge.ghash.hashed import Digests
 from typemerge.ghash.hashers import BLAKE3, SHA1, SHA1_20
 
+SECTION_NAME = b".debug$H"
 HEADER = struct.Struct("<IHH")  # Magic, version, algorithm.
 MAGIC = 0x0133C9C5
 VERSION = 0
@@ -23,6 +24,10 @@ class Unusable(Exception):
         super().__init__(reason)
         self.reason = reason
         self.damaged = damaged
+
+
+def pack_debug_h(digests: Digests) -> bytes:
+    return HEADER.pack(MAGIC, VERSION, ALGORITHMS.index(digests.hasher)) + digests.values
 
 
 def read_debug_h(section: Buffer, records: TypeRecords) -> Digests:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from xxhash import xxh3_128
+
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge.codeview._normalize import Normalized
@@ -25,6 +27,7 @@ class Base(NamedTuple):
     entries: Buffer
     digests: Digests
     has_odd_shapes: bool
+    fingerprint: bytes  # A hash of the digests, which are all that the digests of a continuation depend on.
 
 
 def read_records(data: Buffer, base: Base | None = None, separate_items: bool = False) -> TypeRecords:
@@ -90,6 +93,7 @@ class HashedTypes:
     def as_base(self, count: int) -> Base:
         """The first `count` records, for other records to continue."""
         digests = self.source_digests()
-        values = memoryview(digests.values)[: count * digests.hasher.width]
+        # A copy, or each base would hold a sidecar's mapping and its descriptor for the whole link.
+        values = bytes(memoryview(digests.values)[: count * digests.hasher.width])
         entries = memoryview(self.entries())[: count * ENTRY_SIZE]
-        return Base(entries, digests._replace(values=values), self.has_odd_shapes)
+        return Base(entries, digests._replace(values=values), self.has_odd_shapes, xxh3_128(values).digest())

@@ -1,0 +1,228 @@
+"""`typemerge hash`: stores the hashes of inputs, in them or beside them. Each file succeeds or fails by itself."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from typemerge._base.errors import TypemergeError, UsageError
+from typemerge._base.files import StrPath
+from typemerge._base.pipeline import Task
+from typemerge._base.session import Session
+from typemerge._inputs.paths import expand_inputs
+from typemerge._inputs.response import expand_response_files
+from typemerge._jobs.hash_files import FileWork, Mode, Part, ScannedFile, scan_file
+from typemerge._jobs.hash_result import HashedInput, HashResult
+from typemerge._jobs.hash_sections import SectionWork, refresh_thin_archive
+from typemerge._jobs.hash_sidecars import Bases, SidecarWork
+from typemerge.coff.identify import FileKind
+from typemerge.ghash.debug_h import ALGORITHMS
+from typemerge.ghash.hashers import AUTO, BLAKE3, Hasher, find_hasher
+from typemerge.ghash.sidecar import SUFFIX
+
+
+def add_hashes(
+    inputs: StrPath | Iterable[StrPath],
+    output: StrPath | None = None,
+    *,
+    hasher: str = AUTO,
+    sidecar: bool = False,
+    check: bool = False,
+    strip: bool = False,
+    jobs: int | None = None,
+    time_trace: StrPath | None = None,
+    on_warning: Callable[[str], None] | None = None,
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> HashResult:
+    """Add .debug$H to `inputs`, in place or under the folder `output`. The options are those of `typemerge hash`.
+
+    A file that fails is left as it was and reported in the result's `errors`; see also its `ok`. `TypemergeError` is
+    raised only for what concerns the whole call.
+    """
+    mode = _choose_mode(output is not None, hasher != AUTO, sidecar, check, strip)
+    chosen = _choose_hasher(hasher, sidecar)
+    session = Session(jobs, False, on_warning, on_progress)
+    batch = _Batch(session)
+    with session.job("hash", time_trace):
+        with session.phase("scan inputs"):
+            files = batch.scan(batch.expand(inputs))
+            thin_archives = []
+            if not (sidecar or check or output is not None):
+                thin_archives = [scanned for scanned in files if scanned.thin]
+                files = _with_thin_members_loose(files) if thin_archives else files
+            paths = [scanned.file.path for scanned in files]
+            outputs = {} if output is None else _outputs_under(os.fspath(output) or os.curdir, paths)
+            session.will_write(*outputs.values(), *(path + SUFFIX for path in paths if sidecar))
+        if sidecar:
+            bases = Bases(() if strip else files, session.warn)
+            batch.run(files, lambda scanned: SidecarWork(scanned, mode, chosen, bases))
+        else:
+            batch.run(files, lambda scanned: SectionWork(scanned, mode, chosen, outputs.get(scanned.file.path)))
+        for scanned in thin_archives:
+            with batch.isolating():
+                batch.changed += filter(None, [refresh_thin_archive(scanned.file.path, chosen)])
+    return HashResult(
+        errors=tuple(batch.errors),
+        warnings=tuple(session.warnings),
+        inputs=tuple(batch.inputs),
+        files_read=tuple(session.files_read),
+        files_changed=tuple(batch.changed),
+        _timeline=session.timeline,
+    )
+
+
+def _choose_mode(output: bool, hasher: bool, sidecar: bool, check: bool, strip: bool) -> Mode:
+    conflicts = (
+        (check and strip, "--check and --strip exclude each other"),
+        (check and output, "--check writes nothing, so it takes no -o"),
+        (sidecar and output, "a sidecar is found only beside its input, so --sidecar takes no -o"),
+        (hasher and (check or strip), "--check and --strip work on whatever is stored, so they take no --hash"),
+    )
+    for conflict, message in conflicts:
+        if conflict:
+            raise UsageError(message)
+    return "check" if check else "strip" if strip else "add"
+
+
+def _choose_hasher(choice: str, sidecar: bool) -> Hasher:
+    hasher = BLAKE3 if choice == AUTO and not sidecar else find_hasher(choice)
+    if not hasher.registered:
+        raise UsageError("only a hasher that is registered by name can be stored")
+    if not sidecar and hasher not in ALGORITHMS:
+        raise UsageError(f".debug$H can hold blake3, sha1 or sha1-20; {hasher.name} needs --sidecar")
+    return hasher
+
+
+def _with_thin_members_loose(files: Iterable[ScannedFile]) -> list[ScannedFile]:
+    """Each member's file once, since it must not be replaced twice."""
+    loose: dict[str, ScannedFile] = {}
+    for scanned in files:
+        units = [(part.unit, part._replace(member=None)) for part in scanned.parts if part.unit and scanned.thin]
+        members = [ScannedFile(unit.file, FileKind.OBJECT, False, [part]) for unit, part in units]
+        for file in members if scanned.thin else [scanned]:
+            loose.setdefault(_real(file.file.path), file)
+    return list(loose.values())
+
+
+def _real(path: str) -> str:
+    return os.path.normcase(os.path.realpath(path))
+
+
+def _outputs_under(folder: str, paths: Sequence[str]) -> dict[str, str]:
+    """Each file keeps its name. If two share one, all keep their paths below the folder that they have in common."""
+    names = [os.path.basename(path) for path in paths]
+    if len({name.lower() for name in names}) < len(names):
+        whole = [os.path.splitdrive(os.path.abspath(path))[1] for path in paths]
+        common = os.path.commonpath([os.path.dirname(path) for path in whole])
+        names = [os.path.relpath(path, common) for path in whole]
+    return {path: os.path.join(folder, name) for path, name in zip(paths, names, strict=True)}
+
+
+class _Progress:
+    """How far one file has come."""
+
+    def __init__(self, work: FileWork[Any]) -> None:
+        self.work = work
+        self.inputs: list[HashedInput] = []
+        self.error: str | None = None
+        self.changed: str | None = None
+
+
+class _Item(NamedTuple):
+    name: str
+    progress: _Progress
+    part: Part | None  # None for an archive with no members.
+    last: bool
+
+
+class _Batch:
+    def __init__(self, session: Session) -> None:
+        self.inputs: list[HashedInput] = []
+        self.errors: list[str] = []
+        self.changed: list[str] = []
+        self._session = session
+
+    @contextmanager
+    def isolating(self) -> Iterator[None]:
+        try:
+            yield
+        except TypemergeError as error:
+            self.errors.append(str(error))
+
+    def expand(self, inputs: StrPath | Iterable[StrPath]) -> list[str]:
+        given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+        arguments = expand_response_files(os.fspath(argument) for argument in given)
+        if not arguments:
+            raise UsageError("no input files")
+        self._session.has_read(source for argument in arguments for source in getattr(argument, "sources", ()))
+        paths: list[str] = []
+        for argument in arguments:
+            with self.isolating():
+                paths += expand_inputs(argument).paths
+        # "*" also matches the sidecars of an earlier run.
+        sidecars = {path + SUFFIX for path in paths}
+        return [path for path in paths if path not in sidecars]
+
+    def scan(self, paths: Sequence[str]) -> list[ScannedFile]:
+        """A file that is named twice is scanned once."""
+        files, seen = [], set()
+        for path in paths:
+            if (real := _real(path)) not in seen:
+                seen.add(real)
+                with self.isolating():
+                    files.append(scan_file(path))
+        members = [part.unit.file.path for scanned in files for part in scanned.parts if part.unit]
+        self._session.has_read([*paths, *members])
+        return files
+
+    def run(self, files: Sequence[ScannedFile], begin: Callable[[ScannedFile], FileWork[Any]]) -> None:
+        begun: list[_Progress] = []
+        items: list[_Item] = []
+        for scanned in files:
+            with self.isolating():
+                begun.append(progress := _Progress(begin(scanned)))
+                parts: Sequence[Part | None] = scanned.parts or [None]
+                for number, part in enumerate(parts, 1):
+                    items.append(_Item(part.name if part else scanned.file.path, progress, part, number == len(parts)))
+        size = sum(part.unit.size if part.unit else scanned.file.size for scanned in files for part in scanned.parts)
+        try:
+            self._session.run("inputs", items, _take_steps, ("hash", "collect", "write"), size)
+        finally:
+            for progress in begun:
+                progress.work.abandon()
+        for progress in begun:
+            if progress.error:
+                self.errors.append(progress.error)
+            else:
+                self.inputs += progress.inputs
+                self.changed += filter(None, [progress.changed])
+
+
+def _take_steps(item: _Item) -> Task:
+    progress, part, work = item.progress, item.part, item.progress.work
+    verdict = product = failure = None
+    try:
+        if part and not progress.error:
+            verdict, product = work.examine(part)
+    except TypemergeError as error:
+        failure = str(error)
+    yield
+    progress.error = progress.error or failure
+    try:
+        if part and verdict and not progress.error:
+            if part.counted:
+                progress.inputs.append(HashedInput(part.name, *verdict))
+            if product is not None:
+                work.collect(part, product)
+    except TypemergeError as error:
+        progress.error = str(error)
+    del product
+    yield
+    if item.last:
+        try:
+            progress.changed = None if progress.error else work.finish()
+        except TypemergeError as error:
+            progress.error = str(error)
+        work.abandon()
