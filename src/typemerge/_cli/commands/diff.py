@@ -1,0 +1,76 @@
+"""`typemerge diff`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from typemerge._base.files import refuse_overwriting
+from typemerge._base.text import counted, printable
+from typemerge._cli import options
+from typemerge._cli.console import Console, write_json
+
+if TYPE_CHECKING:
+    from typemerge._jobs.diff.job import Difference, DiffResult
+
+
+@click.command("diff")
+@click.argument("a", metavar="A.pdb")
+@click.argument("b", metavar="B.pdb")
+@click.option(
+    "--limit", type=click.IntRange(min=0), default=20, show_default=True, metavar="N", help="Differences to list."
+)
+@options.strict
+@click.option("--json", "json_path", metavar="FILE", help="Write the result as JSON; - prints it.")
+def command(a: str, b: str, limit: int, strict: bool, json_path: str | None) -> int:
+    """Check that the symbols of two PDBs have the same types.
+
+    Numbering, addresses and unreferenced types play no part. The exit status is 1 if there is a difference.
+
+    \b
+    Examples:
+      typemerge diff original.pdb packed.pdb
+      typemerge diff old.pdb new.pdb --limit 1000 --json changes.json
+    """
+    from typemerge._jobs.diff.job import diff  # It needs numpy, and `typemerge --help` loads every command.
+
+    refuse_overwriting([json_path] if json_path and json_path != "-" else [], [a, b])
+    with Console() as console:
+        result = diff(a, b, limit=limit, strict=strict, on_warning=console.warn)
+    if json_path != "-":
+        for line in (*(_line(result, difference) for difference in result.differences), *_summary(result)):
+            print(printable(line))
+    if json_path:
+        write_json(json_path, result.as_json())
+    return 0 if result.equal else 1
+
+
+def _line(result: DiffResult, difference: Difference) -> str:
+    change, kind, name, scope, module, index_a, index_b, within = difference
+    what = " ".join(filter(None, (kind, name, scope and f"in {scope}", module and f"({module})")))
+    if change != "changed":
+        return f"only in {result.a if change == 'only_a' else result.b}: {what}"
+    cause = f", differing in {within}" if within not in ("", name) else ""
+    return f"changed: {what}: {index_a:#x} against {index_b:#x}{cause}"
+
+
+def _summary(result: DiffResult) -> list[str]:
+    lines = []
+    if result.total > len(result.differences) > 0:
+        lines.append(f"and {result.total - len(result.differences):,} more; --limit lists them")
+    for path, count in ((result.a, result.defined_only_a), (result.b, result.defined_only_b)):
+        if count:
+            lines.append(f"note: only {path} defines {counted(count, 'type')} that both declare")
+    noun = "symbol"
+    if result.compared == "types":
+        noun = "named record"
+        lines.append("note: neither PDB has symbols, so their definitions and function ids were compared")
+    if result.equal:
+        return [*lines, f"no differences in {counted(result.count_a, noun)}"]
+    definitions = f"; {counted(result.changed_definitions, 'definition')} changed" if result.changed_definitions else ""
+    return [
+        *lines,
+        f"{counted(result.changed, noun)} changed, {result.only_a:,} only in {result.a},"
+        f" {result.only_b:,} only in {result.b}{definitions}",
+    ]

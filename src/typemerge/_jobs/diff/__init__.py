@@ -1,0 +1,1 @@
+"""`typemerge diff`: whether the symbols of two PDBs have the same types."""
