@@ -1,0 +1,1 @@
+"""`typemerge pack`: objects in; one type server, and copies of the objects that refer to it, out."""
