@@ -1,0 +1,29 @@
+from typemerge._base.files import Buffer
+from typemerge.codeview._types import TypeRecords
+
+def kinds_and_sizes(records: TypeRecords) -> tuple[bytearray, bytearray]:
+    """A u16 and a u32 for each record."""
+
+def tags(records: TypeRecords) -> bytes:
+    """A TagRow for each class, union and enum, with hashes of its name, unique name and template, or 0 for none."""
+
+def tag_names(records: TypeRecords) -> list[bytes]:
+    """The name of each row of `tags`."""
+
+def name_key(name: bytes) -> int:
+    """The hash that `tags` gives this name."""
+
+def template_of(name: bytes) -> bytes:
+    """The outermost template in a name, or nothing."""
+
+def source_lines(items: TypeRecords) -> bytes:
+    """A LineRow for each LF_UDT_SRC_LINE and LF_UDT_MOD_SRC_LINE."""
+
+def owners(types: TypeRecords, items: TypeRecords, tag_table: Buffer) -> bytearray:
+    """A u32 for each type and then each id: the row of `tags`, from 1, that it is about or first used by, or 0."""
+
+def fingerprints(types: TypeRecords) -> bytearray:
+    """A u64 for each record, which leaves out methods, static members and nested types.
+
+    Definitions with one fingerprint have one layout, as far as their own records say. The converse does not hold.
+    """
