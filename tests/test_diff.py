@@ -15,7 +15,7 @@ from support import symbols as s
 from support.graphs import TYPE, graphs, naive_merge
 from support.packs import struct_object, symbols_pdb
 from support.running import cli, link, put
-from support.tools import FIXTURES, lld_pdb
+from support.tools import FIXTURES, lld_pdb, sample_cases
 
 FORWARD = 0x80
 
@@ -188,3 +188,10 @@ def test_llds_pdbs_in_either_order_and_with_an_object_missing():
     assert typemerge.diff(first, second).equal
     result = typemerge.diff(first, lld_pdb([a, b], output="less"))
     assert result.only_a > 0 == result.only_b == result.changed
+
+
+@pytest.mark.parametrize("folder", sample_cases())
+def test_microsofts_own_pdbs_are_read_in_full(folder):
+    for path in folder.rglob("*.pdb"):
+        result = typemerge.diff(path, path, strict=True)
+        assert result.equal and result.count_a > 0

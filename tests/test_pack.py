@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from support.objects import archive, coff, debug_h, import_member, sections_of, 
 from support.packs import files_in, struct_object, symbols_object
 from support.pdbs import Pdb, server_pdb
 from support.running import cli, link, put
-from support.tools import FIXTURES
+from support.tools import FIXTURES, need, run
 
 GUID = bytes(range(16))
 UNKNOWN_SYMBOL = s.symbol(0x11FF, r.words(0x1000))
@@ -290,3 +291,16 @@ def test_the_command():
     assert "write copies" in out and "write copies" in Path("t.json").read_text()
     assert cli("pack", "a.obj", "-o", "out", "--quiet") == (0, "", "")
     assert "named for two outputs" in cli("pack", "a.obj", "-o", "out", "--json", "out/a.obj").err
+
+
+def test_ninja_repacks_only_the_library_whose_type_server_changed():
+    served("x", r.INT), served("y", r.FLOAT)
+    command = f'"{sys.executable}" -m typemerge pack $in -o $dir --pdb $dir.pdb --depfile $dir.d'
+    builds = [f"build p{n}/objs.rsp | p{n}/{n}.obj p{n}/p{n}.pdb: pack {n}/{n}.obj\n dir = p{n}\n" for n in "xy"]
+    put("build.ninja", f"rule pack\n command = {command}\n depfile = $dir.d\n" + "".join(builds))
+    assert run(need("ninja")).count("1 object packed") == 2
+    assert "no work to do" in run(need("ninja"))
+    later = os.stat("py/objs.rsp").st_mtime + 10
+    os.utime("y/vc140.pdb", (later, later))
+    printed = run(need("ninja"))
+    assert "py.pdb" in printed and "px.pdb" not in printed

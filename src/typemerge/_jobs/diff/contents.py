@@ -123,7 +123,7 @@ class Contents:
         runs = []
         streams_read = set()
         for module in stream.modules:
-            if module.stream in streams_read:
+            if module.stream in streams_read:  # Only in a damaged file, where it could cost the square of the size.
                 continue
             streams_read.add(module.stream)
             symbols, inlinees = self._pdb.parse(module.stream, f"module {module.name}", partial(self._scan, module))

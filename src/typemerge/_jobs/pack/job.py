@@ -163,7 +163,8 @@ def _check_names(folder: str, pdb: str | None, alt_path: str | None) -> None:
 
 def _response_file(paths: Sequence[str]) -> bytes:
     """The paths start with the folder as it was given: linkers read them from where they run, not from the file."""
-    plain = (path.replace(os.sep, "/") if os.sep not in path[:1] else path for path in paths)
+    # Slashes make the list the same on every system, but on Windows a leading one would start an option.
+    plain = (path if path.startswith(os.sep) else path.replace(os.sep, "/") for path in paths)
     text = "".join(quote_argument(f"./{path}" if path[0] in "@-" else path) + "\n" for path in plain)
     # Without the mark, Microsoft's tools would read the system's code page.
     return (b"" if text.isascii() else codecs.BOM_UTF8) + encode(text)
