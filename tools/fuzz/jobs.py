@@ -4,6 +4,8 @@ import json
 
 import typemerge
 
+from support.running import cli
+
 accepted: list[bool] = []  # For each job of the current case, so that a run can show how deep it got.
 
 
@@ -18,6 +20,14 @@ def attempt(job, *arguments, **options):
     json.dumps(result.as_json(), allow_nan=False)
     accepted.append(True)
     return result
+
+
+def command(*arguments):
+    """Run a command line, which also puts the job's result into words."""
+    _, out, err = cli(*arguments)
+    assert (out + err).replace("\n", "").isprintable(), ascii(out + err)
+    assert "typemerge: error: out of memory" not in err
+    accepted.append("typemerge: error" not in err)
 
 
 def link(rng, inputs, **options):

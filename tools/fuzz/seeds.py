@@ -84,3 +84,7 @@ def damaged_objects(rng):
 def damaged_pdb(rng):
     """Write a damaged type server or linked PDB, and return its name."""
     return put("x.pdb", mutate.pdb(rng, server(rng) if rng.random() < 0.4 else linked(rng.choice(list(FIXTURES)))))
+
+
+def sound_pdb(rng):
+    return put("sound.pdb", linked(rng.choice(list(FIXTURES))))
