@@ -12,6 +12,7 @@ from typemerge._base.files import StrPath, open_input, refuse_overwriting, write
 from typemerge._base.pipeline import Task, run_tasks, worker_count
 from typemerge._base.spans import Timeline
 from typemerge._base.text import printable
+from typemerge._base.trace import OPENING, chrome_trace
 
 # With less work per input than this, threads spend longer passing the GIL around than they save.
 _LEAST_BYTES_FOR_THREADS = 32 * 1024
@@ -54,6 +55,7 @@ class Session:
         except BaseException:
             # A failure may come before all inputs are known, so only an earlier trace is safe to replace.
             with suppress(TypemergeError):
+                refuse_overwriting(self._outputs, ())
                 self._write_trace([path for path in trace if _is_trace_or_absent(path)])
             raise
         self._write_trace(trace)
@@ -70,8 +72,6 @@ class Session:
 
     def _write_trace(self, paths: Iterable[str]) -> None:
         for path in paths:
-            from typemerge._base.trace import chrome_trace
-
             write_file(path, chrome_trace(self.timeline.spans()))
 
     def warn(self, message: str) -> None:
@@ -100,4 +100,4 @@ class Session:
 
 
 def _is_trace_or_absent(path: str) -> bool:
-    return not os.path.exists(path) or bytes(open_input(path)[1][:1]) in (b"", b"{")
+    return not os.path.exists(path) or open_input(path)[1][: len(OPENING)] in (b"", OPENING.encode())

@@ -2,28 +2,40 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
+from functools import cache
 
 from typemerge._base.spans import Span
+from typemerge._base.text import printable
+
+OPENING = '{"traceEvents":['
+JSON_VERSION = 1
 
 
 def chrome_trace(spans: Sequence[Span]) -> bytes:
-    """Each span is a complete event, in microseconds. `args` holds its position, its parent's, and its input."""
-    events: list[dict[str, object]] = [
-        {
-            "name": span.name,
-            "ph": "X",
-            "pid": 1,
-            "tid": span.thread,
-            "ts": span.start_ns / 1000,
-            "dur": span.duration_ns / 1000,
-            "args": {"id": position, "parent": span.parent, **({"detail": span.input} if span.input else {})},
-        }
-        for position, span in enumerate(spans)
+    """Each span is a complete event. `args` holds its position, its parent's, and its input.
+
+    Both ends are cut to whole microseconds: with fractions, rounding would let a span overlap the next.
+    """
+    # There are several events for each input, and formatting them here costs a fraction of what `json` does.
+    quoted = cache(_quoted)
+    events = [
+        f'{{"name":{quoted(name)},"ph":"X","pid":1,"tid":{thread},"ts":{start // 1000},'
+        f'"dur":{end // 1000 - start // 1000},"args":{{"id":{position},"parent":{"null" if parent is None else parent},'
+        f'"detail":{quoted(source or "")}}}}}'
+        for position, (name, start, end, thread, parent, source) in enumerate(spans)
     ]
-    events.append({"name": "process_name", "ph": "M", "pid": 1, "tid": 0, "args": {"name": "typemerge"}})
+    events.append(_naming("process_name", 0, "typemerge"))
     for thread in sorted({span.thread for span in spans}):
-        name = f"worker {thread}" if thread else "main"
-        events.append({"name": "thread_name", "ph": "M", "pid": 1, "tid": thread, "args": {"name": name}})
-    return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}, separators=(",", ":")).encode()
+        events.append(_naming("thread_name", thread, f"worker {thread}" if thread else "main"))
+    return (OPENING + ",\n".join(events) + f'],"version":{JSON_VERSION}}}\n').encode("ascii")
+
+
+def _naming(kind: str, thread: int, name: str) -> str:
+    return f'{{"name":"{kind}","ph":"M","pid":1,"tid":{thread},"args":{{"name":"{name}"}}}}'
+
+
+def _quoted(text: str) -> str:
+    from json.encoder import encode_basestring_ascii
+
+    return encode_basestring_ascii(printable(text))
