@@ -1,0 +1,119 @@
+"""The reports of `bench`, as blocks that can be printed or written as Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from typemerge._base.text import counted, printable
+from typemerge._cli.console import print_table
+from typemerge._jobs.bench.estimates import Estimate
+from typemerge._jobs.bench.hashers import BenchHashResult
+from typemerge._jobs.bench.links import BenchLinkResult
+from typemerge._jobs.bench.series import OUTSIDE, Series
+
+# Each measure's heading, and how many of its units make one of the heading's.
+UNITS = {"wall_ns": ("wall ms", 1e6), "cpu_ns": ("CPU ms", 1e6), "peak_bytes": ("peak MB", 1e6)}
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#@!]|(?<=:)/|(?<=www)\.")
+
+
+class Table(NamedTuple):
+    rows: Sequence[Sequence[str]]  # The first has the headings.
+    align: str
+
+
+Block: TypeAlias = Table | str
+
+
+def print_blocks(blocks: Iterable[Block]) -> None:
+    for number, block in enumerate(blocks):
+        if number:
+            print()
+        if isinstance(block, Table):
+            print_table(*block)
+        else:
+            print(*map(printable, block.split("\n")), sep="\n")
+
+
+def as_markdown(blocks: Iterable[Block]) -> str:
+    def escaped(text: str) -> str:
+        plain = _MARKUP.sub(r"\\\g<0>", printable(text))
+        return re.sub("^ +", lambda indent: "&nbsp;" * 2 * len(indent[0]), plain)
+
+    parts = []
+    for block in blocks:
+        if isinstance(block, Table):
+            rows = [list(map(escaped, row)) for row in block.rows]
+            rows.insert(1, ["---" if side == "<" else "--:" for side in block.align])
+            parts.append("".join(f"| {' | '.join(row)} |\n" for row in rows))
+        else:
+            parts.append("  \n".join(map(escaped, block.split("\n"))) + "\n")
+    return "\n".join(parts)
+
+
+def with_interval(estimate: Estimate | None, unit: float = 1, digits: int = 1) -> str:
+    if estimate is None:
+        return "-"
+    value, *ends = (f"{figure / unit:,.{digits}f}" for figure in estimate if figure is not None)
+    return f"{value} ({' to '.join(ends)})" if ends else value
+
+
+def medians_table(named: Mapping[str, Series]) -> Table:
+    rows = [["", "runs", *(heading for heading, _ in UNITS.values())]]
+    for name, series in named.items():
+        figures = (with_interval(series.median(measure), unit) for measure, (_, unit) in UNITS.items())
+        rows.append([name, str(len(series.kept)), *figures])
+    return Table(rows, "<>>>>")
+
+
+def named_series(result: BenchLinkResult) -> dict[str, Series]:
+    now, baseline = result.recording, result.baseline
+    named = {"link": now.link, "other command": now.against, "baseline": baseline.link if baseline else None}
+    return {name: series for name, series in named.items() if series}
+
+
+def link_blocks(result: BenchLinkResult) -> list[Block]:
+    named = named_series(result)
+    commands = (f"{name}: {printable(series.command)}" for name, series in named.items() if name != "baseline")
+    blocks: list[Block] = ["\n".join([*commands, "Medians, with 95% confidence intervals:"]), medians_table(named)]
+    if comparisons := result.comparisons:
+        rows = [[c.reference, *(with_interval(c.ratios[m], digits=3) for m in UNITS)] for c in comparisons]
+        blocks.append(Table([["ratio to", "wall", "CPU", "peak memory"], *rows], "<>>>"))
+    blocks.append(_phase_table(named))
+    if result.verdict:
+        blocks.append(f"{result.verdict}: {printable(result.reason)}")
+    return blocks
+
+
+def _phase_table(named: Mapping[str, Series]) -> Table:
+    columns = {
+        name: {OUTSIDE: series.own_times()[OUTSIDE], **phases}
+        for name, series in named.items()
+        if (phases := series.phases())
+    }
+    rows = [["phase, wall ms", *columns]]
+    for path in dict.fromkeys(path for column in columns.values() for path in column):
+        *parents, name = path.split("/")
+        rows.append(["  " * len(parents) + name, *(with_interval(c.get(path), 1e6) for c in columns.values())])
+    return Table(rows, "<" + ">" * len(columns))
+
+
+def hash_blocks(result: BenchHashResult) -> list[Block]:
+    chance = result.hashers[0].collisions
+    rows = [["hasher", "bytes", "ns/record", "GB/s", "merge ms", "unevenness", *(f"{c.bits} bits" for c in chance)]]
+    for hasher in result.hashers:
+        speed = (f"{hasher.ns_per_record:,.1f}", f"{hasher.gb_per_second:.2f}", f"{hasher.merge_ns / 1e6:,.1f}")
+        quality = (f"{hasher.unevenness:,.3f}", *(f"{c.found:,}" for c in hasher.collisions))
+        rows.append([hasher.name + " *" * hasher.python_call, str(hasher.width), *speed, *quality])
+    expected = (f"{c.expected:,.1f}" if c.expected >= 0.1 else f"{c.expected:.1e}" for c in chance)
+    rows.append(["by chance", "", "", "", "", "1.000", *expected])
+    notes = [
+        f"{counted(result.records, 'record')} in {result.bytes:,} bytes; the columns of bits count collisions among"
+        f" the {result.distinct_records:,} distinct ones.",
+        f"Medians of {counted(result.runs, 'run')}: hashing on one thread, the merge on {result.jobs}.",
+    ]
+    if any(hasher.python_call for hasher in result.hashers):
+        notes.append("* Its times include a Python call for each record.")
+    return [Table(rows, "<" + ">" * (len(rows[0]) - 1)), "\n".join(notes)]

@@ -1,0 +1,1 @@
+"""`typemerge bench`: comparing hashers, and timing whole links."""
