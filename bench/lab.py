@@ -1,0 +1,152 @@
+"""The commands that the scenarios compare, and the files that they need. The timing is that of `typemerge bench`."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import corpus
+
+from typemerge import TypemergeError
+from typemerge._jobs.bench.measure import TYPEMERGE, Command
+
+PROJECT = Path(__file__).resolve().parents[1]
+LLD = corpus.LLVM / "lld-link"
+MODES = ("ghash", "noghash")  # Never beside a plain /debug, which turns ghash back on.
+TIMEOUT = 900
+
+
+class Entrant(Command):
+    """A command whose failure spoils only the scenarios that use it."""
+
+    failure = ""
+
+    def run(self, warmup: bool = False) -> None:
+        if self.failure:
+            return
+        print(f"  {self.series.command}", file=sys.stderr)
+        try:
+            super().run(warmup)
+            # odr exits 1 for a conflict, and also if it fails.
+            if "typemerge: error:" in self.output or "Traceback (most" in self.output:
+                raise TypemergeError(self.output.strip().splitlines()[-1])
+        except TypemergeError as error:
+            self.failure = str(error)
+
+
+class Lab:
+    """An input set is a folder with objs.rsp and lld.rsp. Scenarios that ask for one command share its runs."""
+
+    def __init__(self, root: Path, scale: int, scratch: Path) -> None:
+        self.scale = scale
+        self.x1, self.x1_types = root / "x1", root / "x1-types"
+        self.full, self.types = root / f"x{scale}", root / f"x{scale}-types"
+        self.scratch = scratch
+        self.out = scratch / "out"
+        self.commands: dict[str, Entrant] = {}
+        self.asked_for: list[Entrant] = []
+
+    def command(
+        self,
+        name: str,
+        words: Sequence[object],
+        reads: Sequence[Path | str] = (),
+        before: Callable[[], object] = lambda: None,
+        statuses: Sequence[int] = (0,),
+    ) -> Entrant:
+        """Every run starts with no outputs and with `reads` in the page cache, so none is spent on warming up."""
+
+        def prepare() -> None:
+            shutil.rmtree(self.out, ignore_errors=True)
+            self.out.mkdir()
+            before()
+            buffer = bytearray(1 << 20)
+            for path in reads:
+                with open(path, "rb", buffering=0) as file:
+                    while file.readinto(buffer):
+                        pass
+
+        if name not in self.commands:
+            words = list(map(str, words))
+            self.commands[name] = Entrant(words, shown=name, before=prepare, statuses=statuses, timeout=TIMEOUT)
+        self.asked_for.append(self.commands[name])
+        return self.commands[name]
+
+    def report(self, job: str, inputs: Path, statuses: Sequence[int] = (0,)) -> Entrant:
+        words = [*TYPEMERGE, job, listing(inputs)]
+        return self.command(f"typemerge {job}, {inputs.name}", words, objects(inputs), statuses=statuses)
+
+    def link(self, inputs: Path, *flags: object, before: Callable[[], object] = lambda: None) -> Entrant:
+        name = " ".join(["typemerge link", *(flag for flag in flags if isinstance(flag, str))])
+        words = [*TYPEMERGE, "link", listing(inputs), "-o", self.out / "a.pdb", *flags]
+        return self.command(f"{name}, {inputs.name}", words, objects(inputs), before)
+
+    def link_image(self, inputs: Path) -> Entrant:
+        """The whole PDB for an image that lld linked with no debug info, stamping included."""
+        image, copy = self.scratch / f"{inputs.name}.exe", self.out / "a.exe"
+        linker_map = image.with_suffix(".map")
+        if not image.exists():
+            once(LLD, *lld_inputs(inputs), f"/out:{image}", f"/map:{linker_map}")
+
+        def fresh_files() -> None:
+            shutil.copyfile(image, copy)
+            linker_map.read_bytes()
+
+        return self.link(inputs, "--image", copy, "--map", linker_map, "--stamp", before=fresh_files)
+
+    def linker(self, name: str, program: Sequence[object], inputs: Path, *flags: str) -> Entrant:
+        words = [*program, *lld_inputs(inputs), *flags, f"/out:{self.out / 'a.exe'}"]
+        reads = [*objects(inputs), *inputs.rglob("*.pdb")]
+        return self.command(f"{' '.join([name, *flags])}, {inputs.name}", words, reads)
+
+    def lld(self, inputs: Path, *flags: str) -> Entrant:
+        return self.linker("lld-link", [LLD], inputs, *flags)
+
+    def lld_modes(self, inputs: Path) -> list[Entrant]:
+        return [self.lld(inputs, f"/debug:{mode}") for mode in MODES]
+
+    def hashed(self, inputs: Path) -> Path:
+        """A copy with .debug$H in every object."""
+        folder = self.scratch / f"{inputs.name}-hashed"
+        if not folder.exists():
+            folder.mkdir()
+            like(inputs, folder, [shutil.copy(path, folder) for path in objects(inputs)])
+            once(*TYPEMERGE, "hash", listing(folder))
+        return folder
+
+    def packed(self, inputs: Path, count: int) -> tuple[Path, list[Command]]:
+        """The objects in `count` packs, and the commands that made them."""
+        folder, paths = self.scratch / f"{inputs.name}-in-{count}-packs", objects(inputs)
+        runs, outputs = [], []
+        for number in range(count):
+            part, pack = paths[number * len(paths) // count : (number + 1) * len(paths) // count], folder / str(number)
+            runs.append(once(*TYPEMERGE, "pack", *part, "-o", pack))
+            outputs += (pack / Path(name).name for name in objects(pack))
+        return like(inputs, folder, outputs), runs
+
+
+def once(*words: object) -> Command:
+    command = Command(list(map(str, words)), timeout=TIMEOUT)
+    command.run()
+    return command
+
+
+def listing(inputs: Path) -> str:
+    return f"@{inputs / 'objs.rsp'}"
+
+
+def objects(inputs: Path) -> list[str]:
+    return corpus.read_list(inputs / "objs.rsp")
+
+
+def lld_inputs(inputs: Path) -> list[str]:
+    """The objects come first, or the runtime's libraries would supply a `main` of their own."""
+    return [listing(inputs), f"@{inputs / 'lld.rsp'}"]
+
+
+def like(model: Path, folder: Path, paths: Sequence[Path | str]) -> Path:
+    """Make `folder` an input set of these objects, to be linked as `model` is."""
+    corpus.write_lists(folder, paths, corpus.read_list(model / "lld.rsp"))
+    return folder
