@@ -1,13 +1,13 @@
 """Takes single records apart for Python, by the same tables that merging uses. Faults carry offsets in the record."""
 
-from typemerge._base.native cimport Bytes, borrow, fault, load16, load32, u8, u32
+from typemerge._base.native cimport Bytes, Vector, append32, borrow, contents, fault, load16, load32, release, u8, u32
 from typemerge.codeview._kinds cimport Leaf, Subsection, Sym
 from typemerge.codeview.indices cimport CUT_SHORT, ITEM, MOST_FIELDS, checked_size, record_kind
 from typemerge.codeview.leaves cimport HAS_UNIQUE_NAME, LF_NUMERIC, Tag, read_tag, skip_numeric, type_fields
 from typemerge.codeview.members cimport (
     LF_CHAR, LF_LONG, LF_OCTWORD, LF_QUADWORD, LF_SHORT, Member, read_member,
 )
-from typemerge.codeview.symbols cimport SubsectionSpan, read_subsection
+from typemerge.codeview.symbols cimport CV_SIGNATURE_C13, SubsectionSpan, read_subsection, symbol_fields
 
 
 def numeric(bytes record, size_t at):
@@ -81,8 +81,30 @@ def section_language(data):
     cdef SubsectionSpan span
     cdef size_t at = 4
     cdef int language = -1
-    while at < section.size and language < 0:
+    while at < section.size and language < 0 and load32(section.data) == CV_SIGNATURE_C13:
         at = read_subsection(section, at, &span)
         if span.kind == Subsection.DEBUG_S_SYMBOLS:
             language = language_in(Bytes(section.data, span.end), span.start)
     return language
+
+
+def named_types(data):
+    cdef Bytes section = borrow(data)
+    cdef Vector found = Vector(NULL, 0, 0)
+    cdef SubsectionSpan span
+    cdef u32 fields[MOST_FIELDS]
+    cdef size_t following = 4, at, size
+    cdef int which
+    try:
+        while following < section.size and load32(section.data) == CV_SIGNATURE_C13:
+            following = read_subsection(section, following, &span)
+            at = span.start
+            while span.kind == Subsection.DEBUG_S_SYMBOLS and at + 4 <= span.end:
+                size = checked_size(Bytes(section.data, span.end), at)
+                for which in range(symbol_fields(section.data + at, size, fields)):
+                    if not fields[which] & ITEM:
+                        append32(&found, load32(section.data + at + (fields[which] >> 1)))
+                at += size
+        return contents(&found)
+    finally:
+        release(&found)

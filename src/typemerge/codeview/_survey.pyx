@@ -81,7 +81,10 @@ cdef u64 identity_of(const u8* name, size_t size) noexcept nogil:
     """
     cdef size_t skipped = 3 if size > 3 and memcmp(name, b".?A", 3) == 0 else 0
     if size > skipped + 2 and name[size - 1] == b"@":
-        skipped += 2 if name[skipped] == b"W" else name[skipped] in b"TUV"
+        if name[skipped] == b"W":
+            skipped += 2
+        elif memchr(b"TUV", name[skipped], 3):
+            skipped += 1
     return xxh64(name + skipped, size - skipped) if size else 0
 
 

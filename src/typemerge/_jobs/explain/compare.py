@@ -31,6 +31,9 @@ class Comparison:
         self._catalog = left.catalog
         self._known: dict[tuple[int, int], Difference | None] = {}
 
+    def agree(self, left: int, right: int) -> bool:
+        return self._left.size(left) == self._right.size(right) and not self.definitions(left, right)
+
     def definitions(self, left: int, right: int, depth: int = 0) -> Difference | None:
         if (left, right) not in self._known:
             self._known[left, right] = None  # What a type that holds itself finds.
@@ -89,6 +92,8 @@ class Comparison:
         return Difference(slot.name, _describe(self._left, left), _describe(self._right, right))
 
     def _types(self, left: int, right: int, depth: int, by_value: bool) -> Difference | None:
+        if left == right and self._left is self._right:
+            return None
         (left, one), (right, other) = self._left.plain(left), self._right.plain(right)
         if depth > DEEPEST or _is_opaque(one) or _is_opaque(other):
             return None

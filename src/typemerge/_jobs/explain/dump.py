@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath
 from typemerge._base.session import Session
 from typemerge._base.text import decode, some
-from typemerge._jobs.explain.catalog import Catalog, entry_of, kind_name
+from typemerge._jobs.explain.catalog import Array, Catalog, entry_of, kind_name
 from typemerge._jobs.explain.layout import Field, lay_out
 from typemerge._jobs.explain.loading import Holder, load
 from typemerge._jobs.explain.names import matcher
@@ -131,20 +133,23 @@ def _find_tags(catalog: Catalog, matches: Callable[[str], object]) -> list[int]:
 class _Describer:
     def __init__(self, catalog: Catalog, holders: Sequence[Holder]) -> None:
         self._catalog = catalog
-        self._maps = [np.frombuffer(holder.own[0], np.uint32) for holder in holders]
-        # Records are numbered in the order of the inputs, so the first to reach an index is the first to hold it.
-        self._reached = np.maximum.accumulate(
-            [0, *(entries[entries % 2 == 0].max(initial=0) for entries in self._maps)]
-        )
+        self._holders = holders
+
+    @cached_property
+    def _maps(self) -> list[tuple[int, Array]]:
+        """Each holder's highest type and its map, sorted so that the one that brought a record in comes early."""
+        maps = (np.frombuffer(holder.own[0], np.uint32) for holder in self._holders)
+        return sorted(((int(entries[entries % 2 == 0].max(initial=0)), entries) for entries in maps), key=itemgetter(0))
 
     def _view(self, index: int) -> View:
         """Of several definitions, a type means the one in its own object. In a PDB the nearest is the best guess."""
 
         def choose(candidates: list[int]) -> int:
-            entries = self._maps[int(self._reached.searchsorted(entry_of(index))) - 1]
-            own = np.array(candidates)[np.isin(entry_of(np.array(candidates)), entries)].tolist()
-            nearest: int = min(own or candidates, key=lambda candidate: abs(candidate - index))
-            return nearest
+            if len(self._holders) > 1:
+                entry = entry_of(index)
+                own = next((entries for highest, entries in self._maps if highest >= entry and entry in entries), ())
+                candidates = [other for other in candidates if entry_of(other) in own] or candidates
+            return min(candidates, key=lambda candidate: abs(candidate - index))
 
         return View(self._catalog, choose)
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer, InputFile
 from typemerge._inputs.units import Unit
-from typemerge._jobs.explain.catalog import Array, Catalog, Lookup, entry_of
+from typemerge._jobs.explain.catalog import Array, Catalog, Lookup, SourceLine, entry_of
 from typemerge._jobs.explain.loading import Holder
-from typemerge.codeview._decode import module_language, section_language
+from typemerge.codeview._decode import module_language, named_types, section_language
 from typemerge.codeview.index_map import FIRST_INDEX
+from typemerge.coff._object import ObjectFile
 from typemerge.pdb import dbi
 from typemerge.pdb.dbi_reader import read_dbi
 from typemerge.pdb.reader import PdbReader
@@ -37,20 +39,64 @@ def find_holders(catalog: Catalog, holders: Sequence[Holder], wanted: Array) -> 
     return Lookup(np.concatenate(found), np.repeat(np.arange(len(found)), list(map(len, found))))
 
 
-class Languages:
-    """Reads languages only when asked, which is when a conflict has been found."""
+class Origin(NamedTuple):
+    name: str
+    languages: set[int]  # Which of C and C++ it has code in, or else what other language; none if it does not say.
 
-    def __init__(self) -> None:
-        self.modules = cache(_read_modules)
-        self._of_unit = cache(_read_language)
 
-    def of(self, holder: Holder) -> set[int]:
-        """Which of C and C++ the holder has code in, or else what other language; none if it does not say."""
-        found: Iterable[int] = map(self._of_unit, holder.units)
-        if holder.pdb and not holder.units:
-            found = (language for _, language in self.modules(holder.pdb))
-        known = set(found) - {-1}
-        return known & {CV_CFL_C, CV_CFL_CXX} or known
+class Origins:
+    """Traces definitions to objects. Symbols are read only when asked, which is when a conflict has been found."""
+
+    def __init__(self, holders: Sequence[Holder], definitions: Array, merged: bool) -> None:
+        self._holders = holders
+        self._definitions = definitions
+        self._merged = merged
+        self._modules = cache(_read_modules)
+        self._language = cache(_read_language)
+        self._users = cache(self._find_users)
+
+    def of(self, position: int, definition: int, lines: Sequence[SourceLine]) -> list[Origin]:
+        """As near as can be told: the objects behind a definition in a holder, or else the holder itself."""
+        holder = self._holders[position]
+        if holder.pdb and (users := self._users(position).get(definition)):
+            return [_origin(unit.name, [self._language(unit)]) for unit in users]
+        if holder.units or not holder.pdb:
+            return [_origin(holder.name, map(self._language, holder.units))]
+        modules = self._modules(holder.pdb)
+        # Microsoft's linker notes which module first had each definition. Merging does not keep the numbers.
+        named = [modules[line.module - 1] for line in lines if not self._merged and 0 < line.module <= len(modules)]
+        whole = _origin(holder.name, (language for _, language in modules))
+        return [_origin(name, [language]) for name, language in named] or [whole]
+
+    def _find_users(self, position: int) -> dict[int, list[Unit]]:
+        """A type server pools the types of its objects, but their symbols still say who uses which."""
+        holder = self._holders[position]
+        entries = np.frombuffer(holder.own[0], np.uint32)
+        numbers = np.flatnonzero(np.isin(entries, entry_of(self._definitions)))
+        users: dict[int, list[Unit]] = {}
+        for unit in holder.units:
+            for entry in entries[numbers[np.isin(numbers + FIRST_INDEX, _read_named_types(unit))]].tolist():
+                users.setdefault(entry // 2, []).append(unit)
+        return users
+
+
+def _origin(name: str, languages: Iterable[int]) -> Origin:
+    known = set(languages) - {-1}
+    return Origin(name, known & {CV_CFL_C, CV_CFL_CXX} or known)
+
+
+def _read_named_types(unit: Unit) -> Array:
+    data, found = unit.view(), []
+    try:
+        sections = ObjectFile(data).find(b".debug$S")
+    except Malformed as fault:
+        raise fault.within(unit.name) from None
+    for _, _, offset, size in sections:
+        try:
+            found.append(named_types(data[offset : offset + size]))
+        except Malformed as fault:
+            raise fault.within(unit.name, ".debug$S") from None
+    return np.frombuffer(b"".join(found), np.uint32)
 
 
 def _read_language(unit: Unit) -> int:

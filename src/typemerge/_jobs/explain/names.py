@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from typemerge.codeview.records import SCOPED, Tag
 
@@ -19,6 +20,7 @@ _PRIVATE_MICROSOFT = re.compile(r"\?A0x|\?(\d|[A-P]+@)\?[?\w]|<lambda|\$[1E]\?")
 _ITANIUM_PIECE = re.compile(r"[ST][0-9A-Z]*_|A\d*_|Dv\d+_|L[a-z]n?[0-9a-f]+E|U[tl]|(?P<length>\d{1,6})|.", re.DOTALL)
 
 
+@lru_cache(maxsize=4096)
 def is_private(tag: Tag) -> bool:
     """Whether another object may have a different type of this name: it is local, unnamed, or built from such types.
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from typemerge._base.session import Session
 from typemerge._base.text import encode
 from typemerge._jobs.explain.catalog import Array, Lookup, SourceLine, entry_of
 from typemerge._jobs.explain.compare import Comparison, Difference
-from typemerge._jobs.explain.holders import CV_CFL_C, CV_CFL_CXX, Languages, find_holders
+from typemerge._jobs.explain.holders import CV_CFL_C, CV_CFL_CXX, Origins, find_holders
 from typemerge._jobs.explain.loading import Holder, Loaded, load
 from typemerge._jobs.explain.names import enclosing_name, is_private, matcher
 from typemerge._jobs.explain.view import View
@@ -121,7 +122,7 @@ class _Search:
         self._catalog = loaded.catalog
         self._merged = loaded.merged
         self._holders = holders
-        self._languages = Languages()
+        self._view = cache(self._new_view)
 
     def conflicts(self) -> Iterator[tuple[Conflict, bool]]:
         """Each with whether C++ has at least two of its sides."""
@@ -131,9 +132,10 @@ class _Search:
         types = np.array([index for group in suspects for indices in group for index in indices])
         lines = catalog.lines["number"][np.isin(catalog.lines["type"], types)] + FIRST_INDEX
         self._held = find_holders(catalog, self._holders, np.concatenate([entry_of(types), entry_of(lines, True)]))
+        self._origins = Origins(self._holders, types, self._merged)
         for definitions, parts in suspects:
-            sides, differences = self._sides(self._variants(definitions, parts))
-            if differences:
+            sides = self._sides(self._variants(definitions, parts))
+            if differences := [self._difference(sides[0], side[0]) for side in sides[1:]]:
                 members = [{d.member: d.left for d in differences}, *({d.member: d.right} for d in differences)]
                 described = list(map(self._describe, sides, members))
                 name = catalog.tag(sides[0][0].definition).name
@@ -150,7 +152,9 @@ class _Search:
         varying = _varying(keys, catalog.fingerprints[rows])
         parts: dict[int, list[int]] = {}
         for index in indices[varying & unnamed & (tags["identity"] != 0)].tolist():
-            parts.setdefault(name_key(encode(enclosing_name(catalog.tag(index).name))), []).append(index)
+            # MSVC gives all the anonymous unions and structures of a class that one unique name.
+            if "<unnamed-tag>" not in (tag := catalog.tag(index)).unique_name:
+                parts.setdefault(name_key(encode(enclosing_name(tag.name))), []).append(index)
         suspect = (varying | np.isin(tags["name"], np.array(list(parts), np.uint64))) & ~unnamed
         groups = []
         for key in np.unique(keys[suspect]).tolist():
@@ -160,44 +164,47 @@ class _Search:
         return groups
 
     def _variants(self, definitions: list[int], parts: list[int]) -> list[_Variant]:
-        parts_of: dict[int, set[int]] = {}
+        parts_of: dict[int, dict[str, list[int]]] = {}
         for part in parts:
             for holder in self._held.all(entry_of(part)):
-                parts_of.setdefault(holder, set()).add(part)
+                parts_of.setdefault(holder, {}).setdefault(self._catalog.tag(part).unique_name, []).append(part)
         found: dict[tuple[int, frozenset[int]], list[int]] = {}
         for index in definitions:
             for holder in self._held.all(entry_of(index)):
-                found.setdefault((index, frozenset(parts_of.get(holder, ()))), []).append(holder)
+                # An object has one version of each part. A PDB may have several, and each must get its turn.
+                versions = parts_of.get(holder, {}).values()
+                for turn in range(max(map(len, versions), default=1)):
+                    chosen = frozenset(options[turn % len(options)] for options in versions)
+                    found.setdefault((index, chosen), []).append(holder)
         return sorted((_Variant(*key, holders) for key, holders in found.items()), key=lambda v: v.holders[0])
 
-    def _sides(self, variants: list[_Variant]) -> tuple[list[list[_Variant]], list[Difference]]:
-        """The sides, and how each after the first differs from the first."""
-        sides: list[list[_Variant]] = []
-        differences: list[Difference] = []
-        side_of: dict[tuple[int, frozenset[int]], list[_Variant]] = {}
+    def _sides(self, variants: list[_Variant]) -> list[list[_Variant]]:
+        alike: dict[tuple[int, frozenset[int]], list[_Variant]] = {}
         for variant in variants:
-            likeness = (self._catalog.fingerprints[self._catalog.row_of(variant.definition)], variant.parts)
-            if likeness not in side_of:
-                # Agreement is not transitive, since an opaque type agrees with all, so every member is asked.
-                agreeing = (side for side in sides if not self._difference(side, variant))
-                side_of[likeness] = next(agreeing, [])
-            if not (side := side_of[likeness]):
-                if sides and (difference := self._difference(sides[0], variant)):
-                    differences.append(difference)
-                sides.append(side)
-            side.append(variant)
-        return sides, differences
+            fingerprint = self._catalog.fingerprints[self._catalog.row_of(variant.definition)]
+            alike.setdefault((fingerprint, variant.parts), []).append(variant)
+        sides: list[list[list[_Variant]]] = []
+        for group in alike.values():
+            new = group[0]
+            for side in sides:
+                # Agreement is not transitive, since `void *` agrees with any pointer, so all on the side are asked.
+                if all(self._comparison(old, new).agree(old.definition, new.definition) for old, *_ in side):
+                    side.append(group)
+                    break
+            else:
+                sides.append([group])
+        return [[variant for group in side for variant in group] for side in sides]
 
-    def _difference(self, side: list[_Variant], new: _Variant) -> Difference | None:
-        distinct = {(self._catalog.fingerprints[self._catalog.row_of(v.definition)], v.parts): v for v in side}
-        for old in distinct.values():
-            if found := Comparison(self._view(old), self._view(new)).definitions(old.definition, new.definition):
-                return found
-        return None
+    def _difference(self, side: list[_Variant], new: _Variant) -> Difference:
+        found = (self._comparison(old, new).definitions(old.definition, new.definition) for old in side)
+        return next(filter(None, found), Difference(None))
 
-    def _view(self, variant: _Variant) -> View:
+    def _comparison(self, left: _Variant, right: _Variant) -> Comparison:
+        return Comparison(self._view(left.parts), self._view(right.parts))
+
+    def _new_view(self, parts: frozenset[int]) -> View:
         def choose(candidates: list[int]) -> int | None:
-            own = variant.parts.intersection(candidates)
+            own = parts.intersection(candidates)
             return min(own) if len(own) == 1 else None
 
         return View(self._catalog, choose)
@@ -210,31 +217,24 @@ class _Search:
         in_cxx = False
         for variant in variants:
             lines = [
-                (line, set(self._held.all(entry_of(line.item, True)))) for line in catalog.source_lines(variant[0])
+                (line, set(self._held.all(entry_of(line.item, True))))
+                for line in catalog.source_lines(variant.definition)
             ]
             for position in variant.holders:
                 own = [line for line, holders in lines if position in holders]
                 sources.update((line.file, line.line) for line in own)
-                for name, languages in self._origins(self._holders[position], own):
+                for name, languages in self._origins.of(position, variant.definition, own):
                     objects.append((position, name))
                     in_cxx = in_cxx or self._is_cxx(variant.definition, languages, own)
         side = Side(
             keyword=catalog.tag(variants[0].definition).keyword,
-            size=self._view(variants[0]).size(variants[0].definition),
+            size=self._view(variants[0].parts).size(variants[0].definition),
             members={name: text for name, text in members.items() if name is not None},
             sources=tuple(sorted(sources)),
-            objects=tuple(dict.fromkeys(name for _, name in sorted(objects))),
+            objects=tuple(dict.fromkeys(name for _, name in sorted(objects, key=lambda pair: pair[0]))),
             indices=tuple(sorted({variant.definition for variant in variants})),
         )
         return side, in_cxx
-
-    def _origins(self, holder: Holder, lines: list[SourceLine]) -> list[tuple[str, set[int]]]:
-        """Names and languages. Microsoft's linker notes in the PDB which module first had each definition."""
-        if holder.pdb and not self._merged:
-            modules = self._languages.modules(holder.pdb)
-            if named := [modules[line.module - 1] for line in lines if 0 < line.module <= len(modules)]:
-                return [(name, {language} - {-1}) for name, language in named]
-        return [(holder.name, self._languages.of(holder))]
 
     def _is_cxx(self, definition: int, languages: set[int], lines: list[SourceLine]) -> bool:
         if languages and not languages >= {CV_CFL_C, CV_CFL_CXX}:

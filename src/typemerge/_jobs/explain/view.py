@@ -34,6 +34,7 @@ class View:
         self.catalog = catalog
         self.base_sizes: dict[int, int | None] = {}  # For `layout`, by definition.
         self._choose = choose
+        self._slots: dict[int, list[Slot]] = {}
 
     def definition(self, index: int) -> int | None:
         found = self.catalog.definitions(index)
@@ -61,8 +62,13 @@ class View:
 
     def slots(self, tag: Tag) -> list[Slot]:
         """In the order of their offsets, with virtual bases last."""
+        if tag.fields not in self._slots:
+            self._slots[tag.fields] = self._read_slots(tag.fields)
+        return self._slots[tag.fields]
+
+    def _read_slots(self, field_list: int) -> list[Slot]:
         found = []
-        for member in self.catalog.members(tag.fields):
+        for member in self.catalog.members(field_list):
             match member.kind:
                 case Leaf.LF_VFUNCTAB:
                     found.append(Slot("vfptr", "__vfptr", member.type, 0))
