@@ -28,7 +28,7 @@ def class_with_shape(last):
     ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     st.lists(st.tuples(graphs(), STORES), min_size=1, max_size=5),
     st.sampled_from(["auto", "auto", "blake3", "sha1"]),

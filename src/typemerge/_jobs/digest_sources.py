@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple, TypeAlias
 
 from typemerge._base.errors import InputError
@@ -20,7 +20,7 @@ from typemerge.ghash.sidecar import SUFFIX, Sidecar, entry_key
 
 HashSource: TypeAlias = Literal["stored", "sidecar", "computed"]
 
-IRREGULAR = "its records need reordering or repair"
+_IRREGULAR = "its records need reordering or repair"
 
 
 class Origin(NamedTuple):
@@ -36,6 +36,8 @@ class DigestSources:
         self._any_algorithm = choice == AUTO
         self._cache = None if cache is None else DigestCache(os.fspath(cache))
         self._cache_warned = False
+        # The members of an archive share one. Each may hold a descriptor, so few stay open.
+        self._open_sidecar = lru_cache(maxsize=8)(open_sidecar)
 
     def look_up(
         self, merger: Merger, records: TypeRecords, base: Base | None, unit: Unit | None, pdb: str | None = None
@@ -68,11 +70,12 @@ class DigestSources:
         if cache and types.is_regular:
             cache.put(key, types.digests)
         elif cache:
-            refusals.append((IRREGULAR, False))
+            refusals.append((_IRREGULAR, False))
         return merger.look_up(types), origin("computed")
 
     def finish(self, warn: Callable[[str], None]) -> None:
         """Call this after each batch of inputs."""
+        self._open_sidecar.cache_clear()
         if self._cache:
             self._cache.trim()
             if self._cache.write_failure and not self._cache_warned:
@@ -94,7 +97,7 @@ class DigestSources:
         merging = merger.look_up(HashedTypes(records, digests, base))
         # Records that were found equal earlier ones, which were checked then.
         if not records.are_regular(merging.misses):
-            raise Unusable(IRREGULAR)
+            raise Unusable(_IRREGULAR)
         return merging
 
     def _from_section(self, records: TypeRecords, base: Base | None, unit: Unit) -> Digests:
@@ -105,7 +108,7 @@ class DigestSources:
         return digests
 
     def _from_sidecar(self, records: TypeRecords, base: Base | None, path: str) -> Digests:
-        sidecar = open_sidecar(path)
+        sidecar = self._open_sidecar(path)
         hasher = sidecar.hasher()
         self._check_choice(path, hasher)
         if base and hasher != base.digests.hasher:

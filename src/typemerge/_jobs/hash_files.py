@@ -21,7 +21,6 @@ Mode: TypeAlias = Literal["add", "check", "strip"]
 Status: TypeAlias = Literal["hashed", "stripped", "current", "stale", "skipped"]
 Verdict: TypeAlias = tuple[Status, str]
 
-NO_TYPES = "no type records"
 NO_HASHES = "no stored hashes"
 IRREGULAR = "records that need reordering or repair"
 
@@ -99,7 +98,7 @@ def why_no_records(part: Part) -> str | None:
         return "no COFF code (/GL, -flto or data)"
     if isinstance(part.unit.reference, ServerReference):
         return "types in a type server (/Zi)"
-    return None if part.unit.types else NO_TYPES
+    return None if part.unit.types else "no type records"
 
 
 def records_of(unit: Unit, base: Base | None = None) -> TypeRecords:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TypeAlias
 
@@ -117,9 +117,9 @@ class SidecarWork(FileWork[_Entries]):
 
     def _hash_pdb(self, hasher: Hasher) -> _Runs:
         pdb = PdbReader(self.path, self.scanned.file.view())
-        streams: Sequence[tuple[str, Buffer]] = [("TPI", pdb.tpi()[1])]
+        streams = [("TPI", pdb.tpi()[1])]
         if items := pdb.ipi():
-            streams = [*streams, ("IPI", items[1])]
+            streams.append(("IPI", items[1]))
         runs: _Runs = []
         for name, data in streams:
             try:

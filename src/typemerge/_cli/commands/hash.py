@@ -9,8 +9,9 @@ import click
 
 from typemerge._base.files import refuse_overwriting
 from typemerge._cli import options
-from typemerge._cli.console import Console, print_phases, write_json
+from typemerge._cli.console import Console, print_phases
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._jobs.hash import add_hashes
 from typemerge._jobs.hash_result import HashResult
 from typemerge.ghash.hashers import AUTO
@@ -33,7 +34,7 @@ from typemerge.ghash.hashers import AUTO
 @options.jobs
 @options.timing
 @options.time_trace
-@click.option("--json", "json_path", metavar="FILE", help="Write what became of each input as JSON; - prints it.")
+@json_option
 @options.verbose
 def command(timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> int:
     """Store type hashes in objects and libraries, so that links need not compute them.
@@ -56,13 +57,12 @@ def command(timing: bool, json_path: str | None, verbose: bool, **arguments: Any
             report("note", f"{name}: {status}, as it has {reason}" if reason else f"{name}: {status}")
     for error in result.errors:
         report("error", error)
-    if json_path != "-":
+    if json_path and json_path != "-":
+        refuse_overwriting([json_path], result.files_changed)
+    if not wrote_json(json_path, result):
         _print_counts(result)
-    if timing:
-        print_phases(result.as_json()["phases"])
-    if json_path:
-        refuse_overwriting([json_path] if json_path != "-" else [], [*result.files_read, *result.files_changed])
-        write_json(json_path, result.as_json())
+        if timing:
+            print_phases(result.as_json()["phases"])
     return 0 if result.ok else 1
 
 
