@@ -261,3 +261,31 @@ def test_several_links_share_a_cache_while_evicting_from_it(monkeypatch):
     links = [subprocess.Popen([*command, f"{n}.pdb", *share]) for n, share in enumerate(shares)]
     assert [process.wait(120) for process in links] == [0] * 4
     assert all(Path(f"{n}.pdb").read_bytes() == link(share, f"{n}.pdb").data for n, share in enumerate(shares))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc; on Windows the other tests would fail")
+def test_no_file_is_replaced_or_deleted_while_it_is_mapped(monkeypatch):
+    def refusing_as_windows(original):
+        def call(*paths):
+            assert os.path.realpath(paths[-1]) not in Path("/proc/self/maps").read_text()
+            original(*paths)
+
+        return call
+
+    def large(flags):
+        return types_object([r.modifier(r.INT, flags)] * 10_000)
+
+    monkeypatch.setattr(os, "replace", refusing_as_windows(os.replace))
+    monkeypatch.setattr(os, "unlink", refusing_as_windows(os.unlink))
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0")
+    for flags in 1, 2:
+        inputs = [put("a.obj", large(flags)), put("x.lib", archive([("b.obj", large(flags))] * 3))]
+        inputs.append(put("thin.a", archive([(put("c.obj", large(flags)), b"")], "thin")))
+        link(inputs, cache="cache", hasher="sha1")
+        (entry,) = Path("cache").iterdir()
+        entry.write_bytes(entry.read_bytes()[:-1])
+        link(inputs, cache="cache", hasher="sha1")
+        write_sidecars(inputs)
+        assert typemerge.add_hashes(inputs, jobs=flags).counts["hashed"] == 5
+        assert typemerge.add_hashes(inputs, jobs=flags, strip=True).counts["stripped"] == 5
+    write_sidecars(inputs, strip=True)
