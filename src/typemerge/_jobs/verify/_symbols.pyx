@@ -1,12 +1,15 @@
 """Checks the symbols and subsections of one module: an object's .debug$S sections, or a stream of a PDB.
 
 A length that cannot be followed raises `Malformed`. Whatever else is wrong is logged, and the walk goes on.
+
+lld turns scope openers that it does not know into S_SKIP, and leaves the end offset 0 in a scope that outlasts its
+subsection. After either sign, a fault in the scopes counts as one of its departures.
 """
 
 cimport cython
 
 from typemerge._base.native cimport align4, append32, borrow, contents, fault, load16, load32, release, u64
-from typemerge._jobs.verify._log cimport DEPARTURE, ERROR, Level, Rule, flag
+from typemerge._jobs.verify._log cimport DEPARTURE, ERROR, Rule, flag
 from typemerge._jobs.verify._marks cimport clear_marks, is_marked, mark, terminated
 from typemerge.codeview._kinds cimport Subsection, Sym
 from typemerge.codeview.indices cimport CUT_SHORT, ITEM, MOST_FIELDS, checked_size, record_kind, record_size
@@ -141,7 +144,7 @@ cdef class ModuleChecker:
         cdef const u8* record = symbols.data + at
         cdef Sym kind = <Sym>record_kind(record)
         cdef u32 parent = load32(self.scopes.data + self.scopes.size - 4) if self.scopes.size else 0
-        cdef Level level
+        cdef bint excused
         if record_size(record) < SCOPE_END + 4:
             fault(at, "the record is too short to open a scope")
         append32(&self.scopes, <u32>at)
@@ -151,13 +154,12 @@ cdef class ModuleChecker:
             mark(&self.procedures, at)
         # Separated code stands after its procedure's end, and still names it.
         if load32(record + SCOPE_PARENT) != parent and not (kind == Sym.S_SEPCODE and parent == 0):
-            level = DEPARTURE if parent and load32(symbols.data + parent + SCOPE_END) == 0 else ERROR
-            place.add(level, Rule.SCOPES, at, "the scope's parent is at {:#x}, not at {:#x}", parent,
-                      load32(record + SCOPE_PARENT))
+            excused = self.skipped or parent != 0 and load32(symbols.data + parent + SCOPE_END) == 0
+            place.add(DEPARTURE if excused else ERROR, Rule.SCOPES, at, "the scope's parent is at {:#x}, not at {:#x}",
+                      parent, load32(record + SCOPE_PARENT))
         return 0
 
     cdef int close_scope(self, Bytes symbols, size_t at, Place place) except -1 nogil:
-        """lld blanks out openers that it does not know, and loses track of a scope at the end of a subsection."""
         cdef u32 opener, end
         cdef bint inlined
         if not self.scopes.size:
@@ -170,7 +172,7 @@ cdef class ModuleChecker:
             place.add(DEPARTURE if self.skipped else ERROR, Rule.SCOPES, at,
                       "kind {:#06x} cannot end the scope at {:#x}", record_kind(symbols.data + at), opener)
         elif self.linked and end != at:
-            place.add(ERROR if end else DEPARTURE, Rule.SCOPES, opener,
+            place.add(DEPARTURE if self.skipped or end == 0 else ERROR, Rule.SCOPES, opener,
                       "the scope ends at {:#x}, not at {:#x}", at, end)
         return 0
 

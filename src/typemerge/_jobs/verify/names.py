@@ -35,15 +35,17 @@ def _check_named_streams(cursor: Cursor, stream_count: int, place: Place) -> Non
     strings = bytes(cursor.take(cursor.u32("the stream names"), "the stream names"))
     at = cursor.offset
     table = info.read_hash_table(cursor, "the map of named streams")
-    found = [name_at(strings, offset) for offset, _ in table.pairs]
-    for name, (offset, stream) in zip(found, table.pairs, strict=True):
+    hashes = []
+    for offset, stream in table.pairs:
+        name = name_at(strings, offset)
+        hashes.append(info.stream_name_hash(name or b""))
         if name is None:
             place.error(Rule.INFO_STREAM, at, f"no terminated stream name is at offset {offset:#x} of the names")
         elif stream >= stream_count:
             place.error(Rule.NAMED_STREAMS, at, f"{decode(name)} is stream {stream}, which does not exist")
     if check_map(table, place, at):
-        for position in unreachable(table, [info.stream_name_hash(name or b"") for name in found]):
-            if (name := found[position]) is not None:
+        for position in unreachable(table, hashes):
+            if (name := name_at(strings, table.pairs[position][0])) is not None:
                 place.error(Rule.NAMED_STREAMS, at, f"a search does not reach the slot of {decode(name)}")
 
 
