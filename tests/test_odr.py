@@ -46,6 +46,7 @@ struct Grid { int cells[IF(2, 3)][IF(3, 2)]; };
 struct IF(, alignas(16)) Aligned { int x; };
 struct Hidden { struct { struct { IF(int, float) deep; } inner; } outer; };
 struct Flattened { union { int i; IF(float, short) f; }; };
+struct Keyed { virtual void f(); IF(int, float) x; }; void Keyed::f() {}
 IF(struct, union) Keyword { int x, y; };
 template <class T> struct Generic { T x; IF(, T y;) }; Generic<A> IF(g0, g1);
 namespace ns { struct Outer { struct Inner { IF(int, short) x; } *p; }; Outer::Inner IF(i0, i1); }
@@ -55,7 +56,7 @@ FIRST_MEMBERS = {
     "Extra": "debug", "Packed": "value", "Level": "loud", "Longer": "two", "Wide": None, "Derived": "A", "Shared": "A",
     "Dynamic": "__vfptr", "Retyped": "x", "Bits": "low", "Swapped": "x", "Sized": "text", "Boxed": "box",
     "Grid": "cells", "Aligned": None, "Hidden": "outer.inner.deep", "Flattened": "f", "Keyword": "y",
-    "Generic<A>": "y", "ns::Outer::Inner": "x", "ZValued<10,Zed>": "x",
+    "Generic<A>": "y", "ns::Outer::Inner": "x", "ZValued<10,Zed>": "x", "Keyed": "x",
 }  # fmt: skip
 HARMLESS = """
 struct Methods { int x; IF(void f();, int g(int); int g();) virtual void v() {} IF(, virtual void w() {}) };
@@ -78,10 +79,9 @@ int IF(use0, use1)() { return f() + g() + unnamed.x + boxed_unnamed.value.x + at
 C, CXX, FORWARD = 0, 1, 0x80
 
 
-def both_sides(source, target=MSVC, suffixes=("cpp", "cpp")):
+def both_sides(source, target):
     return [
-        compiled(f"side{side}.{suffix}", PRELUDE + source, f"-DSIDE={side}", "-std=c++17", target=target)
-        for side, suffix in enumerate(suffixes)
+        compiled(f"side{side}.cpp", PRELUDE + source, f"-DSIDE={side}", "-std=c++17", target=target) for side in (0, 1)
     ]
 
 

@@ -25,11 +25,13 @@ from typemerge._jobs.explain.holders import CV_CFL_C, CV_CFL_CXX, Origins, find_
 from typemerge._jobs.explain.loading import Holder, Loaded, load
 from typemerge._jobs.explain.names import enclosing_name, is_private, matcher
 from typemerge._jobs.explain.view import View
+from typemerge.codeview._kinds import Leaf
 from typemerge.codeview._survey import name_key
 from typemerge.codeview.index_map import FIRST_INDEX
 from typemerge.codeview.records import SCOPED
 
 JSON_VERSION = 1
+_MEMBERS_IN_C = (Leaf.LF_MEMBER, Leaf.LF_ENUMERATE, Leaf.LF_NESTTYPE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,9 +241,12 @@ class _Search:
     def _is_cxx(self, definition: int, languages: set[int], lines: list[SourceLine]) -> bool:
         if languages and not languages >= {CV_CFL_C, CV_CFL_CXX}:
             return CV_CFL_CXX in languages
-        # The holder mixes the two or does not say. C++ compilers give every type a unique name.
-        in_c_file = any(line.file.lower().endswith(".c") for line in lines)
-        return bool(self._catalog.tag(definition).unique_name) and not in_c_file
+        # The holder mixes the two or does not say. A C++ type has a unique name, except that for MinGW clang omits it
+        # from a class whose vtable it writes.
+        tag = self._catalog.tag(definition)
+        if any(member.kind not in _MEMBERS_IN_C for member in self._catalog.members(tag.fields)):
+            return True
+        return bool(tag.unique_name) and not any(line.file.lower().endswith(".c") for line in lines)
 
 
 def _varying(keys: Array, values: Array) -> Array:
