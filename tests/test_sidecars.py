@@ -281,11 +281,22 @@ def test_no_file_is_replaced_or_deleted_while_it_is_mapped(monkeypatch):
     for flags in 1, 2:
         inputs = [put("a.obj", large(flags)), put("x.lib", archive([("b.obj", large(flags))] * 3))]
         inputs.append(put("thin.a", archive([(put("c.obj", large(flags)), b"")], "thin")))
-        link(inputs, cache="cache", hasher="sha1")
+        link(inputs, cache="cache", hasher="sha1", jobs=1)
         (entry,) = Path("cache").iterdir()
         entry.write_bytes(entry.read_bytes()[:-1])
-        link(inputs, cache="cache", hasher="sha1")
+        link(inputs, cache="cache", hasher="sha1", jobs=1)
         write_sidecars(inputs)
         assert typemerge.add_hashes(inputs, jobs=flags).counts["hashed"] == 5
         assert typemerge.add_hashes(inputs, jobs=flags, strip=True).counts["stripped"] == 5
     write_sidecars(inputs, strip=True)
+
+
+def test_an_entry_that_another_link_has_just_written_and_mapped_is_no_failure(monkeypatch):
+    def replace(source, target, original=os.replace):
+        original(source, target)
+        if target.endswith(".ghash"):
+            raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr(os, "replace", replace)
+    link(put_objects(RECORDS, RECORDS[:1]), cache="cache", strict=True, jobs=1)
+    assert len(os.listdir("cache")) == 2
