@@ -17,7 +17,7 @@ def chrome_trace(spans: Sequence[Span]) -> bytes:
 
     Both ends are cut to whole microseconds: with fractions, rounding would let a span overlap the next.
     """
-    # There are several events for each input, and formatting them here costs a fraction of what `json` does.
+    # There are several events for each input, and `json` takes longer to import than this takes for a small link.
     quoted = cache(_quoted)
     events = [
         f'{{"name":{quoted(name)},"ph":"X","pid":1,"tid":{thread},"ts":{start // 1000},'
@@ -28,7 +28,7 @@ def chrome_trace(spans: Sequence[Span]) -> bytes:
     events.append(_naming("process_name", 0, "typemerge"))
     for thread in sorted({span.thread for span in spans}):
         events.append(_naming("thread_name", thread, f"worker {thread}" if thread else "main"))
-    return (OPENING + ",\n".join(events) + f'],"version":{JSON_VERSION}}}\n').encode("ascii")
+    return (OPENING + ",\n".join(events) + f'],"version":{JSON_VERSION}}}\n').encode()
 
 
 def _naming(kind: str, thread: int, name: str) -> str:
@@ -36,6 +36,5 @@ def _naming(kind: str, thread: int, name: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    from json.encoder import encode_basestring_ascii
-
-    return encode_basestring_ascii(printable(text))
+    """`printable` leaves no control character and no lone surrogate, so only these two need escaping."""
+    return '"' + printable(text).replace("\\", "\\\\").replace('"', '\\"') + '"'

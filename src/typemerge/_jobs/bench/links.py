@@ -15,7 +15,7 @@ from typemerge._base.files import StrPath, file_identity, refuse_overwriting, wr
 from typemerge._base.text import encode, printable
 from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.paths import InputPaths, expand_inputs
-from typemerge._inputs.response import quote_argument
+from typemerge._inputs.response import expand_response_files, quote_argument
 from typemerge._inputs.servers import ServerFinder
 from typemerge._inputs.units import scan_inputs
 from typemerge._jobs.bench import gate
@@ -101,7 +101,10 @@ def bench_link(
         raise UsageError("--stamp needs -o, or the image would name a temporary PDB")
     baseline = None if compare is None else read_baseline(compare)
     other = [] if against is None else [Command(_words_of(against))]
-    given = expand_inputs(inputs)
+    # Wildcards are left to each link, as they are to the other command: matching them is part of its time.
+    arguments = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    named = expand_response_files(os.fspath(argument) for argument in arguments)
+    given = expand_inputs(named)
     check_reports([] if save is None else [save], given, output, words)
     # The link itself never sees the response files or the baseline, so it cannot guard them.
     for path in filter(None, [output, *_values_of(words)]):
@@ -109,7 +112,7 @@ def bench_link(
 
     with tempfile.TemporaryDirectory(prefix="typemerge-") as scratch:
         listing = os.path.join(scratch, "inputs.rsp")
-        write_file(listing, encode("".join(f"{quote_argument(_plain(path))}\n" for path in given.paths)))
+        write_file(listing, encode("".join(f"{quote_argument(_plain(path))}\n" for path in named)))
         pdb = os.path.join(scratch, "out.pdb") if output is None else output
         link = Command(
             [*TYPEMERGE, "link", f"@{listing}", f"--output={pdb}", *words],
