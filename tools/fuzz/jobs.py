@@ -31,11 +31,11 @@ def command(*arguments):
 
 
 def link(rng, inputs, **options):
-    """Link with options chosen by chance. What comes out must be fit to go in again."""
+    """Link with options chosen by chance. Whatever went in, what comes out must be sound."""
     options |= {"hasher": rng.choice(["auto"] * 3 + ["sha1", "blake3"]), "exact": rng.random() < 0.2}
     if result := attempt(typemerge.link, inputs, "out.pdb", jobs=rng.choice([1, 1, 3]), **options):
         assert all(map(str.isprintable, result.warnings)), result.warnings
-        again = typemerge.link("out.pdb", "again.pdb", jobs=1)
-        assert again.input_records == result.tpi_records + result.ipi_records
-        assert not again.warnings or not again.input_records, again.warnings
+        faults = {finding.rule: str(finding) for finding in typemerge.verify("out.pdb", jobs=1).findings}
+        faults.pop("id-strings", None)  # What a string is made of is carried over as the input has it.
+        assert not faults, faults
     return result
