@@ -33,12 +33,13 @@ class _LazyGroup(click.Group):
 def typemerge() -> None:
     """Merge the CodeView debug info of COFF objects into a PDB.
 
-    The PDB holds types, and no addresses to step through.
+    Given only objects, the PDB holds types and no addresses. Given also the image and the linker's map, it holds
+    all that a debugger needs to step through the program.
 
     \b
     Examples:
       typemerge link a.obj b.obj -o out.pdb
-      typemerge link @objs.rsp -o out.pdb --summary --time
+      typemerge link @objs.rsp --image app.exe --map app.map --stamp -o app.pdb
     """
 
 

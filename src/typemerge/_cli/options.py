@@ -6,6 +6,7 @@ import click
 
 # UNPROCESSED keeps each argument's note of the response file that it came from.
 inputs = click.argument("inputs", nargs=-1, required=True, type=click.UNPROCESSED, metavar="INPUT...")
+depfile = click.option("--depfile", metavar="FILE", help="List every file that was read, for Make or Ninja.")
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Threads to use. [default: one per core]"
 )

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 
-from typemerge._base.errors import LimitError
 from typemerge._base.files import StrPath
 from typemerge._base.session import Session
-from typemerge._base.text import counted, some
-from typemerge._inputs.dependencies import resolve_dependencies
-from typemerge._inputs.paths import expand_inputs
-from typemerge._inputs.servers import ServerFinder
-from typemerge._inputs.units import Unit, scan_inputs
 from typemerge._jobs.digest_sources import DigestSources
+from typemerge._jobs.link_options import LinkOptions
+from typemerge._jobs.link_passes import Link, scan
 from typemerge._jobs.link_result import LinkResult
-from typemerge._jobs.merge import TypeMerge
 from typemerge.ghash.hashers import AUTO, HashFunction
-from typemerge.pdb.dbi import Module, check_module_count
-from typemerge.pdb.info import format_guid
-from typemerge.pdb.msf import USUAL_PAGE_SIZE
+from typemerge.pdb._gsi import SymbolRecords
+from typemerge.pdb.dbi import check_module_count
 from typemerge.pdb.writer import writing_pdb
 
 
@@ -27,11 +21,22 @@ def link(
     inputs: StrPath | Iterable[StrPath],
     output: StrPath,
     *,
+    image: StrPath | None = None,
+    map: StrPath | None = None,
+    stamp: bool = False,
+    pdb_alt_path: str | None = None,
+    stripped: StrPath | None = None,
+    types_only: bool = False,
+    natvis: Iterable[StrPath] = (),
+    source_links: Iterable[StrPath] = (),
+    streams: Mapping[str, StrPath] | None = None,
+    source_path: StrPath | None = None,
+    search_paths: Iterable[StrPath] = (),
     hasher: str | HashFunction = AUTO,
     exact: bool = False,
     cache: StrPath | None = None,
-    search_paths: Iterable[StrPath] = (),
     page_size: int | None = None,
+    depfile: StrPath | None = None,
     strict: bool = False,
     jobs: int | None = None,
     time_trace: StrPath | None = None,
@@ -42,65 +47,69 @@ def link(
 
     Raises `TypemergeError`, and then leaves whatever was at `output` as it was.
     """
-    output = os.fspath(output)
+    options = LinkOptions(
+        output=os.fspath(output),
+        image=_path(image),
+        map=_path(map),
+        stamp=stamp,
+        pdb_alt_path=pdb_alt_path,
+        stripped=_path(stripped),
+        types_only=types_only,
+        natvis=_paths(natvis),
+        source_links=_paths(source_links),
+        streams={name: os.fspath(path) for name, path in (streams or {}).items()},
+        source_path=_path(source_path),
+        hasher=hasher,
+        exact=exact,
+        cache=_path(cache),
+        search_paths=_paths(search_paths),
+        page_size=page_size,
+    )
+    options.check()
     session = Session(jobs, strict, on_warning, on_progress)
     sources = DigestSources(hasher, cache)
     with session.job("link", time_trace):
-        session.will_write(output)
-        with session.phase("scan inputs"):
-            given = expand_inputs(inputs)
-            scan = scan_inputs(given.paths)
-            check_module_count(len(scan.objects) + len(scan.pdbs))
-        with session.phase("find dependencies"):
-            finder = ServerFinder(output, [os.fspath(folder) for folder in search_paths])
-            dependencies = resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn)
-            session.has_read([*given.response_files, *scan.files, *(server.name for server in dependencies.servers)])
-        with writing_pdb(output, page_size) as pdb:
-            merge = TypeMerge(session, (pdb.tpi, pdb.ipi), pdb.names, sources, exact)
-            pdb.dbi.machine = _check_objects(session, scan.objects)
-            with session.phase("merge types"):
-                try:
-                    merge.merge(scan.objects, dependencies)
-                except LimitError as error:
-                    largest = sorted(merge.inputs, key=lambda merged: -merged.new_bytes)[:3]
-                    shares = [f"{merged.name} ({merged.new_bytes:,} bytes)" for merged in largest]
-                    raise LimitError(f"{error}; the largest contributors are {some(shares)}") from None
-            if not pdb.tpi.count and not pdb.ipi.count:
-                session.warn("no input holds CodeView types; compile with /Z7 or /Zi, or with clang's -gcodeview")
-            with session.phase("write PDB"):
-                for unit in scan.objects:
-                    pdb.dbi.add_module(Module(unit.member, unit.library or unit.member))
-                for file in scan.pdbs:
-                    pdb.dbi.add_module(Module(file.path, file.path))
-                pdb.finish()
-        if page_size is None and pdb.msf.page_size != USUAL_PAGE_SIZE:
-            session.warn(f"{output}: needs pages of {pdb.msf.page_size:,} bytes, which older debuggers cannot read")
-    return LinkResult(
-        output=output,
-        output_bytes=pdb.msf.page_count * pdb.msf.page_size,
-        page_size=pdb.msf.page_size,
-        guid=format_guid(pdb.guid),
-        objects=len(scan.objects),
-        type_servers=len(dependencies.servers),
-        tpi_records=pdb.tpi.count,
-        tpi_bytes=pdb.tpi.size,
-        ipi_records=pdb.ipi.count,
-        ipi_bytes=pdb.ipi.size,
-        hasher=sources.hasher.name,
-        collisions=merge.collisions,
-        jobs=session.jobs,
-        warnings=tuple(session.warnings),
-        inputs=tuple(merge.inputs),
-        files_read=tuple(session.files_read),
-        _timeline=session.timeline,
-    )
+        session.will_write(*_paths(path for path in (output, stripped, depfile) if path is not None))
+        if options.image:
+            from typemerge._jobs.link_image import link_image
+
+            done = link_image(session, options, inputs, sources)
+        else:
+            done = _link_types(session, options, inputs, sources)
+        if depfile is not None:
+            from typemerge._base.depfile import write_depfile
+
+            write_depfile(os.fspath(depfile), options.output, session.files_read)
+    return done.result()
 
 
-def _check_objects(session: Session, objects: Sequence[Unit]) -> int:
-    """Warn of objects that do not belong here, and return the machine."""
-    if dwarf := [unit.name for unit in objects if unit.dwarf_only]:
-        session.warn(
-            f"{some(dwarf)}: only DWARF debug info in {counted(len(dwarf), 'object')}, which a PDB cannot hold;"
-            " compile with -gcodeview"
-        )
-    return next((unit.machine for unit in objects if unit.machine), 0)
+def _link_types(
+    session: Session, options: LinkOptions, inputs: StrPath | Iterable[StrPath], sources: DigestSources
+) -> Link:
+    """A link with no image: the types, and the symbols that need no address."""
+    found = scan(session, inputs, every_member=True)
+    check_module_count(len(found.objects) + len(found.pdbs))
+    with writing_pdb(options.output, options.page_size) as pdb:
+        link = Link(session, options, sources, pdb)
+        link.attach_files()
+        pdb.dbi.machine = next((unit.machine for unit in found.objects if unit.machine), 0)
+        with_symbols = not options.types_only and any(unit.symbols for unit in found.objects)
+        link.merge_types(found.objects, found.pdbs, found.objects, link.modules.add_unplaced if with_symbols else None)
+        link.warn_of_missing_types()
+        for unit in () if with_symbols else found.objects:
+            link.modules.add_empty(unit.member, unit.library)
+        for file in found.pdbs:
+            link.modules.add_empty(file.path)
+        link.modules.finish()
+        link.write_symbol_tables(pdb, SymbolRecords(), link.modules.globals)
+        link.finish()
+    return link
+
+
+def _path(path: StrPath | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _paths(paths: StrPath | Iterable[StrPath]) -> list[str]:
+    """One path given in place of a list must not be taken letter by letter."""
+    return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]

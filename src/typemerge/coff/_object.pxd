@@ -60,6 +60,7 @@ cdef struct Symbol:
     const u8* entry
     u32 Value
     int SectionNumber  # From 1; 0 is undefined, and negative values are absolute or debug symbols.
+    u16 Type
     u8 StorageClass
     u8 NumberOfAuxSymbols
 

@@ -121,6 +121,7 @@ cdef class ObjectFile:
 
     cdef int symbol(self, size_t index, Symbol* out) except -1 nogil:
         cdef const u8* entry
+        cdef const u8* tail
         cdef int number
         if index >= self.symbol_count:
             fault(self.symbol_table, "symbol {} is named, but the table holds {}", index, self.symbol_count)
@@ -128,7 +129,8 @@ cdef class ObjectFile:
         number = <int>load32(entry + 12) if self.bigobj else load16(entry + 12)
         if not self.bigobj and number > MOST_PLAIN_SECTIONS:
             number -= 0x10000
-        out[0] = Symbol(entry, load32(entry + 8), number, entry[self.symbol_size - 2], entry[self.symbol_size - 1])
+        tail = entry + self.symbol_size - 4
+        out[0] = Symbol(entry, load32(entry + 8), number, load16(tail), tail[2], tail[3])
         if number > 0 and <u32>number > self.section_count:
             fault(self.offset_of(entry), "symbol {} is in section {}, which does not exist", index, number)
         if index + out.NumberOfAuxSymbols >= self.symbol_count:

@@ -41,6 +41,9 @@ DEBUG_HEADER_SLOTS = 11
 SLOT_FPO = 0
 SLOT_SECTION_HEADERS = 5
 SLOT_FRAME_DATA = 9
+FPO_SIZE = 16
+FRAME_DATA_SIZE = 32
+FRAME_PROGRAM = 20  # Where a frame data entry refers to /names.
 
 
 class DbiHeader(NamedTuple):

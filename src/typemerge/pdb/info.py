@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from typemerge._base.files import Buffer
@@ -67,25 +67,31 @@ def read_info(data: Buffer) -> Info:
     return Info(version, age, guid, streams, list(words(cursor.take(cursor.left & ~3, "the features"))))
 
 
-def pack_info(guid: bytes, age: int, named_streams: Mapping[bytes, int]) -> bytes:
-    capacity = 2 * len(named_streams) + 1
-    names = bytearray()
+def pack_hash_table(entries: Sequence[tuple[int, int, bytes]]) -> bytes:
+    """Each entry is the hash of its key, the key, and the value."""
+    capacity = 2 * len(entries) + 1
     slots: dict[int, bytes] = {}
-    for name, stream in named_streams.items():
-        slot = stream_name_hash(name) % capacity
+    for key_hash, key, value in entries:
+        slot = key_hash % capacity
         while slot in slots:
             slot = (slot + 1) % capacity
-        slots[slot] = PAIR.pack(len(names), stream)
-        names += name + b"\0"
+        slots[slot] = U32.pack(key) + value
     present = sum(1 << slot for slot in slots).to_bytes(4 * -(-capacity // 32), "little")
+    bit_sets = U32.pack(len(present) // 4) + present + U32.pack(0)  # No slot is deleted.
+    return PAIR.pack(len(slots), capacity) + bit_sets + b"".join(slots[slot] for slot in sorted(slots))
+
+
+def pack_info(guid: bytes, age: int, named_streams: Mapping[bytes, int]) -> bytes:
+    names = bytearray()
+    entries = []
+    for name, stream in named_streams.items():
+        entries.append((stream_name_hash(name), len(names), U32.pack(stream)))
+        names += name + b"\0"
     return b"".join(
         (
             HEADER.pack(VERSION_VC70, U32.unpack_from(guid)[0], age, guid),
             U32.pack(len(names)) + names,
-            PAIR.pack(len(slots), capacity),
-            U32.pack(len(present) // 4) + present,
-            U32.pack(0),  # No deleted slots.
-            *(slots[slot] for slot in sorted(slots)),
+            pack_hash_table(entries),
             U32.pack(0),  # The highest name index handed out, which stream names do not use.
             U32.pack(FEATURE_VC140),
         )

@@ -14,7 +14,7 @@ from typemerge.pdb import gsi, limits, names
 from typemerge.pdb.dbi import SLOT_SECTION_HEADERS, Dbi
 from typemerge.pdb.info import pack_info
 from typemerge.pdb.msf import USUAL_PAGE_SIZE, WRITABLE_PAGE_SIZES
-from typemerge.pdb.msf_writer import MsfWriter
+from typemerge.pdb.msf_writer import MsfWriter, StreamWriter
 from typemerge.pdb.tpi import TpiWriter
 
 
@@ -41,8 +41,18 @@ class PdbWriter:
     def add_debug_stream(self, slot: int, data: Buffer) -> None:
         self.dbi.debug_streams[slot] = self.msf.add_stream(f"debug {slot}", data).number
 
-    def finish(self, guid: bytes | None = None, age: int = 1) -> None:
-        """Write the remaining streams. With no `guid`, one is derived from the content."""
+    def add_module_stream(self, number: int) -> StreamWriter:
+        module = self.dbi.modules[number]
+        stream = self.msf.add_stream(f"module {module.name}")
+        self.dbi.modules[number] = module._replace(stream=stream.number)
+        return stream
+
+    def page_size_needed(self) -> int | None:
+        """The smallest size, from the present one up, at which the streams fit."""
+        return next((size for size in WRITABLE_PAGE_SIZES if size >= self.msf.page_size and self.msf.fits(size)), None)
+
+    def finish(self, guid: bytes | None = None, age: int = 1, salt: bytes = b"") -> None:
+        """Write the remaining streams. With no `guid`, one is derived from the content and `salt`."""
         self.tpi.finish(self.msf)
         self.ipi.finish(self.msf)
         tables = (self.msf.add_stream("globals", self.globals), self.msf.add_stream("publics", self.publics))
@@ -50,7 +60,7 @@ class PdbWriter:
             self.add_debug_stream(SLOT_SECTION_HEADERS, b"")
         self._dbi.append(self.dbi.pack(age, [s.number for s in (*tables, self.symbol_records)], self.names))
         self.add_named_stream(names.STREAM_NAME, self.names.pack())
-        self.guid = guid or xxh3_128_digest(repr((self.msf.content_digest, self._named_streams)).encode())
+        self.guid = guid or xxh3_128_digest(repr((self.msf.content_digest, self._named_streams)).encode() + salt)
         self._info.append(pack_info(self.guid, age, self._named_streams))
 
 
@@ -69,11 +79,10 @@ def writing_pdb(path: str, page_size: int | None = None) -> Iterator[PdbWriter]:
     with suppress(_Superseded), replacing(path) as file:
         pdb = PdbWriter(MsfWriter(file, page_size or USUAL_PAGE_SIZE))
         yield pdb
-        first = pdb.msf
-        if first.fits(first.page_size):
+        first, needed = pdb.msf, pdb.page_size_needed()
+        if needed == first.page_size:
             first.finish()
             return
-        needed = next((size for size in WRITABLE_PAGE_SIZES if size > first.page_size and first.fits(size)), None)
         if needed is None or page_size:
             advice = f"; use --page-size {needed}, or leave the option out" if needed else ""
             raise LimitError(

@@ -15,9 +15,30 @@ from typemerge._jobs.link_result import LinkResult
 from typemerge.ghash.hashers import AUTO
 
 
+def _streams(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    streams: dict[str, str] = {}
+    for name, _, path in (value.partition("=") for value in values):
+        if not path or name in streams:
+            raise click.BadParameter(f"'{name}' {'is given twice' if path else 'is not NAME=FILE'}")
+        streams[name] = path
+    return streams
+
+
 @click.command("link")
 @options.inputs
 @click.option("-o", "--output", required=True, metavar="FILE", help="The PDB to write.")
+@click.option("--image", metavar="FILE", help="The EXE or DLL that was linked from the inputs.")
+@click.option("--map", metavar="FILE", help="The map that the linker wrote with it (/map).")
+@click.option("--stamp", is_flag=True, help="Give the image the debug record that names the PDB.")
+@click.option("--pdb-alt-path", metavar="PATH", help="The name to stamp. [default: the PDB's full path]")
+@click.option("--stripped", metavar="FILE", help="Also write a PDB with public symbols only.")
+@click.option("--types-only", is_flag=True, help="Leave out typedefs, constants and compiler records.")
+@click.option("--natvis", multiple=True, metavar="FILE", help="Embed a .natvis file.")
+@click.option("--source-link", "source_links", multiple=True, metavar="FILE", help="Embed a Source Link file.")
+@click.option(
+    "--stream", "streams", multiple=True, metavar="NAME=FILE", callback=_streams, help="Embed a named stream."
+)
+@click.option("--source-path", metavar="DIR", help="Record relative source and object paths as being under DIR.")
 @options.search_paths
 @click.option(
     "--hash",
@@ -30,6 +51,7 @@ from typemerge.ghash.hashers import AUTO
 @click.option("--exact", is_flag=True, help="Trust no hash: compare the records, and count collisions.")
 @click.option("--cache", metavar="DIR", help="Keep hashes here, so that a relink hashes only what changed.")
 @click.option("--page-size", type=int, metavar="BYTES", help="[default: 4096, or more if the PDB needs it]")
+@options.depfile
 @options.strict
 @options.jobs
 @click.option("--summary", is_flag=True, help="Print the records and bytes that went in and came out.")
@@ -38,13 +60,15 @@ from typemerge.ghash.hashers import AUTO
 @click.option("--json", "json_path", metavar="FILE", help="Write the summary and the phases as JSON; - prints it.")
 @options.verbose
 def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> None:
-    """Merge the types of objects, libraries and PDBs into one PDB.
+    """Merge the debug info of objects, libraries and PDBs into one PDB.
 
-    The PDB holds types, and no addresses to step through. An INPUT is a file, a wildcard, or @FILE for a list.
+    With --image and --map the PDB is whole, and a debugger can step through the program. Without them it is a type
+    library: types, typedefs and constants, and no addresses. An INPUT is a file, a wildcard, or @FILE for a list.
 
     \b
     Examples:
       typemerge link a.obj b.obj -o out.pdb
+      typemerge link @objs.rsp --image app.exe --map app.map --stamp -o app.pdb
       typemerge link "build/*.obj" util.lib --search-path pdbs -o out.pdb
       typemerge link @objs.rsp -o out.pdb --summary --time
     """

@@ -1,0 +1,44 @@
+"""The options of a link, as its passes see them. `typemerge.link` documents them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from typemerge._base.errors import UsageError
+from typemerge.ghash.hashers import AUTO, HashFunction
+
+
+class LinkOptions(NamedTuple):
+    output: str
+    image: str | None = None
+    map: str | None = None
+    stamp: bool = False
+    pdb_alt_path: str | None = None
+    stripped: str | None = None
+    types_only: bool = False
+    natvis: Sequence[str] = ()
+    source_links: Sequence[str] = ()
+    streams: Mapping[str, str] = {}
+    source_path: str | None = None
+    hasher: str | HashFunction = AUTO
+    exact: bool = False
+    cache: str | None = None
+    search_paths: Sequence[str] = ()
+    page_size: int | None = None
+
+    def check(self) -> None:
+        for option, given, needed, present in (
+            ("--image", self.image, "--map", self.map),
+            ("--map", self.map, "--image", self.image),
+            ("--stamp", self.stamp, "--image", self.image),
+            ("--stripped", self.stripped, "--image", self.image),
+            ("--pdb-alt-path", self.pdb_alt_path, "--stamp", self.stamp),
+        ):
+            if given and not present:
+                raise UsageError(f"{option} needs {needed}")
+        if self.types_only and self.image:
+            raise UsageError("--types-only and --image exclude each other")
+        for name in self.streams:
+            if not name or "\0" in name or name == "/names":
+                raise UsageError(f"a stream cannot be called '{name}'")

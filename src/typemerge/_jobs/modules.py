@@ -1,0 +1,153 @@
+"""Builds the modules of a PDB from their objects' symbols, and gathers what they share: globals and address tables."""
+
+from __future__ import annotations
+
+import ntpath
+import posixpath
+from array import array
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer
+from typemerge._base.pipeline import Task
+from typemerge._base.session import Session
+from typemerge._base.text import counted, decode, encode, some
+from typemerge._inputs.units import Unit
+from typemerge.codeview.index_map import NO_TYPES, IndexMap
+from typemerge.pdb._gsi import SymbolRecords
+from typemerge.pdb._module import ModuleBuilder
+from typemerge.pdb.dbi import CONTRIBUTION, FRAME_DATA_SIZE, FRAME_PROGRAM, NO_CONTRIBUTION, Module
+from typemerge.pdb.msf import NO_STREAM
+from typemerge.pdb.writer import PdbWriter
+
+if TYPE_CHECKING:
+    from typemerge.coff._placement import Placement
+
+UNLOCATED = "left out, as neither the map nor the image shows the address"
+_LOSSES = {
+    "unlocated": ("symbol or line table", UNLOCATED),
+    "unmapped": ("type index", "in symbols made 'not translated', as the object or its type server has no such record"),
+    "unbalanced": ("scope", "with no start or no end, mended"),
+    "shortened": ("name", "cut to fit a record"),
+}
+
+
+class SourcePaths(dict[bytes, int]):
+    """Offsets in /names for source files, with relative paths taken from `folder`, as lld's /pdbsourcepath does."""
+
+    def __init__(self, names: Mapping[bytes, int], folder: str | None) -> None:
+        super().__init__()
+        self._names = names
+        self._folder = folder
+
+    def __missing__(self, name: bytes) -> int:
+        self[name] = offset = self._names[encode(self.absolute(decode(name)))]
+        return offset
+
+    def absolute(self, path: str) -> str:
+        if not self._folder or path.startswith(("/", "\\\\")) or path[1:3] in (":/", ":\\"):
+            return path
+        style = posixpath if self._folder.startswith("/") else ntpath
+        return str(style.normpath(style.join(self._folder, path.replace("\\", "/"))))
+
+
+class Modules:
+    def __init__(self, session: Session, pdb: PdbWriter, source_path: str | None) -> None:
+        self.globals = SymbolRecords()
+        self.contributions = bytearray()
+        self.frames = bytearray()
+        self.fpo = bytearray()
+        self._session = session
+        self._pdb = pdb
+        self._files = SourcePaths(pdb.names, source_path)
+        self._waiting: list[tuple[int, bytes]] = []
+        self._losses: dict[str, dict[str, int]] = {loss: {} for loss in _LOSSES}
+        self._unknown_kinds: dict[int, list[str]] = {}
+
+    def add_empty(self, name: str, library: str | None = None) -> None:
+        self._pdb.dbi.add_module(self._named(name, library))
+
+    def add_unplaced(self, unit: Unit, index_map: IndexMap | None) -> Task:
+        """Goes on from the merge of the object's types, with the symbols that need no address."""
+        if index_map is None or not unit.symbols:
+            yield
+            self.add_empty(unit.member, unit.library)
+            return
+        builder = ModuleBuilder(index_map, b"", 0)
+        try:
+            for section in unit.symbols:
+                builder.add_unplaced(unit.view(section), section.number)
+        except Malformed as fault:
+            raise fault.within(unit.name, _section_name(builder)) from None
+        yield
+        # Types are taking pages at the same time, so these small streams wait; else the layout would vary.
+        if self._commit(unit, builder, b""):
+            self._waiting.append((len(self._pdb.dbi.modules) - 1, builder.stream()))
+
+    def add_placed(
+        self, unit: Unit, number: int, placement: Placement, index_map: IndexMap | None, function_types: Buffer
+    ) -> Task:
+        """`number` is the module's, from 0. Without its types, an object keeps only its contributions."""
+        from typemerge.pdb._addresses import contributions_of
+
+        builder = ModuleBuilder(index_map or NO_TYPES, function_types, number + 1)
+        try:
+            contributions = contributions_of(placement, number)
+            if index_map is not None:
+                builder.add_placed(placement)
+        except Malformed as fault:
+            raise fault.within(unit.name, _section_name(builder)) from None
+        del placement  # Unmaps the object.
+        yield
+        self.contributions += contributions
+        if size := self._commit(unit, builder, contributions):
+            stream = self._pdb.add_module_stream(number)
+            offset = stream.reserve(size)
+            yield
+            stream.write(offset, builder.stream())
+
+    def finish(self) -> None:
+        for number, data in self._waiting:
+            self._pdb.add_module_stream(number).append(data)
+        for loss, (noun, what) in _LOSSES.items():
+            if counts := self._losses[loss]:
+                self._session.warn(f"{some(list(counts))}: {counted(sum(counts.values()), noun)} {what}")
+        for kind, names in self._unknown_kinds.items():
+            self._session.warn(f"{some(names)}: symbols of the unknown kind {kind:#06x} are left out")
+
+    def move_frame_programs(self, names: Mapping[bytes, int]) -> None:
+        """Make the frame data refer to another PDB's string table."""
+        strings = {offset: name for name, offset in self._pdb.names.items()}
+        fields = memoryview(self.frames).cast("I")
+        for at in range(FRAME_PROGRAM // 4, len(fields), FRAME_DATA_SIZE // 4):
+            fields[at] = names[strings[fields[at]]]
+
+    def _commit(self, unit: Unit, builder: ModuleBuilder, contributions: bytes) -> int:
+        """The ordered step. Returns the size of the module's stream."""
+        try:
+            files = builder.finish(self._pdb.names, self._files)
+        except Malformed as fault:
+            raise fault.within(unit.name, ".debug$S") from None
+        self.globals.add_globals(builder.global_records())
+        frames, fpo = builder.frame_tables()
+        self.frames += frames
+        self.fpo += fpo
+        for loss, counts in self._losses.items():
+            if count := getattr(builder, loss):
+                counts[unit.name] = counts.get(unit.name, 0) + count
+        if builder.unknown_kind:
+            self._unknown_kinds.setdefault(builder.unknown_kind, []).append(unit.name)
+        symbols, lines = builder.sizes
+        first = contributions[: CONTRIBUTION.size] or NO_CONTRIBUTION
+        name, library, *_ = self._named(unit.member, unit.library)
+        self._pdb.dbi.add_module(Module(name, library, NO_STREAM, symbols, lines, array("I", files), first))
+        return symbols and symbols + lines + 4
+
+    def _named(self, name: str, library: str | None) -> Module:
+        path = self._files.absolute(library or name)
+        return Module(name if library else path, path)
+
+
+def _section_name(builder: ModuleBuilder) -> str:
+    return f".debug$S (section {builder.section})" if builder.section else ""

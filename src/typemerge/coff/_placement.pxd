@@ -1,0 +1,53 @@
+cimport cython
+
+from typemerge._base.native cimport Vector, u8, u32
+from typemerge.coff._layout cimport ImageLayout
+from typemerge.coff._map cimport Entry, MapIndex
+from typemerge.coff._object cimport ObjectFile, Symbol
+
+
+cdef enum Fate:
+    OPEN  # Not found so far.
+    PLACED
+    LOST  # A COMDAT whose public symbol is another object's, or is not in the image.
+    NOT_LOADED  # Debug info, directives, and tables that the linker builds anew.
+
+
+cdef struct Place:
+    u32 rva
+    u32 parent  # The number of the section that it is associated with, or 0.
+    u32 leader  # The index of the first symbol that names it, plus 1.
+    Fate fate
+
+
+# What `relocate` marks at each byte of a field that it could not fill.
+cdef enum:
+    DISCARDED = 1  # The target is not in the image.
+    UNLOCATED = 2  # It is, but nothing says where.
+
+
+@cython.final
+cdef class Placement:
+    cdef ObjectFile coff
+    cdef ImageLayout image
+    cdef MapIndex map
+    cdef u32 owner
+    cdef bint shared
+    cdef Vector storage, publics, statics, pending, scratch
+    cdef Place* places
+    cdef readonly object mismatch
+
+    cdef int read_symbols(self) except -1 nogil
+    cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil
+    cdef bint is_comdat(self, size_t index) noexcept nogil
+    cdef bint is_live(self, size_t index) noexcept nogil
+    cdef int fits(self, size_t index, u32 rva) except -1 nogil
+    cdef int disagree(self, const Symbol* symbol, const char* cause) except -1 with gil
+    cdef int place_publics(self) except -1 nogil
+    cdef int place_statics(self, bint associated) except -1 nogil
+    cdef int check_static(self, size_t index) except -1 nogil
+    cdef int settle(self, size_t index, u32 rva) except -1 nogil
+    cdef int follow_pending(self) except -1 nogil
+    cdef int follow_relocations(self, size_t index) except -1 nogil
+    cdef int resolve(self, size_t index, u32* rva) except -1 nogil
+    cdef int relocate(self, size_t index, u8* data, Vector* marks) except -1 nogil

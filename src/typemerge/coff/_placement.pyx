@@ -1,0 +1,387 @@
+"""Finds where the linker put an object's sections, and then applies relocations as the linker would have.
+
+The evidence, strongest first:
+1. A public symbol that the map gives to this object: its address less its value is its section's.
+2. A relocation in a placed section: what the linker wrote there leads to the section that it names.
+3. A static symbol that the map lists once for this object.
+4. Among objects that share a name in the map, their order.
+No address is accepted unless the image holds the section's bytes there, outside its relocations.
+"""
+
+cimport cython
+from libc.string cimport memcmp, memcpy, memset
+
+from typemerge._base.native cimport (
+    Bytes, append32, borrow, contents, extend, fault, load16, load32, release, store16, store32, u64,
+)
+from typemerge._base.xxh64 cimport xxh64
+from typemerge.coff._layout cimport IMAGE_FILE_MACHINE_AMD64
+from typemerge.coff._map cimport static_key
+from typemerge.coff._object cimport (
+    IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
+    IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_WEAK_EXTERNAL, Relocation, Relocations,
+)
+from typemerge.coff.relocations cimport (
+    ADDRESS32, ADDRESS64, IMAGE_REL_AMD64_REL32, NOTHING, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD, RELATIVE32, RVA32,
+    SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, width_of,
+)
+
+cdef enum:
+    FOR_THE_LINKER = IMAGE_SCN_LNK_INFO | IMAGE_SCN_LNK_REMOVE
+    DEEPEST_ASSOCIATION = 16
+    RECENT_PAGES = 16  # How many ADRP instructions are remembered while their second halves are awaited.
+
+
+cdef struct Page:
+    u32 symbol
+    u32 addend
+    u32 rva
+
+
+cdef inline u32 adrp_immediate(u32 instruction) noexcept nogil:
+    return (instruction >> 29 & 3) | (instruction >> 3 & 0x1FFFFC)
+
+
+cdef inline u32 page_offset(u32 instruction, Effect effect) noexcept nogil:
+    """A load or store scales its 12 bits by the size of the access, which is 16 for a whole vector register."""
+    cdef u32 scale = 4 if instruction & 0x04800000 == 0x04800000 else instruction >> 30
+    return (instruction >> 10 & 0xFFF) << (scale if effect == PAGE_OFFSET_LOAD else 0)
+
+
+cdef inline bint is_rebuilt(Bytes name) noexcept nogil:
+    """Debug info is not loaded, .pdata is sorted across objects, and .rsrc is built from its parts."""
+    if name.size >= 6 and (memcmp(name.data, b".debug", 6) == 0 or memcmp(name.data, b".pdata", 6) == 0):
+        return True
+    return name.size >= 5 and memcmp(name.data, b".rsrc", 5) == 0
+
+
+@cython.final
+cdef class Placement:
+    def __cinit__(self, ObjectFile coff, ImageLayout image, MapIndex map, u32 owner, bint shared=False):
+        """`owner` is the map's number for the object's name, and `shared` says that other objects have it too."""
+        self.coff, self.image, self.map, self.owner, self.shared = coff, image, map, owner, shared
+        self.places = <Place*>extend(&self.storage, coff.section_count * sizeof(Place))
+        memset(self.places, 0, self.storage.size)
+        with nogil:
+            self.read_symbols()
+
+    def __dealloc__(self):
+        release(&self.storage)
+        release(&self.publics)
+        release(&self.statics)
+        release(&self.pending)
+        release(&self.scratch)
+
+    def place(self):
+        """Place what can be placed, and take those entries of the map. Afterwards, see `mismatch`."""
+        cdef size_t at
+        with nogil:
+            self.place_publics()
+            self.place_statics(False)
+            self.place_statics(True)
+            for at in range(0, self.statics.size, 4):
+                self.check_static(load32(self.statics.data + at))
+
+    def save(self):
+        return contents(&self.storage)
+
+    def restore(self, saved):
+        cdef Bytes given = borrow(saved)
+        if given.size != self.storage.size:
+            raise ValueError("the places are another object's")
+        memcpy(self.places, given.data, given.size)
+
+    def survey(self, bint claim):
+        """Weigh the object against others of its name, taking nothing. With `claim`, count it as their rival.
+
+        Returns the lowest address of a public symbol that no rival could have defined, or None; whether it could have
+        defined one that is not yet taken; and whether one that it must have defined is missing or taken.
+        """
+        cdef Symbol symbol
+        cdef Entry* entry
+        cdef size_t at, index
+        cdef u64 lowest = 1ULL << 32
+        cdef bint free, possible = False, ruled_out = False
+        for at in range(0, self.publics.size, 4):
+            self.coff.symbol(load32(self.publics.data + at), &symbol)
+            entry, index = self.entry_for(&symbol), symbol.SectionNumber - 1
+            free = entry != NULL and entry.owner == self.owner and not entry.taken
+            if free and self.fits(index, entry.rva - symbol.Value):
+                entry.claims += claim
+                possible = True
+                if entry.claims == 1:
+                    lowest = min(lowest, <u64>entry.rva)
+            elif not self.is_comdat(index) and self.coff.headers[index].SizeOfRawData:
+                ruled_out = True
+        return None if lowest >> 32 else lowest, possible, ruled_out
+
+    cdef int read_symbols(self) except -1 nogil:
+        cdef size_t index
+        cdef Symbol symbol
+        cdef Place* place
+        cdef Bytes name
+        for index in range(self.coff.section_count):
+            self.coff.section_name(index, &name)
+            if self.coff.headers[index].Characteristics & FOR_THE_LINKER or is_rebuilt(name):
+                self.places[index].fate = NOT_LOADED
+        index = 0
+        while index < self.coff.symbol_count:
+            self.coff.symbol(index, &symbol)
+            if symbol.SectionNumber > 0:
+                place = &self.places[symbol.SectionNumber - 1]
+                if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC and symbol.NumberOfAuxSymbols and not symbol.Type:
+                    if self.is_comdat(symbol.SectionNumber - 1):
+                        place.parent = self.coff.associated_section(&symbol)
+                elif place.fate != NOT_LOADED and symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
+                    place.leader = place.leader or <u32>index + 1
+                    append32(&self.publics, <u32>index)
+                elif place.fate != NOT_LOADED and symbol.StorageClass == IMAGE_SYM_CLASS_STATIC:
+                    place.leader = place.leader or <u32>index + 1
+                    append32(&self.statics, <u32>index)
+            index += 1 + symbol.NumberOfAuxSymbols
+        return 0
+
+    cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil:
+        cdef Bytes name
+        self.coff.symbol_name(symbol, &name)
+        cdef u64 hash = xxh64(name.data, name.size)
+        return self.map.find(static_key(hash, self.owner) if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC else hash)
+
+    cdef bint is_comdat(self, size_t index) noexcept nogil:
+        return self.coff.headers[index].Characteristics & IMAGE_SCN_LNK_COMDAT != 0
+
+    cdef bint is_live(self, size_t index) noexcept nogil:
+        """Whether the linker kept the section. It discards only COMDATs, and with them what is associated."""
+        cdef int _
+        for _ in range(DEEPEST_ASSOCIATION):
+            if not self.places[index].parent:
+                break
+            index = self.places[index].parent - 1
+        return self.places[index].fate in (PLACED, NOT_LOADED) or not self.is_comdat(index)
+
+    cdef int fits(self, size_t index, u32 rva) except -1 nogil:
+        """Whether the image holds this section at `rva`."""
+        cdef Bytes data
+        cdef Relocations relocations
+        cdef size_t at, start, end
+        cdef u8* loaded
+        self.coff.section_data(index, &data)
+        if not data.size:
+            return self.image.read(rva, self.coff.headers[index].SizeOfRawData, NULL)
+        self.scratch.size = 0
+        loaded = extend(&self.scratch, data.size)
+        if not self.image.read(rva, data.size, loaded):
+            return False
+        self.coff.relocations(index, &relocations)
+        for at in range(relocations.count):
+            start = relocations.entries[at].VirtualAddress
+            end = start + width_of(effect_of(self.image.machine, relocations.entries[at].Type))
+            if not start <= end <= data.size:
+                fault(self.coff.offset_of(&relocations.entries[at]), "a relocation is outside section {}", index + 1)
+            memcpy(loaded + start, data.data + start, end - start)
+        for at in range(2):
+            start = max(self.image.linker_written[at].start, rva)
+            end = min(<size_t>self.image.linker_written[at].end, rva + data.size)
+            if start < end:
+                memcpy(loaded + start - rva, data.data + start - rva, end - start)
+        return memcmp(loaded, data.data, data.size) == 0
+
+    cdef int disagree(self, const Symbol* symbol, const char* cause) except -1 with gil:
+        cdef Bytes name
+        if self.mismatch is None:
+            self.coff.symbol_name(symbol, &name)
+            self.mismatch = name.data[:name.size], cause.decode("ascii")
+        return 0
+
+    cdef int place_publics(self) except -1 nogil:
+        cdef Symbol symbol
+        cdef Entry* entry
+        cdef Place* place
+        cdef size_t at, index
+        cdef u32 number, rva
+        cdef bint ours, comdat
+        for at in range(0, self.publics.size, 4):
+            number = load32(self.publics.data + at)
+            self.coff.symbol(number, &symbol)
+            index = symbol.SectionNumber - 1
+            place, entry, comdat = &self.places[index], self.entry_for(&symbol), self.is_comdat(index)
+            ours = entry != NULL and entry.owner == self.owner and not entry.taken and place.fate != LOST
+            if ours:
+                rva = entry.rva - symbol.Value
+                ours = place.rva == rva if place.fate == PLACED else self.fits(index, rva)
+                if ours:
+                    entry.taken = True
+                    if place.fate != PLACED:
+                        self.settle(index, rva)
+                elif not (self.shared and comdat):
+                    self.disagree(&symbol, "is not in the image where the map puts it")
+            elif entry == NULL and not comdat and self.coff.headers[index].SizeOfRawData:
+                self.disagree(&symbol, "is not in the map")
+            if not ours and comdat and place.leader == number + 1 and not place.parent:
+                place.fate = LOST
+        # Only now, since a relocation must not lead into a section that turns out to be lost.
+        return self.follow_pending()
+
+    cdef int place_statics(self, bint associated) except -1 nogil:
+        """Objects of one name are placed in the linker's order, so each takes the lowest address that is left."""
+        cdef Symbol symbol
+        cdef Entry* entry
+        cdef Place* place
+        cdef size_t at, index, listed, fitting
+        cdef u32 number, rva = 0
+        for at in range(0, self.statics.size, 4):
+            number = load32(self.statics.data + at)
+            self.coff.symbol(number, &symbol)
+            index = symbol.SectionNumber - 1
+            place = &self.places[index]
+            if place.fate == OPEN and (place.parent != 0) == associated:
+                # A label inside a COMDAT may have namesakes in others.
+                if not (self.is_live(index) if associated else place.leader == number + 1 or not self.is_comdat(index)):
+                    continue
+                entry, listed, fitting = self.entry_for(&symbol), 0, 0
+                while entry:  # From the highest address down.
+                    listed += 1
+                    if not entry.taken and self.fits(index, entry.rva - symbol.Value):
+                        fitting, rva = fitting + 1, entry.rva - symbol.Value
+                    entry = &self.map.entries[entry.next_namesake] if entry.next_namesake else NULL
+                # Under a shared name, a COMDAT that nothing of this object refers to may well be another's.
+                if fitting and (not self.is_comdat(index) or associated if self.shared else fitting == 1):
+                    self.settle(index, rva)
+                    self.follow_pending()
+                elif listed == 1 and not (fitting or self.shared or associated):
+                    self.disagree(&symbol, "is not in the image where the map puts it")
+        return 0
+
+    cdef int check_static(self, size_t index) except -1 nogil:
+        """Take the symbol's entry. Data with no bytes to compare can only be checked this way."""
+        cdef Symbol symbol
+        cdef Bytes name
+        self.coff.symbol(index, &symbol)
+        cdef const Place* place = &self.places[symbol.SectionNumber - 1]
+        cdef u32 rva = place.rva + symbol.Value
+        cdef Entry* entry = self.entry_for(&symbol) if place.fate == PLACED else NULL
+        if entry == NULL:
+            return 0
+        while entry.rva != rva and entry.next_namesake:
+            entry = &self.map.entries[entry.next_namesake]
+        if entry.rva == rva:
+            entry.taken = True
+            return 0
+        self.coff.symbol_name(&symbol, &name)
+        # link.exe lists only some of the labels that compilers number.
+        return 0 if not name.size or name.data[0] in b"$." else self.disagree(&symbol, "is elsewhere in the map")
+
+    cdef int settle(self, size_t index, u32 rva) except -1 nogil:
+        self.places[index].rva, self.places[index].fate = rva, PLACED
+        return append32(&self.pending, <u32>index)
+
+    cdef int follow_pending(self) except -1 nogil:
+        while self.pending.size:
+            self.pending.size -= 4
+            self.follow_relocations(load32(self.pending.data + self.pending.size))
+        return 0
+
+    cdef int follow_relocations(self, size_t index) except -1 nogil:
+        cdef Bytes data
+        cdef Relocations relocations
+        cdef const Relocation* relocation
+        cdef Symbol symbol
+        cdef Page pages[RECENT_PAGES]
+        cdef Page* page
+        cdef u8 field[8]
+        cdef size_t at, target
+        cdef u32 place, before, after, rva
+        cdef Effect effect
+        memset(pages, 0xFF, sizeof(pages))
+        self.coff.section_data(index, &data)
+        self.coff.relocations(index, &relocations)
+        for at in range(relocations.count if data.size else 0):
+            relocation = &relocations.entries[at]
+            self.coff.symbol(relocation.SymbolTableIndex, &symbol)
+            target = symbol.SectionNumber - 1
+            effect = effect_of(self.image.machine, relocation.Type)
+            if symbol.SectionNumber <= 0 or symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL or effect < RVA32:
+                continue
+            if self.places[target].fate != OPEN or self.places[target].parent and not self.is_live(target):
+                continue
+            place = self.places[index].rva + relocation.VirtualAddress
+            self.image.read(place, width_of(effect), field)
+            before, after = load32(data.data + relocation.VirtualAddress), load32(field)
+            page = &pages[relocation.SymbolTableIndex % RECENT_PAGES]
+            if effect == PAGE21:
+                page[0] = Page(relocation.SymbolTableIndex, adrp_immediate(before),
+                               (place & ~0xFFFU) + (adrp_immediate(after) << 12))
+                continue
+            if effect in (PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD):
+                if page.symbol != relocation.SymbolTableIndex or page.addend & 0xFFF != page_offset(before, effect):
+                    continue
+                rva = page.rva + page_offset(after, effect) - page.addend
+            elif effect == RELATIVE32:
+                rva = after - before + place + 4
+                if self.image.machine == IMAGE_FILE_MACHINE_AMD64:
+                    rva += relocation.Type - IMAGE_REL_AMD64_REL32
+            else:
+                rva = after - before - (<u32>self.image.base if effect in (ADDRESS32, ADDRESS64) else 0)
+            if self.fits(target, rva - symbol.Value):
+                self.settle(target, rva - symbol.Value)
+            elif not (self.is_comdat(target) or self.coff.headers[target].Characteristics & IMAGE_SCN_CNT_CODE):
+                self.disagree(&symbol, "is not in the image where the code refers to it")
+        return 0
+
+    cdef int resolve(self, size_t index, u32* rva) except -1 nogil:
+        """Find a symbol's address and return 0, or return DISCARDED or UNLOCATED."""
+        cdef Symbol symbol, default
+        cdef Entry* entry
+        self.coff.symbol(index, &symbol)
+        default = symbol
+        # Debug info describes this object's definition, even where a strong one replaced it.
+        if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL and symbol.NumberOfAuxSymbols:
+            self.coff.symbol(load32(symbol.entry + self.coff.symbol_size), &default)
+        if default.SectionNumber > 0 and self.places[default.SectionNumber - 1].fate == PLACED:
+            rva[0] = self.places[default.SectionNumber - 1].rva + default.Value
+            return 0
+        if symbol.StorageClass in (IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_WEAK_EXTERNAL):
+            entry = self.entry_for(&symbol)
+            if entry:
+                rva[0] = entry.rva
+                return 0
+        elif symbol.SectionNumber > 0 and self.coff.headers[symbol.SectionNumber - 1].SizeOfRawData:
+            if self.places[symbol.SectionNumber - 1].fate == OPEN and self.is_live(symbol.SectionNumber - 1):
+                return UNLOCATED
+        return DISCARDED
+
+    cdef int relocate(self, size_t index, u8* data, Vector* marks) except -1 nogil:
+        """Apply a debug section's relocations to `data`, its copy. `marks` stays empty if all can be applied."""
+        cdef Relocations relocations
+        cdef const Relocation* relocation
+        cdef size_t size = self.coff.headers[index].SizeOfRawData, at, start
+        cdef u32 rva = 0, section = 0, last = 0
+        cdef int missing = 0
+        cdef Effect effect
+        self.coff.relocations(index, &relocations)
+        marks.size = 0
+        for at in range(relocations.count):
+            relocation = &relocations.entries[at]
+            effect, start = effect_of(self.image.machine, relocation.Type), relocation.VirtualAddress
+            if effect == NOTHING:
+                continue
+            if start >= size or width_of(effect) > size - start:
+                fault(self.coff.offset_of(relocation), "a relocation is outside section {}", index + 1)
+            if last != relocation.SymbolTableIndex + 1 or not last:
+                missing, last = self.resolve(relocation.SymbolTableIndex, &rva), relocation.SymbolTableIndex + 1
+                section = 0 if missing else self.image.section_at(rva)
+            if not section:
+                if not marks.size:
+                    memset(extend(marks, size), 0, size)
+                marks.data[start] = missing or DISCARDED
+            elif effect == SECTION_NUMBER:
+                store16(data + start, load16(data + start) + section)
+            elif effect == SECTION_OFFSET and self.image.merged_tls.start <= rva < self.image.merged_tls.end:
+                store32(data + start, load32(data + start) + rva - self.image.merged_tls.start)
+            elif effect == SECTION_OFFSET:
+                store32(data + start, load32(data + start) + rva - self.image.sections[section - 1].rva)
+            elif effect in (RVA32, ADDRESS32):
+                store32(data + start, load32(data + start) + rva + (<u32>self.image.base if effect == ADDRESS32 else 0))
+            else:
+                fault(self.coff.offset_of(relocation), "relocation type {:#x} in debug info", relocation.Type)
+        return 0

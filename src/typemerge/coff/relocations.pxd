@@ -1,0 +1,38 @@
+# What each machine's relocation types do, in the few classes that matter here. The numbers are those of winnt.h.
+
+from typemerge._base.native cimport u16
+from typemerge.coff._layout cimport IMAGE_FILE_MACHINE_AMD64, IMAGE_FILE_MACHINE_I386
+
+cdef enum Effect:
+    NOTHING
+    OTHER  # Changes 4 bytes in a way that is not followed.
+    SECTION_NUMBER
+    SECTION_OFFSET
+    RVA32
+    ADDRESS32
+    ADDRESS64
+    RELATIVE32  # To the end of the field; x64's REL32_1 to REL32_5 count from that many bytes later.
+    PAGE21  # ARM64's ADRP,
+    PAGE_OFFSET_ADD  # and the ADD
+    PAGE_OFFSET_LOAD  # or the load or store that completes it.
+
+cdef enum:
+    IMAGE_REL_AMD64_REL32 = 4
+
+
+cdef inline Effect effect_of(u16 machine, u16 kind) noexcept nogil:
+    if kind == 0:
+        return NOTHING
+    if machine == IMAGE_FILE_MACHINE_AMD64:
+        return (RELATIVE32 if 4 <= kind <= 9 else SECTION_NUMBER if kind == 0xA else SECTION_OFFSET if kind == 0xB
+                else ADDRESS64 if kind == 1 else ADDRESS32 if kind == 2 else RVA32 if kind == 3 else OTHER)
+    if machine == IMAGE_FILE_MACHINE_I386:
+        return (RELATIVE32 if kind == 0x14 else SECTION_NUMBER if kind == 0xA else SECTION_OFFSET if kind == 0xB
+                else ADDRESS32 if kind == 6 else RVA32 if kind == 7 else OTHER)
+    return (SECTION_NUMBER if kind == 0xD else SECTION_OFFSET if kind == 8 else PAGE21 if kind == 4
+            else PAGE_OFFSET_ADD if kind == 6 else PAGE_OFFSET_LOAD if kind == 7 else ADDRESS32 if kind == 1
+            else RVA32 if kind == 2 else ADDRESS64 if kind == 0xE else RELATIVE32 if kind == 0x11 else OTHER)
+
+
+cdef inline size_t width_of(Effect effect) noexcept nogil:
+    return 0 if effect == NOTHING else 2 if effect == SECTION_NUMBER else 8 if effect == ADDRESS64 else 4

@@ -1,0 +1,186 @@
+"""Gives an image the debug record that names its PDB, and changes nothing that the program can see.
+
+A stamp is planned before the PDB is written, because the PDB holds a copy of the section headers.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from typing import BinaryIO, NamedTuple
+
+from typemerge._base.errors import InputError
+from typemerge._base.text import encode
+from typemerge.coff.image import (
+    DEBUG_ENTRY,
+    IMAGE_DEBUG_TYPE_CODEVIEW,
+    RSDS,
+    SECTION_HEADER,
+    DebugEntry,
+    Image,
+    ImageSection,
+)
+
+# Starts the room that `reserving_object` asks a linker to leave in an image. The room's size follows.
+ROOM = struct.Struct("<16sI")
+ROOM_MARK = bytes.fromhex("7d2b6c90e14a4f3c") + b"typemrge"
+
+_READ_ONLY_DATA = 0x40000040
+_ACCESS = 0xE2000000  # Write, read, execute and discardable.
+_READ, _WRITE = 0x40000000, 0x80000000
+_MOST_DEBUG_ENTRIES = 8
+_U16, _U32, _DIRECTORY = struct.Struct("<H"), struct.Struct("<I"), struct.Struct("<II")
+_STRIDE = 1 << 20
+
+
+class Stamp(NamedTuple):
+    image: Image
+    path: bytes
+    sections: list[ImageSection]  # As they will be.
+    record_at: int  # Offsets are those of the stamped file.
+    patches: list[tuple[int, bytes]]
+    gap_at: int = 0  # Where a new section's bytes go in,
+    gap: int = 0  # and how many they are.
+
+
+def plan_stamp(image: Image, pdb_path: str, reserved: bool = False) -> Stamp:
+    """With `reserved`, the image was linked with `reserving_object`."""
+    if image.signed:
+        raise InputError(f"{image.name}: the image is signed, and a stamp would break that; stamp first, then sign")
+    if image.debug_directory is None:
+        raise InputError(f"{image.name}: the optional header has no entry for a debug directory")
+    path = encode(pdb_path) + b"\0"
+    others = [entry for entry in image.debug_entries if entry.type != IMAGE_DEBUG_TYPE_CODEVIEW]
+    size = DEBUG_ENTRY.size * (1 + len(others)) + RSDS.size + len(path)
+    stamp = Stamp(image, path, image.sections, 0, [])
+    planned = (
+        _in_place(stamp)
+        or (_in_reserved_room(stamp, others, size) if reserved else None)
+        or _in_new_section(stamp, others, size)
+        or _in_padding(stamp, others, size)
+    )
+    if planned is None:
+        raise InputError(
+            f"{image.name}: no room for a debug record of {size} bytes, in a new section or in padding;"
+            " shorten --pdb-alt-path, or link with /filealign:4096"
+        )
+    return planned
+
+
+def write_stamped(stamp: Stamp, guid: bytes, age: int, file: BinaryIO) -> None:
+    data = stamp.image.file.view()
+    file.write(data[: stamp.gap_at])
+    file.write(bytes(stamp.gap))
+    file.write(data[stamp.gap_at :])
+    checksum = stamp.image.fields["CheckSum"]
+    record = RSDS.pack(b"RSDS", guid, age) + stamp.path
+    for offset, patch in [*stamp.patches, (stamp.record_at, record), (checksum.offset, bytes(_U32.size))]:
+        file.seek(offset)
+        file.write(patch)
+    if checksum.value:
+        value = _checksum(file)
+        file.seek(checksum.offset)
+        file.write(_U32.pack(value))
+
+
+def reserving_object(pdb_path: str) -> bytes:
+    """An object for any machine that only adds room for a stamp to .rdata. It defines nothing that a map would list."""
+    size = DEBUG_ENTRY.size * _MOST_DEBUG_ENTRIES + RSDS.size + len(encode(pdb_path)) + 1
+    data = ROOM.pack(ROOM_MARK, size).ljust(size, b"\0")
+    start = 20 + SECTION_HEADER.size
+    header = struct.pack("<HHIIIHH", 0, 1, 0, start + size, 1, 0, 0)
+    section = SECTION_HEADER.pack(b".rdata", 0, 0, size, start, 0, 0, 0, 0, _READ_ONLY_DATA | 0x300000)  # Aligned to 4.
+    safe_seh = struct.pack("<8sIhHBB", b"@feat.00", 1, -1, 0, 3, 0)  # x86's /safeseh wants this of every object.
+    return header + section + data + safe_seh + _U32.pack(_U32.size)
+
+
+def _in_place(stamp: Stamp) -> Stamp | None:
+    entry = next((entry for entry in stamp.image.debug_entries if entry.type == IMAGE_DEBUG_TYPE_CODEVIEW), None)
+    if entry is None or stamp.image.record is None or entry.size < RSDS.size + len(stamp.path):
+        return None
+    return stamp._replace(record_at=entry.offset, path=stamp.path.ljust(entry.size - RSDS.size, b"\0"))
+
+
+def _in_reserved_room(stamp: Stamp, others: list[DebugEntry], size: int) -> Stamp | None:
+    data = stamp.image.file.view()
+    # The object comes last among the loose ones, and .rdata may have been merged into any section.
+    for section in sorted(stamp.sections, key=lambda section: section.flags & _ACCESS != _READ):
+        end = section.raw_offset + section.raw_size
+        found = re.compile(re.escape(ROOM_MARK)).search(data, section.raw_offset, end - size)
+        if found and ROOM.unpack_from(data, found.start())[1] >= size:
+            return _with_directory(stamp, others, section.rva + found.start() - section.raw_offset, found.start())
+    return None
+
+
+def _in_new_section(stamp: Stamp, others: list[DebugEntry], size: int) -> Stamp | None:
+    image = stamp.image
+    header_at = image.section_table + SECTION_HEADER.size * len(image.sections)
+    stored = [section for section in image.sections if section.raw_size]
+    limit = min([image.headers_size, *(section.raw_offset for section in stored)])
+    if not stored or header_at + SECTION_HEADER.size > limit or any(image.file.view(header_at, SECTION_HEADER.size)):
+        return None
+    end = max(section.raw_offset + section.raw_size for section in stored)
+    last = image.sections[-1]
+    rva = _align(last.rva + (last.virtual_size or last.raw_size), image.section_alignment)
+    offset, raw_size = _align(end, image.file_alignment), _align(size, image.file_alignment)
+    # With sections aligned to less than a page, the loader needs addresses and offsets to be equal.
+    if (image.section_alignment < 4096 and offset != rva) or rva + size >= 1 << 31 or offset + raw_size >= 1 << 31:
+        return None
+    gap = offset + raw_size - end
+
+    def moved(position: int) -> int:
+        return (position + gap if position >= end else position) & 0xFFFFFFFF
+
+    section = ImageSection(b".dbgdir", size, rva, raw_size, offset, 0, 0, 0, 0, _READ_ONLY_DATA)
+    fields = image.fields
+    patches = [
+        (header_at, SECTION_HEADER.pack(*section)),
+        (fields["NumberOfSections"].offset, _U16.pack(len(image.sections) + 1)),
+        (fields["SizeOfImage"].offset, _U32.pack(_align(rva + size, image.section_alignment) & 0xFFFFFFFF)),
+        (fields["PointerToSymbolTable"].offset, _U32.pack(moved(fields["PointerToSymbolTable"].value))),
+    ]
+    stamp = stamp._replace(sections=[*image.sections, section], patches=patches, gap_at=end, gap=gap)
+    return _with_directory(stamp, [entry._replace(offset=moved(entry.offset)) for entry in others], rva, offset)
+
+
+def _in_padding(stamp: Stamp, others: list[DebugEntry], size: int) -> Stamp | None:
+    """Between a section's last byte and the end of its data in the file, in a section that cannot be written to."""
+    image = stamp.image
+    for number, section in sorted(enumerate(image.sections), key=lambda item: item[1].flags & _ACCESS != _READ):
+        start = _align(section.virtual_size, 4)
+        room = min(section.raw_size, _align(section.virtual_size, image.section_alignment))
+        usable = section.flags & (_READ | _WRITE) == _READ and section.name.rstrip(b"\0") != b".reloc"
+        if usable and start + size <= room and len(set(image.file.view(section.raw_offset + start, size))) == 1:
+            sections = image.sections.copy()
+            sections[number] = section._replace(virtual_size=start + size)
+            patch = (image.section_table + SECTION_HEADER.size * number, SECTION_HEADER.pack(*sections[number]))
+            stamp = stamp._replace(sections=sections, patches=[patch])
+            return _with_directory(stamp, others, section.rva + start, section.raw_offset + start)
+    return None
+
+
+def _with_directory(stamp: Stamp, others: list[DebugEntry], rva: int, offset: int) -> Stamp:
+    """A new directory at this place, with the record behind it. The other entries' data stays where it is."""
+    assert stamp.image.debug_directory is not None
+    size = DEBUG_ENTRY.size * (1 + len(others))
+    record_size = RSDS.size + len(stamp.path)
+    ours = DebugEntry(0, stamp.image.timestamp, 0, 0, IMAGE_DEBUG_TYPE_CODEVIEW, record_size, rva + size, offset + size)
+    directory = b"".join(DEBUG_ENTRY.pack(*entry) for entry in (ours, *others))
+    patches = [*stamp.patches, (offset, directory), (stamp.image.debug_directory, _DIRECTORY.pack(rva, size))]
+    return stamp._replace(record_at=offset + size, patches=patches)
+
+
+def _checksum(file: BinaryIO) -> int:
+    """The 16-bit words summed with end-around carry, plus the length.
+
+    Such a sum is the whole taken as one number, modulo 0xFFFF. pefile's own loops over the words in Python.
+    """
+    total = 0
+    file.seek(0)
+    while chunk := file.read(_STRIDE):
+        total += int.from_bytes(chunk, "little") % 0xFFFF
+    return ((total % 0xFFFF or 0xFFFF) + file.tell()) & 0xFFFFFFFF
+
+
+def _align(value: int, alignment: int) -> int:
+    return value + -value % max(alignment, 1)

@@ -1,0 +1,155 @@
+"""The records of the globals or of the publics, and the tables by which a debugger finds them."""
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
+from libc.string cimport memcmp, memset, strcmp, strlen
+
+from typemerge._base.native cimport Bytes, append, append32, borrow, contents, load16, load32, release, u64
+from typemerge._base.record_set cimport RecordSet, keep_last, release_record_set
+from typemerge._base.sorting cimport Keyed, sort
+from typemerge.codeview._kinds cimport Sym
+from typemerge.codeview.indices cimport record_kind, record_size
+from typemerge.codeview.symbols cimport symbol_name
+from typemerge.coff._map cimport Line, MapPart
+from typemerge.pdb._hashes cimport hash_v1
+
+cdef enum:
+    BUCKETS = 4096
+    BITMAP_SIZE = 516  # It has a bit for one more bucket, which is never used.
+    ENTRY_IN_MEMORY = 12  # Buckets give their starts as if entries had the size that Microsoft's library gives them.
+    PUBLIC_FUNCTION = 2
+
+
+cdef inline const char* name_of(const u8* record) noexcept nogil:
+    return <const char*>record + symbol_name(record, record_size(record))
+
+
+cdef inline u8 lower(u8 letter) noexcept nogil:
+    return letter + 32 if c"A" <= letter <= c"Z" else letter
+
+
+cdef inline bint is_local(const u8* record) noexcept nogil:
+    return <Sym>record_kind(record) in (Sym.S_LPROCREF, Sym.S_LDATA32, Sym.S_LTHREAD32)
+
+
+cdef bint after_in_bucket(const u8* first, const u8* second) noexcept nogil:
+    """For names of one length. Case is folded only if both are ASCII; of equal names the global goes first."""
+    cdef const u8* a = <const u8*>name_of(first)
+    cdef const u8* b = <const u8*>name_of(second)
+    cdef size_t size = strlen(<const char*>a), at
+    cdef int order = memcmp(a, b, size)
+    cdef u8 seen = 0
+    for at in range(size if order else 0):
+        seen |= a[at] | b[at]
+    if order and seen < 0x80:
+        at = 0
+        while at < size and lower(a[at]) == lower(b[at]):
+            at += 1
+        order = lower(a[at]) - lower(b[at])
+    return order > 0 if order else is_local(first) and not is_local(second)
+
+
+cdef bint after_at_address(const u8* first, const u8* second) noexcept nogil:
+    return strcmp(name_of(first), name_of(second)) > 0
+
+
+cdef inline bint is_coverage_data(const Line* line) noexcept nogil:
+    """Instrumented builds have several of these for each function, and no debugger needs them."""
+    return line.name_size > 9 and (memcmp(line.name, b"__profd_", 8) == 0 or memcmp(line.name, b"__profc_", 8) == 0
+                                   or memcmp(line.name, b"__covrec_", 9) == 0)
+
+
+@cython.final
+cdef class SymbolRecords:
+    """Its bytes are the records. They come from this package's own kernels, and so are not checked again."""
+
+    cdef RecordSet records
+    cdef readonly size_t count
+    cdef readonly size_t shortened
+
+    def __dealloc__(self):
+        release_record_set(&self.records)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.records.arena.data, self.records.arena.size, 1, flags)
+
+    def add_globals(self, data):
+        """Every object repeats the typedefs and constants of its headers, so equal records are kept once."""
+        cdef Bytes given = borrow(data)
+        cdef size_t at = 0, size, before
+        with nogil:
+            while at < given.size:
+                size, before = record_size(given.data + at), self.records.arena.size
+                append(&self.records.arena, given.data + at, size)
+                if <Sym>record_kind(given.data + at) not in (Sym.S_PROCREF, Sym.S_LPROCREF):
+                    keep_last(&self.records, size)
+                self.count += self.records.arena.size > before
+                at += size
+
+    def add_publics(self, MapPart part):
+        cdef const Line* lines = <const Line*>part.lines.data
+        cdef size_t at
+        cdef u32 section
+        with nogil:
+            for at in range(part.lines.size // sizeof(Line)):
+                if is_coverage_data(&lines[at]):
+                    continue
+                section = part.image.section_at(lines[at].rva)
+                self.count += 1
+                self.shortened += add_named_record(
+                    &self.records.arena, Sym.S_PUB32, PUBLIC_FUNCTION if lines[at].function else 0,
+                    lines[at].rva - part.image.sections[section - 1].rva, <u16>section, lines[at].name,
+                    lines[at].name_size,
+                )
+
+    def hash_table(self, u32 base):
+        """The entries and the bucket data, for records that start at offset `base` of their stream."""
+        cdef Vector order = Vector(NULL, 0, 0), entries = order, buckets = order
+        cdef Keyed* items
+        cdef size_t at, bucket
+        try:
+            with nogil:
+                items = self.sorted(&order, False)
+                if self.count:
+                    memset(extend(&buckets, BITMAP_SIZE), 0, BITMAP_SIZE)
+                for at in range(self.count):
+                    append32(&entries, base + <u32>(items[at].item - self.records.arena.data) + 1)
+                    append32(&entries, 1)  # The reference count.
+                    bucket = items[at].key >> 32
+                    if not at or bucket != items[at - 1].key >> 32:
+                        buckets.data[bucket // 8] |= 1 << bucket % 8
+                        append32(&buckets, <u32>at * ENTRY_IN_MEMORY)
+            return contents(&entries), contents(&buckets)
+        finally:
+            release(&order)
+            release(&entries)
+            release(&buckets)
+
+    def address_map(self):
+        """The offsets of the publics by address, for records that start their stream."""
+        cdef Vector order = Vector(NULL, 0, 0), offsets = order
+        cdef Keyed* items
+        cdef size_t at
+        try:
+            with nogil:
+                items = self.sorted(&order, True)
+                for at in range(self.count):
+                    append32(&offsets, <u32>(items[at].item - self.records.arena.data))
+            return contents(&offsets)
+        finally:
+            release(&order)
+            release(&offsets)
+
+    cdef Keyed* sorted(self, Vector* storage, bint by_address) except NULL nogil:
+        cdef Keyed* items = <Keyed*>extend(storage, self.count * sizeof(Keyed))
+        cdef const u8* record = self.records.arena.data
+        cdef size_t at, size
+        for at in range(self.count):
+            if by_address:
+                items[at] = Keyed(<u64>load16(record + NAMED_NUMBER) << 32 | load32(record + NAMED_OFFSET), record)
+            else:
+                size = strlen(name_of(record))
+                items[at] = Keyed(<u64>(hash_v1(<const u8*>name_of(record), size) % BUCKETS) << 32 | size, record)
+            record += record_size(record)
+        sort(items, self.count, &after_at_address if by_address else &after_in_bucket)
+        return items
