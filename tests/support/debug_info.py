@@ -42,14 +42,18 @@ class DebugInfo:
 
     @property
     def variables(self):
-        """(name, section, offset). lld keeps discarded ones, with section 0."""
+        """(name, section, offset). lld keeps discarded ones in section 0, and undefined ones past the last."""
         records = [*self.records, *(record for _, record in self._symbols())]
         found = {(name_at(r, 14), *struct.unpack_from("<IH", r, 8)[::-1]) for r in records if kind_of(r) in DATA}
-        return {variable for variable in found if variable[1]}
+        return {variable for variable in found if 0 < variable[1] <= self.section_count}
 
     @property
     def publics(self):
         return {(name_at(r, 14), *struct.unpack_from("<IH", r, 8)[::-1]) for r in self.records if kind_of(r) == PUBLIC}
+
+    @property
+    def section_count(self):
+        return len(self.debug_stream(5)) // 40
 
     @property
     def lines(self):

@@ -88,19 +88,24 @@ cdef class SymbolRecords:
 
     def add_publics(self, MapPart part):
         cdef const Line* lines = <const Line*>part.lines.data
-        cdef size_t at
+        cdef size_t at, start, escape
         cdef u32 section
         with nogil:
             for at in range(part.lines.size // sizeof(Line)):
                 if is_coverage_data(&lines[at]):
                     continue
                 section = part.image.section_at(lines[at].rva)
+                start = self.records.arena.size
+                # link.exe spells out the DEL that starts the name of an import library's last thunk.
+                escape = 3 if lines[at].name_size > 4 and memcmp(lines[at].name, b"\\177", 4) == 0 else 0
                 self.count += 1
                 self.shortened += add_named_record(
                     &self.records.arena, Sym.S_PUB32, PUBLIC_FUNCTION if lines[at].function else 0,
-                    lines[at].rva - part.image.sections[section - 1].rva, <u16>section, lines[at].name,
-                    lines[at].name_size,
+                    lines[at].rva - part.image.sections[section - 1].rva, <u16>section, lines[at].name + escape,
+                    lines[at].name_size - escape,
                 )
+                if escape:
+                    self.records.arena.data[start + NAMED_NAME] = 0x7F
 
     def hash_table(self, u32 base):
         """The entries and the bucket data, for records that start at offset `base` of their stream."""

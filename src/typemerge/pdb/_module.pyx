@@ -6,10 +6,10 @@ What the linker discarded is left out. So is whatever has an address that cannot
 """
 
 cimport cython
-from libc.string cimport memchr, memcpy, memset
+from libc.string cimport memchr, memcmp, memcpy, memset
 
 from typemerge._base.native cimport (
-    Bytes, Vector, align4, append, append32, borrow, contents, extend, fault, load32, load64, release, store16, store32,
+    Bytes, Vector, align4, append, append32, borrow, contents, extend, fault, load32, release, store16, store32,
     u8, u16, u32,
 )
 from typemerge.codeview._kinds cimport Subsection, Sym
@@ -93,8 +93,8 @@ cdef class ModuleBuilder:
         self.addresses = True
         with nogil:
             for index in range(placement.coff.section_count):
-                name = placement.coff.headers[index].Name
-                if load64(name) not in (load64(b".debug$S"), load64(b".debug$F")) or not placement.is_live(index):
+                name = <const u8*>&placement.coff.headers[index]
+                if memcmp(name, b".debug$", 7) or name[7] not in b"SF" or not placement.is_live(index):
                     continue
                 self.section = 0
                 placement.coff.section_data(index, &data)
