@@ -8,7 +8,7 @@ from typemerge._base.errors import InputError
 from typemerge._base.files import open_input
 from typemerge._base.session import Session
 from typemerge._base.text import encode
-from typemerge._jobs.link_options import LinkOptions
+from typemerge._jobs.link_options import LinkOptions, source_link_names
 from typemerge.pdb.injected import injected_streams
 from typemerge.pdb.writer import PdbWriter
 
@@ -21,10 +21,10 @@ def attach_files(session: Session, pdb: PdbWriter, options: LinkOptions) -> None
     natvis = [(path, read(path)) for path in dict.fromkeys(options.natvis)]
     for name, content in injected_streams(natvis, pdb.names):
         pdb.add_named_stream(name, content)
-    for number, path in enumerate(options.source_links, 1):
+    for stream, path in zip(source_link_names(len(options.source_links)), options.source_links, strict=True):
         content = read(path)
         _check_source_link(path, content)
-        pdb.add_named_stream(b"sourcelink$%d" % number if len(options.source_links) > 1 else b"sourcelink", content)
+        pdb.add_named_stream(encode(stream), content)
     for stream, path in options.streams.items():
         pdb.add_named_stream(encode(stream), read(path))
 

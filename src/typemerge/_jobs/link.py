@@ -100,8 +100,8 @@ def _link_types(
             link.modules.add_empty(unit.member, unit.library)
         for file in found.pdbs:
             link.modules.add_empty(file.path)
-        link.modules.finish()
-        link.write_symbol_tables(pdb, SymbolRecords(), link.modules.globals)
+        link.modules.finish(session.warn)
+        link.write_symbol_tables(SymbolRecords())
         link.finish()
     return link
 

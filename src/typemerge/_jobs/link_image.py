@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import Protocol
 
 from xxhash import xxh3_128_digest
 
 from typemerge._base.errors import InputError
-from typemerge._base.files import StrPath, replacing
+from typemerge._base.files import StrPath, file_identity, replacing
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._inputs.units import Scan, Unit
@@ -29,8 +30,14 @@ from typemerge.pdb._gsi import SymbolRecords
 from typemerge.pdb.msf import NO_STREAM
 from typemerge.pdb.writer import PdbWriter, writing_pdb
 
-# Waits for a linker that is still running, and returns the inputs that it found besides those given.
-RunningLinker = Callable[[], Sequence[str]]
+
+class RunningLinker(Protocol):
+    """A linker that is still writing the image and the map."""
+
+    def wait(self) -> None: ...
+
+    def inputs(self, libraries: Collection[str]) -> list[str]:
+        """The files that it read. `libraries` are the base names of those that the map shows."""
 
 
 def link_image(
@@ -41,7 +48,6 @@ def link_image(
     linker: RunningLinker | None = None,
 ) -> Link:
     """Loose objects are merged before archive members, so that they can be merged while a linker still runs."""
-    assert options.image
     found = scan(session, inputs, every_member=False) if inputs or not linker else Scan()
     # The image is renamed last, when nothing maps it any more.
     with ExitStack() as stamping, writing_pdb(options.output, options.page_size) as pdb:
@@ -50,30 +56,28 @@ def link_image(
         if linker:
             link.merge_ahead(found)
             with session.phase("wait for linker"):
-                more = linker()
-            if more:
-                later = scan(session, more, every_member=False)
-                found.objects += later.objects
-                found.unusable += later.unusable
-                found.imports += later.imports
+                linker.wait()
         image, stamp = link.open_image(reserved=linker is not None)
-        publics = link.add_modules(image, found)
-        link.describe_image(pdb, image, stamp.sections if stamp else image.sections)
-        link.write_symbol_tables(pdb, publics, link.modules.globals)
+        sections = stamp.sections if stamp else image.sections
+        publics = link.add_modules(image, found, linker)
+        link.describe_image(pdb, image, sections)
+        link.write_symbol_tables(publics)
         # A linker that writes no PDB derives its GUID from the image alone, which a moved line does not change.
-        record = image.record if linker is None else None
-        if record:
-            link.finish(record.guid, record.age)
-        else:
-            link.finish(salt=xxh3_128_digest(image.file.view()))
+        record = None if linker else image.record
         age = record.age if record else 1
+        link.finish(record.guid if record else None, age, b"" if record else xxh3_128_digest(image.file.view()))
         if options.stripped:
-            link.write_stripped(options.stripped, image, stamp.sections if stamp else image.sections, publics, age)
+            link.write_stripped(options.stripped, image, sections, publics, age)
         if stamp and image.record != DebugRecord(pdb.guid, age, _recorded_path(options)):
             with session.phase("stamp image"):
                 file = stamping.enter_context(replacing(image.name, like=os.stat(image.name)))
                 write_stamped(stamp, pdb.guid, age, file)
     return link
+
+
+def _refuse_gap(message: str) -> None:
+    """With the linker at hand, its own PDB is better than one with something missing."""
+    raise InputError(message)
 
 
 def _recorded_path(options: LinkOptions) -> str:
@@ -104,22 +108,26 @@ class _ImageLink(Link):
             raise InputError(f"{image.name}: no debug record names a PDB; pass --stamp to give the image one")
         return image, None
 
-    def add_modules(self, image: Image, found: Scan) -> SymbolRecords:
+    def add_modules(self, image: Image, found: Scan, linker: RunningLinker | None) -> SymbolRecords:
         """Merge the types and symbols of the objects that are in the image, and return its public symbols."""
         assert self._options.map
         program = Program(self.session, image, self._options.map)
+        on_gap = _refuse_gap if linker else self.session.warn
+        if linker:
+            self._scan_more(found, linker.inputs(program.libraries()))
         with self.session.phase("choose objects"):
-            units = sorted(program.choose(found), key=lambda unit: bool(unit.library))
+            units = sorted(program.choose(found, on_gap), key=lambda unit: bool(unit.library))
             dbi.check_module_count(len(units) + len(found.pdbs) + 1)
         self._merge([unit for unit in units if not unit.library], found)
         self._merge(units, found)
-        self.warn_of_missing_types()
+        if not linker:  # Linkers say nothing of objects without CodeView, and every MinGW link has some.
+            self.warn_of_missing_types()
         numbers = {unit: number for number, unit in enumerate(units)}
         task = partial(self._add_module, program, numbers, function_types(self.pdb.ipi.records()))
         self.session.run("merge symbols", units, task, ("build", "commit", "write"), sum(unit.size for unit in units))
         for file in found.pdbs:
             self.modules.add_empty(file.path)
-        self.modules.finish()
+        self.modules.finish(on_gap)
         return program.publics
 
     def describe_image(self, pdb: PdbWriter, image: Image, sections: Sequence[ImageSection]) -> None:
@@ -151,6 +159,14 @@ class _ImageLink(Link):
             pdb.symbol_records.append(memoryview(publics))
             pdb.publics = self.pdb.publics
             pdb.finish(self.pdb.guid, age)
+
+    def _scan_more(self, found: Scan, paths: Iterable[str]) -> None:
+        known = set(map(file_identity, found.files))
+        if new := [path for path in paths if file_identity(path) not in known]:
+            more = scan(self.session, new, every_member=False)
+            found.objects += more.objects
+            found.unusable += more.unusable
+            found.imports += more.imports
 
     def _merge(self, units: Sequence[Unit], found: Scan) -> None:
         def keep_map(unit: Unit, index_map: IndexMap | None) -> Task:

@@ -26,6 +26,7 @@ class LinkOptions(NamedTuple):
     cache: str | None = None
     search_paths: Sequence[str] = ()
     page_size: int | None = None
+    warn_of_missing_files: bool = True  # Type servers and /Yc objects.
 
     def check(self) -> None:
         for option, given, needed, present in (
@@ -42,3 +43,8 @@ class LinkOptions(NamedTuple):
         for name in self.streams:
             if not name or "\0" in name or name == "/names":
                 raise UsageError(f"a stream cannot be called '{name}'")
+
+
+def source_link_names(count: int) -> list[str]:
+    """The streams in which debuggers look for so many Source Link files."""
+    return ["sourcelink"] if count == 1 else [f"sourcelink${number}" for number in range(1, count + 1)]

@@ -61,7 +61,8 @@ class Link:
     ) -> None:
         self._objects += objects
         with self.session.phase("find dependencies"):
-            dependencies = resolve_dependencies(objects, pdbs, creators, self._finder, self.session.warn)
+            warn = self.session.warn if self._options.warn_of_missing_files else lambda message: None
+            dependencies = resolve_dependencies(objects, pdbs, creators, self._finder, warn)
             self.session.has_read(server.name for server in dependencies.servers)
         with self.session.phase("merge types"):
             try:
@@ -82,8 +83,9 @@ class Link:
         elif not self.pdb.tpi.count and not self.pdb.ipi.count and not any(u.reference for u in self._objects):
             self.session.warn("no input holds CodeView types; compile with /Z7 or /Zi, or with clang's -gcodeview")
 
-    def write_symbol_tables(self, pdb: PdbWriter, publics: SymbolRecords, globals_: SymbolRecords) -> None:
+    def write_symbol_tables(self, publics: SymbolRecords) -> None:
         """The publics' records come first, so that their tables serve a stripped PDB too."""
+        pdb = self.pdb
 
         def build(table: _Table) -> Task:
             pdb.symbol_records.write(table.offset, memoryview(table.records))
@@ -96,7 +98,7 @@ class Link:
 
         tables = [
             _Table(name, records, pdb.symbol_records.reserve(len(memoryview(records))))
-            for name, records in (("public symbols", publics), ("global symbols", globals_))
+            for name, records in (("public symbols", publics), ("global symbols", self.modules.globals))
             if records.count
         ]
         self.session.run("symbol tables", tables, build, ("sort", "done"), pdb.symbol_records.size)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ntpath
 import posixpath
 from array import array
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from typemerge._base.errors import Malformed
@@ -24,9 +24,8 @@ from typemerge.pdb.writer import PdbWriter
 if TYPE_CHECKING:
     from typemerge.coff._placement import Placement
 
-UNLOCATED = "left out, as neither the map nor the image shows the address"
 _LOSSES = {
-    "unlocated": ("symbol or line table", UNLOCATED),
+    "unlocated": ("symbol or line table", "left out, as neither the map nor the image shows the address"),
     "unmapped": ("type index", "in symbols made 'not translated', as the object or its type server has no such record"),
     "unbalanced": ("scope", "with no start or no end, mended"),
     "shortened": ("name", "cut to fit a record"),
@@ -107,12 +106,14 @@ class Modules:
             yield
             stream.write(offset, builder.stream())
 
-    def finish(self) -> None:
+    def finish(self, on_gap: Callable[[str], None]) -> None:
+        """`on_gap` is told of what is missing and would not be in the linker's own PDB."""
         for number, data in self._waiting:
             self._pdb.add_module_stream(number).append(data)
         for loss, (noun, what) in _LOSSES.items():
             if counts := self._losses[loss]:
-                self._session.warn(f"{some(list(counts))}: {counted(sum(counts.values()), noun)} {what}")
+                tell = on_gap if loss == "unlocated" else self._session.warn
+                tell(f"{some(list(counts))}: {counted(sum(counts.values()), noun)} {what}")
         for kind, names in self._unknown_kinds.items():
             self._session.warn(f"{some(names)}: symbols of the unknown kind {kind:#06x} are left out")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import file_identity
@@ -34,7 +34,6 @@ class Program:
             machine = MACHINES.get(image.machine, f"machine {image.machine:#x}")
             raise InputError(f"{image.name}: an image for {machine}; only x64, x86 and ARM64 are supported")
         self.publics = SymbolRecords()
-        self._session = session
         self._image = image
         self._map = open_map(map_path, image)
         self._layout = ImageLayout(image)
@@ -52,7 +51,11 @@ class Program:
         if self.publics.shortened:
             session.warn(f"{map_path}: {self.publics.shortened:,} of its names had to be cut to fit a record")
 
-    def choose(self, scan: Scan) -> list[Unit]:
+    def libraries(self) -> set[str]:
+        """Those that gave the image a member, by base name without extension."""
+        return {owner.partition(":")[0] for owner in self._owners.spellings if ":" in owner}
+
+    def choose(self, scan: Scan, on_gap: Callable[[str], None]) -> list[Unit]:
         """The objects that are in the image: each loose one once, and the members that the linker took."""
         for unit, error in scan.unusable:
             if self._owner(unit) != _NO_OWNER:
@@ -63,7 +66,7 @@ class Program:
             owner = self._owner_of[unit] = self._owner(unit)
             if owner != _NO_OWNER:
                 groups.setdefault(owner, []).append(unit)
-        self._check_absent_owners({*groups, *map(self._owner, scan.imports)})
+        self._check_absent_owners({*groups, *map(self._owner, scan.imports)}, on_gap)
         unused = {unit for group in groups.values() if len(group) > 1 for unit in self._place_namesakes(group)}
         chosen = [u for u in units if not u.library or (self._owner_of[u] != _NO_OWNER and u not in unused)]
         for unit in chosen:
@@ -100,7 +103,7 @@ class Program:
             return numbers.get(owner_key(None, unit.member), _NO_OWNER)  # lld lists a thin archive's members as loose.
         return owner
 
-    def _check_absent_owners(self, known: set[int]) -> None:
+    def _check_absent_owners(self, known: set[int], on_gap: Callable[[str], None]) -> None:
         absent: dict[str, None] = {}
         for key, owner in self._owners.numbers.items():
             if owner not in known and not _NOT_AN_OBJECT.search(key):
@@ -111,8 +114,8 @@ class Program:
                     )
                 absent[self._owners.spellings[owner].partition(":")[0]] = None
         if absent:
-            self._session.warn(
-                f"{self._map.file.path}: only public symbols for the libraries and objects that were not passed:"
+            on_gap(
+                f"{self._image.name}: only public symbols for the libraries and objects that were not passed:"
                 f" {some(list(absent), 20)}"
             )
 

@@ -74,7 +74,9 @@ def write_stamped(stamp: Stamp, guid: bytes, age: int, file: BinaryIO) -> None:
     file.write(data[stamp.gap_at :])
     checksum = stamp.image.fields["CheckSum"]
     record = RSDS.pack(b"RSDS", guid, age) + stamp.path
-    for offset, patch in [*stamp.patches, (stamp.record_at, record), (checksum.offset, bytes(_U32.size))]:
+    # The program can read the GUID of a record that is replaced, through lld's __buildid.
+    old = [(entry.offset, record[: RSDS.size]) for entry in _own_entries(stamp.image) if entry.rva]
+    for offset, patch in [*old, *stamp.patches, (stamp.record_at, record), (checksum.offset, bytes(_U32.size))]:
         file.seek(offset)
         file.write(patch)
     if checksum.value:
@@ -94,8 +96,13 @@ def reserving_object(pdb_path: str) -> bytes:
     return header + section + data + safe_seh + _U32.pack(_U32.size)
 
 
+def _own_entries(image: Image) -> list[DebugEntry]:
+    entries = (entry for entry in image.debug_entries if entry.type == IMAGE_DEBUG_TYPE_CODEVIEW)
+    return [entry for entry in entries if RSDS.size <= entry.size <= image.file.size - entry.offset]
+
+
 def _in_place(stamp: Stamp) -> Stamp | None:
-    entry = next((entry for entry in stamp.image.debug_entries if entry.type == IMAGE_DEBUG_TYPE_CODEVIEW), None)
+    entry = next(iter(_own_entries(stamp.image)), None)
     if entry is None or stamp.image.record is None or entry.size < RSDS.size + len(stamp.path):
         return None
     return stamp._replace(record_at=entry.offset, path=stamp.path.ljust(entry.size - RSDS.size, b"\0"))
