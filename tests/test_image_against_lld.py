@@ -53,7 +53,9 @@ def test_without_an_image_the_typedefs_and_constants_are_llds():
     link(INPUTS)
     ours, theirs = DebugInfo("out.pdb"), DebugInfo("lld.pdb")
     assert ours.records == [record for record in theirs.records if record[2:4] in (b"\x07\x11", b"\x08\x11")] != []
-    assert [[record[2:4] for record in symbols] for _, symbols, _ in ours.modules[:1]] == [[b"\x01\x11", b"<\x11", b"L\x11"]]
+    assert [[record[2:4] for record in symbols] for _, symbols, _ in ours.modules[:1]] == [
+        [b"\x01\x11", b"<\x11", b"L\x11"]
+    ]
     link(INPUTS, types_only=True)
     bare = DebugInfo("out.pdb")
     assert (bare.pdb.records, bare.records, [symbols for _, symbols, _ in bare.modules if symbols]) == (
@@ -74,7 +76,8 @@ def test_microsofts_objects(folder, opt):
         functions = sorted(name for name, section, _ in DebugInfo("lld.pdb").publics if section == 1)
         roots = [f"/include:{name}" for name in functions[:: max(len(functions) // 20, 2)]]
         run(*command, "/debug", "/pdb:lld.pdb", "/opt:ref,icf", *roots)
-    link(inputs, image="a.dll", map="a.map", source_path=Path.cwd(), strict=True)
+    pdb = link(inputs, image="a.dll", map="a.map", source_path=Path.cwd())
+    assert all("describes a duplicate" in warning for warning in pdb.result.warnings)  # One case has two mains.
     ours = DebugInfo("out.pdb")
     assert ours.lines
     assert_same_program(ours, DebugInfo("lld.pdb"))

@@ -28,6 +28,7 @@ _LOSSES = {
     "unlocated": ("symbol or line table", "left out, as neither the map nor the image shows the address"),
     "unmapped": ("type index", "in symbols made 'not translated', as the object or its type server has no such record"),
     "unbalanced": ("scope", "with no start or no end, mended"),
+    "displaced": ("object", "with debug info that describes a duplicate of the definition that the linker chose"),
     "shortened": ("name", "cut to fit a record"),
 }
 

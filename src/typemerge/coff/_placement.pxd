@@ -18,6 +18,7 @@ cdef struct Place:
     u32 parent  # The number of the section that it is associated with, or 0.
     u32 leader  # The index of the first symbol that names it, plus 1.
     Fate fate
+    bint referenced  # By a placed section, which shows that the linker kept it.
 
 
 # What `relocate` marks at each byte of a field that it could not fill.
@@ -36,6 +37,7 @@ cdef class Placement:
     cdef Vector storage, publics, statics, pending, scratch
     cdef Place* places
     cdef readonly object mismatch
+    cdef readonly bint displaced
 
     cdef int read_symbols(self) except -1 nogil
     cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil

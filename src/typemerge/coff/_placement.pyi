@@ -5,6 +5,7 @@ from typemerge.coff._object import ObjectFile
 
 class Placement:
     mismatch: tuple[bytes, str] | None  # The first symbol that shows another build, and what is wrong with it.
+    displaced: bool  # Debug info names a symbol that it defines, and the linker chose another definition.
     def __init__(
         self, coff: ObjectFile, image: ImageLayout, map: MapIndex, owner: int, shared: bool = False
     ) -> None: ...

@@ -22,8 +22,8 @@ from typemerge.coff._object cimport (
     IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_WEAK_EXTERNAL, Relocation, Relocations,
 )
 from typemerge.coff.relocations cimport (
-    ADDRESS32, ADDRESS64, IMAGE_REL_AMD64_REL32, NOTHING, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD, RELATIVE32, RVA32,
-    SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, width_of,
+    ADDRESS32, ADDRESS64, BRANCH26, IMAGE_REL_AMD64_REL32, NOTHING, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD,
+    RELATIVE32, RVA32, SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, width_of,
 )
 
 cdef enum:
@@ -157,7 +157,8 @@ cdef class Placement:
             if not self.places[index].parent:
                 break
             index = self.places[index].parent - 1
-        return self.places[index].fate in (PLACED, NOT_LOADED) or not self.is_comdat(index)
+        cdef const Place* place = &self.places[index]
+        return place.fate in (PLACED, NOT_LOADED) or place.referenced or not self.is_comdat(index)
 
     cdef int fits(self, size_t index, u32 rva) except -1 nogil:
         """Whether the image holds this section at `rva`."""
@@ -245,7 +246,7 @@ cdef class Placement:
                         fitting, rva = fitting + 1, entry.rva - symbol.Value
                     entry = &self.map.entries[entry.next_namesake] if entry.next_namesake else NULL
                 # Under a shared name, a COMDAT that nothing of this object refers to may well be another's.
-                if fitting and (not self.is_comdat(index) or associated if self.shared else fitting == 1):
+                if fitting and (self.is_live(index) if self.shared else fitting == 1):
                     self.settle(index, rva)
                     self.follow_pending()
                 elif listed == 1 and not (fitting or self.shared or associated):
@@ -300,9 +301,13 @@ cdef class Placement:
             self.coff.symbol(relocation.SymbolTableIndex, &symbol)
             target = symbol.SectionNumber - 1
             effect = effect_of(self.image.machine, relocation.Type)
-            if symbol.SectionNumber <= 0 or symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL or effect < RVA32:
+            if symbol.SectionNumber <= 0 or symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
                 continue
             if self.places[target].fate != OPEN or self.places[target].parent and not self.is_live(target):
+                continue
+            # MinGW's unwind tables name every function, and keep none alive.
+            self.places[target].referenced |= self.coff.headers[index].Characteristics & IMAGE_SCN_CNT_CODE != 0
+            if effect < RVA32:
                 continue
             place = self.places[index].rva + relocation.VirtualAddress
             self.image.read(place, width_of(effect), field)
@@ -316,6 +321,8 @@ cdef class Placement:
                 if page.symbol != relocation.SymbolTableIndex or page.addend & 0xFFF != page_offset(before, effect):
                     continue
                 rva = page.rva + page_offset(after, effect) - page.addend
+            elif effect == BRANCH26:
+                rva = place + <u32>(<int>((after - before) << 6) >> 4)
             elif effect == RELATIVE32:
                 rva = after - before + place + 4
                 if self.image.machine == IMAGE_FILE_MACHINE_AMD64:
@@ -337,6 +344,12 @@ cdef class Placement:
         # Debug info describes this object's definition, even where a strong one replaced it.
         if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL and symbol.NumberOfAuxSymbols:
             self.coff.symbol(load32(symbol.entry + self.coff.symbol_size), &default)
+        if symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL and symbol.SectionNumber > 0:
+            # Under /force:multiple a name can stand for another object's definition, here as in the code.
+            entry = NULL if self.is_comdat(symbol.SectionNumber - 1) else self.entry_for(&symbol)
+            if entry and entry.rva != self.places[symbol.SectionNumber - 1].rva + symbol.Value:
+                self.displaced, rva[0] = True, entry.rva
+                return 0
         if default.SectionNumber > 0 and self.places[default.SectionNumber - 1].fate == PLACED:
             rva[0] = self.places[default.SectionNumber - 1].rva + default.Value
             return 0

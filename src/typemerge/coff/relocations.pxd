@@ -12,7 +12,8 @@ cdef enum Effect:
     ADDRESS32
     ADDRESS64
     RELATIVE32  # To the end of the field; x64's REL32_1 to REL32_5 count from that many bytes later.
-    PAGE21  # ARM64's ADRP,
+    BRANCH26  # ARM64's B and BL,
+    PAGE21  # its ADRP,
     PAGE_OFFSET_ADD  # and the ADD
     PAGE_OFFSET_LOAD  # or the load or store that completes it.
 
@@ -31,7 +32,8 @@ cdef inline Effect effect_of(u16 machine, u16 kind) noexcept nogil:
                 else ADDRESS32 if kind == 6 else RVA32 if kind == 7 else OTHER)
     return (SECTION_NUMBER if kind == 0xD else SECTION_OFFSET if kind == 8 else PAGE21 if kind == 4
             else PAGE_OFFSET_ADD if kind == 6 else PAGE_OFFSET_LOAD if kind == 7 else ADDRESS32 if kind == 1
-            else RVA32 if kind == 2 else ADDRESS64 if kind == 0xE else RELATIVE32 if kind == 0x11 else OTHER)
+            else RVA32 if kind == 2 else ADDRESS64 if kind == 0xE else RELATIVE32 if kind == 0x11
+            else BRANCH26 if kind == 3 else OTHER)
 
 
 cdef inline size_t width_of(Effect effect) noexcept nogil:

@@ -10,6 +10,7 @@ class ModuleBuilder:
     unmapped: int  # Indices that name no record.
     unbalanced: int  # Scopes with no start or no end.
     shortened: int  # Names cut to fit a record.
+    displaced: int  # 1 if the linker chose another object's definition of one of its symbols.
     unknown_kind: int  # The first kind of symbol that was left out as unknown, or 0.
     def __init__(self, index_map: IndexMap, function_types: Buffer, module: int) -> None: ...
     def add_unplaced(self, data: Buffer, number: int) -> None: ...

@@ -44,7 +44,7 @@ cdef inline bint needs_no_address(Sym kind) noexcept nogil:
 @cython.final
 cdef class ModuleBuilder:
     cdef readonly size_t section
-    cdef readonly size_t unlocated, unmapped, unbalanced, shortened
+    cdef readonly size_t unlocated, unmapped, unbalanced, shortened, displaced
     cdef readonly u32 unknown_kind
     cdef object keep_alive
     cdef Space spaces[2]
@@ -108,6 +108,7 @@ cdef class ModuleBuilder:
                     self.add_section(data)
                 else:
                     self.add_fpo(data)
+        self.displaced = placement.displaced
 
     def finish(self, strings, files):
         """Move the module's strings into the PDB's table, and return the offsets there of its source files.
