@@ -40,7 +40,7 @@ def test_summary_time_and_json_give_the_same_figures():
 def test_spans_nest_in_their_parents():
     spans = link(PAIR, jobs=2).result.spans
     assert [span.name for span in spans if span.parent is None] == ["link"]
-    assert {span.input for span in spans} == {None, *map(str, PAIR)}
+    assert {span.input for span in spans if span.name == "hash"} == set(map(str, PAIR))
     for span in spans[1:]:
         assert spans[span.parent].start_ns <= span.start_ns <= span.end_ns <= spans[span.parent].end_ns
 

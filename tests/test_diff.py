@@ -133,9 +133,9 @@ def test_ids_in_inline_sites_lists_and_inlinee_lines():
 
 
 def test_without_symbols_the_definitions_are_compared():
-    link([put("1.obj", struct_object("A")), put("2.obj", struct_object("B"))], "a.pdb")
-    link(["2.obj", "1.obj"], "b.pdb")
-    link([put("3.obj", struct_object("A", r.FLOAT))], "c.pdb")
+    link([put("1.obj", struct_object("A")), put("2.obj", struct_object("B"))], "a.pdb", types_only=True)
+    link(["2.obj", "1.obj"], "b.pdb", types_only=True)
+    link([put("3.obj", struct_object("A", r.FLOAT))], "c.pdb", types_only=True)
     assert typemerge.diff("a.pdb", "b.pdb").equal
     result = typemerge.diff("a.pdb", "c.pdb")
     assert result.compared == "types"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import signal
@@ -36,7 +37,8 @@ def exit_status(work: Callable[[], int]) -> int:
     except OSError as error:
         # Python would try to flush the same bytes again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        if not isinstance(error, BrokenPipeError):
+        # Windows reports a closed pipe as an invalid argument.
+        if not isinstance(error, BrokenPipeError) and (error.errno, error.filename) != (errno.EINVAL, None):
             report("error", f"{error.filename}: {describe(error)}" if error.filename else describe(error))
     return 1
 
