@@ -142,6 +142,19 @@ def test_a_broken_record_is_an_error_with_its_place(name):
         link(put_objects([INT_POINTER, BROKEN[name][0]]))
 
 
+# The kinds that compilers write. A debugger stops reading a stream at one of these that is cut anywhere.
+USUAL = "MODIFIER POINTER PROCEDURE MFUNCTION ARGLIST BITFIELD VTSHAPE ARRAY CLASS STRUCTURE UNION ENUM VFTABLE"
+
+
+@pytest.mark.parametrize("name", [*USUAL.split(), *ID_LEAVES])
+def test_a_usual_leaf_cut_at_any_length_is_an_error(name):
+    kind, layout = LEAVES[name]
+    payload = spell(layout, r.INT, number=r.numeric(70_000))
+    for size in range(len(payload)):
+        with pytest.raises(typemerge.InputError, match="do not fit its length"):
+            link(put_objects([r.record(kind, payload[:size], padded=False)]))
+
+
 @pytest.mark.parametrize(("second", "kept"), [(".debug$T", INT_POINTER), (".debug$P", P(r.FLOAT))])
 def test_a_second_type_section_is_not_dropped_in_silence(second, kept):
     pdb = link(put("a.obj", types_object([INT_POINTER], more=[(second, r.words(4) + P(r.FLOAT))])))

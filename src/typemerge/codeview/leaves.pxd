@@ -46,6 +46,26 @@ cdef inline size_t skip_numeric(const u8* record, size_t at, size_t size) noexce
     return at + 2 + sizes[tag - LF_NUMERIC] if tag <= 0x801C and sizes[tag - LF_NUMERIC] else size + 1
 
 
+cdef inline bint has_name(const u8* record, size_t at, size_t size) noexcept nogil:
+    """Whether a terminated name starts at `at`. The NUL of a record's last name is among its last 4 bytes."""
+    cdef u32 tail = load32(record + size - 4)
+    if at + 4 <= size and (tail - 0x01010101U) & ~tail & 0x80808080U:
+        return True
+    return skip_name(record, at, size) <= size
+
+
+cdef inline int named_fields(
+    const u8* record, size_t size, size_t start, size_t count, size_t name, u32* fields
+) noexcept nogil:
+    """`count` type indices at `start`, in a record that readers take to be broken without its name."""
+    return field_array(start, count, TYPE, size, fields) if has_name(record, name, size) else CUT_SHORT
+
+
+cdef inline size_t last_name(const u8* record, size_t at, size_t size) noexcept nogil:
+    """Given where the name of a class, union or enum starts, where its unique name does if it has one."""
+    return skip_name(record, at, size) if at < size and load16(record + 6) & HAS_UNIQUE_NAME else at
+
+
 cdef inline size_t vtable_offset_size(const u8* attributes) noexcept nogil:
     """A method that introduces a virtual slot (property 4 or 6) is followed by the slot's offset."""
     return 4 if attributes[0] & 0x14 == 0x10 else 0
@@ -123,7 +143,7 @@ cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept
     cdef int count
     if kind == Leaf.LF_MFUNCTION:
         fields[0], fields[1], fields[2], fields[3] = field(4, TYPE), field(8, TYPE), field(12, TYPE), field(20, TYPE)
-        return 4 if size >= 24 else CUT_SHORT
+        return 4 if size >= 28 else CUT_SHORT
     elif kind == Leaf.LF_POINTER:
         if size < 12:
             return CUT_SHORT
@@ -138,30 +158,41 @@ cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept
         return method_list_fields(record, size, fields)
     elif kind in (Leaf.LF_ARGLIST, Leaf.LF_VFTPATH, Leaf.LF_DERIVED):
         return counted_fields(record, size, 4, TYPE, fields)
-    elif kind in (Leaf.LF_MODIFIER, Leaf.LF_BITFIELD, Leaf.LF_UDT_MOD_SRC_LINE, Leaf.LF_ALIAS, Leaf.LF_VECTOR,
-                  Leaf.LF_MATRIX, Leaf.LF_MODIFIER_EX, Leaf.LF_HLSL, Leaf.LF_DEFARG, Leaf.LF_BARRAY, Leaf.LF_COBOL0,
-                  Leaf.LF_DIMCONU, Leaf.LF_DIMCONLU):
+    elif kind in (Leaf.LF_MODIFIER, Leaf.LF_BITFIELD):
+        fields[0] = field(4, TYPE)
+        return 1 if size >= 10 else CUT_SHORT
+    elif kind in (Leaf.LF_UDT_MOD_SRC_LINE, Leaf.LF_ALIAS, Leaf.LF_VECTOR, Leaf.LF_MATRIX, Leaf.LF_MODIFIER_EX,
+                  Leaf.LF_HLSL, Leaf.LF_DEFARG, Leaf.LF_BARRAY, Leaf.LF_COBOL0, Leaf.LF_DIMCONU, Leaf.LF_DIMCONLU):
         return field_array(4, 1, TYPE, size, fields)
-    elif kind in (Leaf.LF_ARRAY, Leaf.LF_VFTABLE, Leaf.LF_MFUNC_ID, Leaf.LF_STRIDED_ARRAY, Leaf.LF_DIMARRAY):
+    elif kind == Leaf.LF_MFUNC_ID:
+        return named_fields(record, size, 4, 2, 12, fields)
+    elif kind == Leaf.LF_ARRAY:
+        return named_fields(record, size, 4, 2, skip_numeric(record, 12, size), fields)
+    elif kind == Leaf.LF_VFTABLE:  # The bytes of names are counted at 16.
+        return field_array(4, 2, TYPE, size, fields) if size >= 20 and load32(record + 16) <= size - 20 else CUT_SHORT
+    elif kind in (Leaf.LF_STRIDED_ARRAY, Leaf.LF_DIMARRAY):
         return field_array(4, 2, TYPE, size, fields)
-    elif kind in (Leaf.LF_CLASS, Leaf.LF_STRUCTURE, Leaf.LF_INTERFACE, Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2,
-                  Leaf.LF_INTERFACE2):
+    elif kind in (Leaf.LF_CLASS, Leaf.LF_STRUCTURE, Leaf.LF_INTERFACE):
+        return named_fields(record, size, 8, 3, last_name(record, skip_numeric(record, 20, size), size), fields)
+    elif kind in (Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2, Leaf.LF_INTERFACE2):
         return field_array(8, 3, TYPE, size, fields)
-    elif kind in (Leaf.LF_UNION, Leaf.LF_UNION2):
+    elif kind == Leaf.LF_UNION:
+        return named_fields(record, size, 8, 1, last_name(record, skip_numeric(record, 12, size), size), fields)
+    elif kind == Leaf.LF_UNION2:
         return field_array(8, 1, TYPE, size, fields)
     elif kind == Leaf.LF_ENUM:
-        return field_array(8, 2, TYPE, size, fields)
+        return named_fields(record, size, 8, 2, last_name(record, 16, size), fields)
     elif kind == Leaf.LF_PROCEDURE:
         fields[0], fields[1] = field(4, TYPE), field(12, TYPE)
         return 2 if size >= 16 else CUT_SHORT
     elif kind == Leaf.LF_FUNC_ID:
         fields[0], fields[1] = field(4, ITEM), field(8, TYPE)
-        return 2 if size >= 12 else CUT_SHORT
+        return 2 if has_name(record, 12, size) else CUT_SHORT
     elif kind == Leaf.LF_UDT_SRC_LINE:
         fields[0], fields[1] = field(4, TYPE), field(8, ITEM)
-        return 2 if size >= 12 else CUT_SHORT
+        return 2 if size >= 16 else CUT_SHORT
     elif kind == Leaf.LF_STRING_ID:
-        return field_array(4, 1, ITEM, size, fields)
+        return field_array(4, 1, ITEM, size, fields) if has_name(record, 8, size) else CUT_SHORT
     elif kind == Leaf.LF_SUBSTR_LIST:
         return counted_fields(record, size, 4, ITEM, fields)
     elif kind == Leaf.LF_BUILDINFO:
