@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import typemerge
-from typemerge._jobs import hash_sections
+from typemerge._jobs.hash import sections
 
 from support import records as r
 from support.graphs import graphs, records_of
@@ -208,11 +208,11 @@ def test_an_interrupt_leaves_no_half_written_archive():
 
 
 def test_an_object_that_is_recompiled_meanwhile_is_kept(monkeypatch):
-    def rewrite(*arguments, original=hash_sections.rewrite_object, **options):
+    def rewrite(*arguments, original=sections.rewrite_object, **options):
         put("a.obj", BROKEN)
         return original(*arguments, **options)
 
-    monkeypatch.setattr(hash_sections, "rewrite_object", rewrite)
+    monkeypatch.setattr(sections, "rewrite_object", rewrite)
     assert typemerge.add_hashes(put("a.obj", PLAIN)).errors == ("a.obj: the file changed while it was being read",)
     assert Path("a.obj").read_bytes() == BROKEN
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from typemerge._jobs.explain.dump import DumpResult, dump
     from typemerge._jobs.explain.odr import OdrResult, odr
     from typemerge._jobs.explain.stats import StatsResult, stats
-    from typemerge._jobs.hash import add_hashes
-    from typemerge._jobs.hash_result import HashResult
+    from typemerge._jobs.hash.job import add_hashes
+    from typemerge._jobs.hash.result import HashResult
     from typemerge._jobs.link import link
     from typemerge._jobs.link_result import LinkResult
     from typemerge._jobs.merge import MergedInput
@@ -35,7 +35,7 @@ _HOMES = {
     "DiffResult": "_jobs.diff.job",
     "DumpResult": "_jobs.explain.dump",
     "Finding": "_jobs.verify.findings",
-    "HashResult": "_jobs.hash_result",
+    "HashResult": "_jobs.hash.result",
     "LinkResult": "_jobs.link_result",
     "MergedInput": "_jobs.merge",
     "OdrResult": "_jobs.explain.odr",
@@ -43,7 +43,7 @@ _HOMES = {
     "Span": "_base.spans",
     "StatsResult": "_jobs.explain.stats",
     "VerifyResult": "_jobs.verify.findings",
-    "add_hashes": "_jobs.hash",
+    "add_hashes": "_jobs.hash.job",
     "bench_hash": "_jobs.bench.hashers",
     "bench_link": "_jobs.bench.links",
     "diff": "_jobs.diff.job",

@@ -13,7 +13,7 @@ from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.servers import ServerFinder
 from typemerge._inputs.units import Unit
 from typemerge._jobs.digest_sources import open_sidecar
-from typemerge._jobs.hash_files import (
+from typemerge._jobs.hash.files import (
     IRREGULAR,
     NO_HASHES,
     FileWork,

@@ -1,4 +1,4 @@
-"""`typemerge hash`: stores the hashes of inputs, in them or beside them. Each file succeeds or fails by itself."""
+"""The passes of `typemerge hash`. Each file succeeds or fails by itself."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._inputs.paths import expand_inputs
 from typemerge._inputs.response import expand_response_files
-from typemerge._jobs.hash_files import FileWork, Mode, Part, ScannedFile, scan_file
-from typemerge._jobs.hash_result import HashedInput, HashResult
-from typemerge._jobs.hash_sections import SectionWork, refresh_thin_archive
-from typemerge._jobs.hash_sidecars import Bases, SidecarWork
+from typemerge._jobs.hash.files import FileWork, Mode, Part, ScannedFile, scan_file
+from typemerge._jobs.hash.result import HashedInput, HashResult
+from typemerge._jobs.hash.sections import SectionWork, refresh_thin_archive
+from typemerge._jobs.hash.sidecars import Bases, SidecarWork
 from typemerge.coff.identify import FileKind
 from typemerge.ghash.debug_h import ALGORITHMS
 from typemerge.ghash.hashers import AUTO, BLAKE3, Hasher, find_hasher

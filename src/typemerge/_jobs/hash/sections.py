@@ -10,7 +10,7 @@ from typing import BinaryIO
 from typemerge._base.errors import InputError, Malformed, OutputError, describe
 from typemerge._base.files import Buffer, InputFile, replacing
 from typemerge._inputs.units import Unit
-from typemerge._jobs.hash_files import (
+from typemerge._jobs.hash.files import (
     IRREGULAR,
     NO_HASHES,
     FileWork,

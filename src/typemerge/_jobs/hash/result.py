@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
 
 from typemerge._base.spans import Timeline
-from typemerge._jobs.hash_files import Status
+from typemerge._jobs.hash.files import Status
 
 JSON_VERSION = 1
 

@@ -1,0 +1,1 @@
+"""`typemerge hash`: stores the hashes of inputs, in them or beside them."""
