@@ -142,6 +142,16 @@ def test_without_symbols_the_definitions_are_compared():
     assert brief(result) == [("changed", "LF_STRUCTURE", "A", "", "A"), ("only_a", "LF_STRUCTURE", "B", "", "")]
 
 
+def test_type_libraries_with_equal_symbols_still_have_their_definitions_compared():
+    link([FIXTURES / "a.obj", put("1.obj", struct_object("Unused"))], "a.pdb")
+    link([FIXTURES / "a.obj", put("2.obj", struct_object("Unused", r.FLOAT))], "b.pdb")
+    link(["1.obj", FIXTURES / "a.obj"], "c.pdb")
+    link(["1.obj", FIXTURES / "a.obj"], "d.pdb", types_only=True)
+    assert ("changed", "LF_STRUCTURE", "Unused", "", "Unused") in brief(typemerge.diff("a.pdb", "b.pdb"))
+    assert typemerge.diff("a.pdb", "c.pdb").equal
+    assert {(d.change, d.kind[:2]) for d in typemerge.diff("a.pdb", "d.pdb").differences} == {("only_a", "S_")}
+
+
 def test_what_cannot_be_compared_is_reported():
     odd = symbols_pdb([], modules=[[s.symbol(0x11FF, r.words(0x1000)), s.udt("t", 0x2000)]])
     result = diff(odd, symbols_pdb([], modules=[[s.udt("t", r.INT)]]))
@@ -162,7 +172,8 @@ def test_the_command():
     report = json.loads(cli("diff", "a.pdb", "b.pdb", "--json", "-").out)
     assert (report["version"], report["equal"], report["differences"][0]["within"]) == (1, False, "Inner")
     assert "refusing to overwrite" in cli("diff", "a.pdb", "b.pdb", "--json", "b.pdb").err
-    assert cli("diff", "a.pdb", put("x.obj", struct_object("S"))).err.startswith("typemerge: error: x.obj: ")
+    status, _, err = cli("diff", "a.pdb", put("x.obj", struct_object("S")))
+    assert status == 2 and err.startswith("typemerge: error: x.obj: ")
 
 
 def test_damage_gives_a_result_or_one_line():

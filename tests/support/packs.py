@@ -39,5 +39,7 @@ def symbols_pdb(types, items=(), modules=(), global_symbols=(), dead=(), c13=b""
         fixed = struct.pack("<34xHIII16x", len(streams), len(data), 0, len(c13))
         table += s.zero_padded(fixed + 2 * r.text(f"{number}.obj"))
         streams.append(data + c13 + r.words(0))
-    streams[3] = struct.pack("<iII6Hi36x", -1, 19990903, 1, 5, 0, 0xFFFF, 0, 6, 0, len(table)) + table
-    return msf(streams)
+    slots = struct.pack("<6H", *[0xFFFF] * 5, len(streams))  # The last is for the section headers of an image.
+    header = struct.pack("<iII6Hi20xi12x", -1, 19990903, 1, 5, 0, 0xFFFF, 0, 6, 0, len(table), len(slots))
+    streams[3] = header + table + slots
+    return msf([*streams, b".text".ljust(40, b"\0")])

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from typemerge._base.files import refuse_overwriting
+from typemerge._base.errors import TypemergeError
 from typemerge._base.text import counted, printable
 from typemerge._cli import options
-from typemerge._cli.console import Console, write_json
+from typemerge._cli.console import Console
+from typemerge._cli.process import report
+from typemerge._cli.reports import json_option, wrote_json
 
 if TYPE_CHECKING:
     from typemerge._jobs.diff.job import Difference, DiffResult
+
+_TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from "not compared".
 
 
 @click.command("diff")
@@ -22,11 +26,12 @@ if TYPE_CHECKING:
     "--limit", type=click.IntRange(min=0), default=20, show_default=True, metavar="N", help="Differences to list."
 )
 @options.strict
-@click.option("--json", "json_path", metavar="FILE", help="Write the result as JSON; - prints it.")
+@json_option
 def command(a: str, b: str, limit: int, strict: bool, json_path: str | None) -> int:
     """Check that the symbols of two PDBs have the same types.
 
-    Numbering, addresses and unreferenced types play no part. The exit status is 1 if there is a difference.
+    Numbering, addresses and unreferenced types play no part. If neither PDB describes an image, all their definitions
+    are compared too. The exit status is 1 if there is a difference, and 2 if the files cannot be compared.
 
     \b
     Examples:
@@ -35,14 +40,16 @@ def command(a: str, b: str, limit: int, strict: bool, json_path: str | None) -> 
     """
     from typemerge._jobs.diff.job import diff  # It needs numpy, and `typemerge --help` loads every command.
 
-    refuse_overwriting([json_path] if json_path and json_path != "-" else [], [a, b])
-    with Console() as console:
-        result = diff(a, b, limit=limit, strict=strict, on_warning=console.warn)
-    if json_path != "-":
+    try:
+        with Console() as console:
+            result = diff(a, b, limit=limit, strict=strict, on_warning=console.warn)
+        printed = wrote_json(json_path, result)
+    except TypemergeError as error:
+        report("error", str(error))
+        return _TROUBLE
+    if not printed:
         for line in (*(_line(result, difference) for difference in result.differences), *_summary(result)):
             print(printable(line))
-    if json_path:
-        write_json(json_path, result.as_json())
     return 0 if result.equal else 1
 
 
@@ -64,8 +71,10 @@ def _summary(result: DiffResult) -> list[str]:
             lines.append(f"note: only {path} defines {counted(count, 'type')} that both declare")
     noun = "symbol"
     if result.compared == "types":
-        noun = "named record"
-        lines.append("note: neither PDB has symbols, so their definitions and function ids were compared")
+        noun = "record"
+        lines.append(
+            "note: neither PDB describes an image, so all their definitions and function ids were compared too"
+        )
     if result.equal:
         return [*lines, f"no differences in {counted(result.count_a, noun)}"]
     definitions = f"; {counted(result.changed_definitions, 'definition')} changed" if result.changed_definitions else ""

@@ -21,7 +21,7 @@ from typemerge.ghash.hashed import Base, HashedTypes, read_records
 from typemerge.ghash.hashers import XXH64
 from typemerge.pdb import dbi, gsi, tpi
 from typemerge.pdb.cursor import U32, Cursor
-from typemerge.pdb.dbi_reader import ModuleInfo, ModuleParts, read_dbi
+from typemerge.pdb.dbi_reader import DbiStream, ModuleInfo, ModuleParts, read_dbi
 from typemerge.pdb.reader import PdbReader
 
 ROW = np.dtype([("identity", "<u8"), ("value", "<u8"), ("place", "<u4"), ("scope", "<u4")])
@@ -55,9 +55,11 @@ class Contents:
         self._structure = self._read_types()
         self._records: Buffer = b""
         self._parts = lru_cache(1)(self._read_module)
-        self._runs = self._read_symbols()
+        stream = self._pdb.parse(dbi.STREAM, "DBI", read_dbi)
+        self.describes_image = stream is not None and self._has_section_headers(stream)
+        self._runs = [] if stream is None else self._read_symbols(stream)
         self._starts = list(accumulate((len(run.rows) for run in self._runs), initial=0))
-        self.symbols: Rows = np.concatenate([_rows(b""), *(run.rows for run in self._runs)])
+        self.rows: Rows = np.concatenate([_rows(b""), *(run.rows for run in self._runs)])
         self._runs = [run._replace(rows=_rows(b"")) for run in self._runs]
         if unknown := self._structure.unknown:
             warn(f"{path}: {counted(unknown, 'symbol')} of unknown kinds cannot be compared")
@@ -70,13 +72,16 @@ class Contents:
         declared = rows["scope"] != 0
         return np.unique(rows["identity"][declared]), rows[~declared]
 
-    def named_records(self) -> Rows:
-        return _distinct(_rows(self._structure.named_records()))
+    def add_named_records(self) -> None:
+        """Give each definition and function id a row too, after those of the symbols."""
+        self.rows = np.concatenate([self.rows, _distinct(_rows(self._structure.named_records()))])
 
-    def symbol(self, number: int) -> Described:
-        """What row `number` of `symbols` stands for."""
+    def describe(self, number: int) -> Described:
+        """What row `number` stands for."""
+        if number >= self._starts[-1]:
+            return self.definition(self.rows[number])
         _, part, module = self._runs[bisect_right(self._starts, number) - 1]
-        at, scope = int(self.symbols[number]["place"]), int(self.symbols[number]["scope"])
+        at, scope = int(self.rows[number]["place"]), int(self.rows[number]["scope"])
         if module and part == "inlinees":
             inlinee = Referent(*self._structure.referent(U32.unpack_from(self._parts(module).c13, at)[0], True))
             name = "" if inlinee.position is None else self.record(inlinee.position).name
@@ -93,7 +98,7 @@ class Contents:
         return Described(Leaf(kind).name if known else f"{kind:#06x}", decode(name), [*map(Referent._make, referents)])
 
     def definition(self, row: np.void) -> Described:
-        """A row of `tags` or `named_records`, as if it were a symbol that refers to the record."""
+        """The row of a record, as if it were a symbol that refers to the record."""
         position = int(row["place"])
         index = FIRST_INDEX + (position if position < self._type_count else position - self._type_count)
         return self.record(position)._replace(referents=[Referent(index, position, int(row["value"]))])
@@ -116,10 +121,10 @@ class Contents:
             self._warn(f"{self._pdb.path}: {part}+{tpi.HEADER.size + offset:#x}: {loss}")
         return hashed
 
-    def _read_symbols(self) -> list[_Run]:
-        stream = self._pdb.parse(dbi.STREAM, "DBI", read_dbi)
-        if stream is None:
-            return []
+    def _has_section_headers(self, stream: DbiStream) -> bool:
+        return self._pdb.parse(stream.debug_stream(dbi.SLOT_SECTION_HEADERS), "section headers", len) > 0
+
+    def _read_symbols(self, stream: DbiStream) -> list[_Run]:
         runs = []
         streams_read = set()
         for module in stream.modules:

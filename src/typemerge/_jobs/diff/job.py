@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +12,7 @@ from typemerge._base.errors import UsageError
 from typemerge._base.files import StrPath
 from typemerge._base.session import Session
 from typemerge._jobs.diff.compare import Mismatch, compare_definitions, compare_rows
-from typemerge._jobs.diff.contents import Contents, Described, Referent, Rows
+from typemerge._jobs.diff.contents import Contents, Described, Referent
 
 JSON_VERSION = 1
 _DEEPEST = 1000  # Records may form a cycle.
@@ -34,7 +33,7 @@ class Difference(NamedTuple):
 class DiffResult:
     a: str
     b: str
-    compared: Literal["symbols", "types"]  # The latter if neither PDB has symbols.
+    compared: Literal["symbols", "types"]  # If neither PDB describes an image: the symbols and all named records.
     count_a: int
     count_b: int
     changed: int
@@ -45,6 +44,10 @@ class DiffResult:
     defined_only_b: int
     differences: tuple[Difference, ...] = field(repr=False)  # The first few.
     warnings: tuple[str, ...]
+
+    @property
+    def files_read(self) -> tuple[str, ...]:
+        return self.a, self.b
 
     @property
     def total(self) -> int:
@@ -72,7 +75,7 @@ def diff(
     a: StrPath, b: StrPath, *, limit: int = 20, strict: bool = False, on_warning: Callable[[str], None] | None = None
 ) -> DiffResult:
     """Compare the types of the symbols in two PDBs, whatever their numbering. All differences are counted, and the
-    first `limit` described.
+    first `limit` described. If neither PDB describes an image, all their definitions are compared too.
 
     Raises `TypemergeError` if a file cannot be read.
     """
@@ -80,49 +83,41 @@ def diff(
         raise UsageError(f"the limit must be at least 0, not {limit}")
     session = Session(1, strict, on_warning)
     first, second = (Contents(os.fspath(path), session.warn) for path in (a, b))
-    has_symbols = len(first.symbols) or len(second.symbols)
-    describe_a: Callable[[int], Described]
-    describe_b: Callable[[int], Described]
-    if has_symbols:
-        rows_a, rows_b, describe_a, describe_b = first.symbols, second.symbols, first.symbol, second.symbol
-    else:  # To call any two type servers equal would help nobody.
-        rows_a, rows_b = first.named_records(), second.named_records()
-        describe_a, describe_b = partial(_definition, first, rows_a), partial(_definition, second, rows_b)
-    mismatch = compare_rows(rows_a, rows_b)
-    defined_a, defined_b, alone = compare_definitions(first, second)
+    has_image = first.describes_image or second.describes_image
+    if has_image:
+        defined_a, defined_b, alone = compare_definitions(first, second)
+    else:  # The types are what such a PDB is for, and its few symbols lead to only some of them.
+        defined_a, defined_b, alone = first.rows[:0], second.rows[:0], (0, 0)
+        first.add_named_records()
+        second.add_named_records()
+    mismatch = compare_rows(first.rows, second.rows)
     # Definitions come first: a changed one is often the cause of all the rest.
     pairs = chain(
         zip(map(first.definition, defined_a), map(second.definition, defined_b), strict=True),
-        zip(map(describe_a, mismatch.changed_a), map(describe_b, mismatch.changed_b), strict=True),
+        zip(map(first.describe, mismatch.changed_a), map(second.describe, mismatch.changed_b), strict=True),
     )
     changes = (_explain(first, second, *pair) for pair in pairs)
     return DiffResult(
         a=os.fspath(a),
         b=os.fspath(b),
-        compared="symbols" if has_symbols else "types",
-        count_a=len(rows_a),
-        count_b=len(rows_b),
+        compared="symbols" if has_image else "types",
+        count_a=len(first.rows),
+        count_b=len(second.rows),
         changed=len(mismatch.changed_a),
         only_a=len(mismatch.only_a),
         only_b=len(mismatch.only_b),
         changed_definitions=len(defined_a),
         defined_only_a=alone[0],
         defined_only_b=alone[1],
-        differences=tuple(islice(chain(changes, _unpaired(mismatch, describe_a, describe_b)), limit)),
+        differences=tuple(islice(chain(changes, _unpaired(first, second, mismatch)), limit)),
         warnings=tuple(session.warnings),
     )
 
 
-def _definition(contents: Contents, rows: Rows, number: int) -> Described:
-    return contents.definition(rows[number])
-
-
-def _unpaired(
-    mismatch: Mismatch, describe_a: Callable[[int], Described], describe_b: Callable[[int], Described]
-) -> Iterator[Difference]:
-    for kind, name, referents, scope, module in map(describe_a, mismatch.only_a):
+def _unpaired(first: Contents, second: Contents, mismatch: Mismatch) -> Iterator[Difference]:
+    for kind, name, referents, scope, module in map(first.describe, mismatch.only_a):
         yield Difference("only_a", kind, name, scope, module, referents[0].type_index, None, "")
-    for kind, name, referents, scope, module in map(describe_b, mismatch.only_b):
+    for kind, name, referents, scope, module in map(second.describe, mismatch.only_b):
         yield Difference("only_b", kind, name, scope, module, None, referents[0].type_index, "")
 
 
