@@ -290,7 +290,7 @@ def test_the_command():
     assert f"{report['bytes_before']:,} bytes before, {report['bytes_after']:,} after" in out
     assert "write copies" in out and "write copies" in Path("t.json").read_text()
     assert cli("pack", "a.obj", "-o", "out", "--quiet") == (0, "", "")
-    assert "named for two outputs" in cli("pack", "a.obj", "-o", "out", "--json", "out/a.obj").err
+    assert "named for two outputs" in cli("pack", "a.obj", "-o", "new", "--json", "new/a.obj").err
 
 
 def test_ninja_repacks_only_the_library_whose_type_server_changed():

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from typemerge._base.files import refuse_overwriting
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases
 from typemerge._cli.process import report
@@ -57,9 +56,7 @@ def command(timing: bool, json_path: str | None, verbose: bool, **arguments: Any
             report("note", f"{name}: {status}, as it has {reason}" if reason else f"{name}: {status}")
     for error in result.errors:
         report("error", error)
-    if json_path and json_path != "-":
-        refuse_overwriting([json_path], result.files_changed)
-    if not wrote_json(json_path, result):
+    if not wrote_json(json_path, result, *result.files_changed, arguments["time_trace"]):
         _print_counts(result)
         if timing:
             print_phases(result.as_json()["phases"])

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from typemerge._base.files import refuse_overwriting
 from typemerge._base.text import counted, printable
 from typemerge._cli import options
-from typemerge._cli.console import Console, print_phases, write_json
+from typemerge._cli.console import Console, print_phases
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._jobs.pack.job import pack
 
 
@@ -22,13 +22,13 @@ from typemerge._jobs.pack.job import pack
     "--pdb-alt-path", metavar="PATH", help="Record this path in the objects; %_PDB% stands for the PDB's name."
 )
 @options.search_paths
-@click.option("--depfile", metavar="FILE", help="List the files that were read, as a Make rule for DIR/objs.rsp.")
+@options.depfile
 @options.strict
 @options.jobs
 @click.option("-q", "--quiet", is_flag=True, help="Do not print the bytes before and after.")
 @options.timing
 @options.time_trace
-@click.option("--json", "json_path", metavar="FILE", help="Write the figures and the phases as JSON; - prints it.")
+@json_option
 @options.verbose
 def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> None:
     """Merge a library's types once, so that linkers have less to do.
@@ -45,7 +45,10 @@ def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **a
         result = pack(**arguments, on_warning=console.warn, on_progress=console.progress)
     for name, reason in result.unpacked_objects if verbose else ():
         report("note", f"{name}: not packed: {reason}")
-    if not quiet and json_path != "-":
+    written = result.pdb, result.response_file, *result.outputs, arguments["depfile"], arguments["time_trace"]
+    if wrote_json(json_path, result, *written):
+        return
+    if not quiet:
         left = f", {len(result.unpacked_objects):,} not packed" if result.unpacked_objects else ""
         print(
             f"{printable(result.pdb)}: {counted(result.packed_objects, 'object')} packed{left};"
@@ -53,7 +56,3 @@ def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **a
         )
     if timing:
         print_phases(result.as_json()["phases"])
-    if json_path:
-        others = [result.pdb, result.response_file, *result.outputs, arguments["depfile"], arguments["time_trace"]]
-        refuse_overwriting([json_path, *filter(None, others)] if json_path != "-" else [], result.files_read)
-        write_json(json_path, result.as_json())
