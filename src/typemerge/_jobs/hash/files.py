@@ -8,6 +8,7 @@ from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import InputFile, open_input
 from typemerge._base.text import counted, some
+from typemerge._inputs.pieces import pieces_of
 from typemerge._inputs.units import Unit, scan_inputs
 from typemerge.codeview._types import TypeRecords
 from typemerge.codeview.index_map import FIRST_INDEX
@@ -77,18 +78,13 @@ def scan_file(path: str) -> ScannedFile:
     if kind in (FileKind.LTCG, FileKind.BITCODE):
         return ScannedFile(file, kind, False, [Part(path, Unit(file, 0, file.size, path), foreign=True)])
     scan = scan_inputs([path], every_member=False)
-    parts = [Part(unit.name, unit) for unit in scan.objects]
-    parts += (Part(unit.name, unit, counted=not unit.library) for unit in scan.imports)
-    thin = archive.is_thin(data)
-    for unit, error in scan.unusable:
-        if (thin and unit.file.path == path) or identify(unit.view()) is FileKind.OBJECT:
-            raise error
-        parts.append(Part(unit.name, unit, foreign=True))
-    if kind is FileKind.ARCHIVE:
-        placed = {(part.unit.member, part.unit.offset): part for part in parts if part.unit}
-        members = [member for member in archive.members(data) if not member.special]
-        parts = [placed[member.name, 0 if thin else member.offset]._replace(member=member) for member in members]
-    return ScannedFile(file, kind, thin, parts)
+    imports = set(scan.imports) if kind is FileKind.ARCHIVE else ()
+    parts = []
+    for unit, member, unusable in pieces_of(data, scan):
+        if unusable and identify(unit.view()) is FileKind.OBJECT:
+            raise unusable
+        parts.append(Part(unit.name, unit, member, foreign=bool(unusable), counted=unit not in imports))
+    return ScannedFile(file, kind, archive.is_thin(data), parts)
 
 
 def why_no_records(part: Part) -> str | None:

@@ -10,9 +10,10 @@ from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
+from typemerge._inputs.pieces import Piece
 from typemerge._inputs.servers import Server
 from typemerge._jobs.pack.objects import Outcome, Packer
-from typemerge._jobs.pack.sources import Piece, Source
+from typemerge._jobs.pack.sources import Source
 from typemerge._jobs.pack.staging import Staging
 from typemerge.coff.archive_writer import ArchiveWriter
 

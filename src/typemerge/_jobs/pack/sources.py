@@ -1,4 +1,4 @@
-"""Pairs each input with the name of its copy, and cuts archives into the members that will be written."""
+"""Pairs each input with the name of its copy."""
 
 from __future__ import annotations
 
@@ -7,19 +7,10 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from typemerge._base.errors import InputError
 from typemerge._base.files import InputFile, file_identity, open_input
-from typemerge._inputs.units import Scan, Unit, scan_inputs
-from typemerge.coff import archive
+from typemerge._inputs.pieces import Piece, pieces_of
+from typemerge._inputs.units import Scan, scan_inputs
 from typemerge.coff.identify import FileKind, identify
-
-
-class Piece(NamedTuple):
-    """An object, or anything else that an archive holds."""
-
-    unit: Unit
-    member: archive.Member | None  # None if it is loose.
-    unusable: InputError | None = None
 
 
 class Source(NamedTuple):
@@ -50,21 +41,7 @@ class Sources:
         self.scan.files += scan.files
         if scan.pdbs:
             return None
-        if identify(data) is FileKind.ARCHIVE:
-            return Source(file, "", True, _members(file, data, scan))
-        return Source(file, "", False, [Piece(unit, None) for unit in (*scan.objects, *scan.imports)])
-
-
-def _members(file: InputFile, data: memoryview, scan: Scan) -> list[Piece]:
-    thin = archive.is_thin(data)
-    unusable = dict(scan.unusable)
-    for unit, error in scan.unusable:
-        if thin and unit.file == file:  # The member's own file could not be opened, so there is nothing to copy.
-            raise error
-    units = {unit.member if thin else unit.offset: unit for unit in (*scan.objects, *scan.imports, *unusable)}
-    members = [member for member in archive.members(data) if not member.special]
-    in_order = [units[member.name if thin else member.offset] for member in members]
-    return [Piece(unit, member, unusable.get(unit)) for unit, member in zip(in_order, members, strict=True)]
+        return Source(file, "", identify(data) is FileKind.ARCHIVE, pieces_of(data, scan))
 
 
 def _output_names(wanted: Sequence[str], reserved: Iterable[str]) -> list[str]:
