@@ -61,6 +61,14 @@ def test_every_table_adds_up_for_microsofts_files(folder):
         check_totals(result, ends * len(r.end_precomp(0)))
 
 
+def test_a_name_counts_in_each_header_that_defines_it():
+    def records(file, size):
+        return [r.field_list(), r.structure("S", 0x1000, size), r.string_id(file), r.udt_src_line(0x1001, 0x1002, 1)]
+
+    table = rows(put_objects(records("a.h", 1), records("b.h", 2)), "header")
+    assert {name: row.types for name, row in table.items()} == {"a.h": 1, "b.h": 1}
+
+
 def test_a_type_owns_its_references_pointers_members_and_line():
     def records(file):
         own = [r.structure("T<int>::In", properties=0x80), r.pointer(0x1000), r.field_list(r.member("p", 0x1001))]

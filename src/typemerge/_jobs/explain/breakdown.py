@@ -110,10 +110,10 @@ class Breakdown:
         owners = np.frombuffer(_survey.owners(catalog.types, catalog.items, catalog.tags.data), np.uint32)
         return _sum(owners, self._figures, len(catalog.tags) + 1)
 
-    @cached_property
-    def _first_of_name(self) -> Array:
-        rows: Array = np.unique(self._catalog.tags["name"], return_index=True)[1]
-        return rows
+    def _count_names(self, groups: Array, count: int) -> Array:
+        """A name counts in each group that has it, as two headers may define one."""
+        pairs = self._catalog.tags["name"] + groups.astype(np.uint64)  # Names are hashes, so sums do not collide.
+        return np.bincount(groups[np.unique(pairs, return_index=True)[1]], minlength=count)
 
     def _by_key(
         self, keys: Array, other: str, name: Callable[[int], str], count_types: bool, by_repeats: bool = False
@@ -122,7 +122,7 @@ class Breakdown:
         padded = np.concatenate([np.zeros(1, keys.dtype), keys])
         _, first, group = np.unique(padded, return_index=True, return_inverse=True)
         sums = _sum(group, list(self._owned), len(first))
-        types = np.bincount(group[1:][self._first_of_name], minlength=len(first)) if count_types else None
+        types = self._count_names(group[1:], len(first)) if count_types else None
         rank = sums[1] - sums[3] if by_repeats else sums[3]
         return self._table(sums, rank, lambda number: name(first[number] - 1), types, other)
 
