@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from support import records as r
+from support.objects import types_object
 from support.packs import struct_object
 from support.running import cli, put
 
@@ -28,3 +30,10 @@ def test_printed_json_is_all_that_is_printed(command):
 def test_json_does_not_replace_the_trace(command):
     status, _, err = cli(*command, put("a.obj", struct_object("A")), "--time-trace", "x.json", "--json", "x.json")
     assert status == 2 and "named for two outputs" in err
+
+
+def test_hash_can_be_quiet_and_strict():
+    user = put("user.obj", types_object([r.precomp(1, 7, "pch.obj"), r.pointer(0x1000)]))
+    status, out, err = cli("hash", "--sidecar", "-q", user)
+    assert (status, out) == (0, "") and "warning" in err
+    assert cli("hash", "--sidecar", "--strict", user).status == 1

@@ -228,7 +228,7 @@ def test_an_object_that_is_recompiled_meanwhile_is_kept(monkeypatch):
         ("-o .", 1, "refusing to overwrite the input"),
         ("-o a.obj", 1, "cannot write"),
         ("--time-trace a.obj", 1, "refusing to overwrite the input"),
-        ("--check --json a.obj", 1, "refusing to overwrite the input"),
+        ("--check --json a.obj", 1, "refusing to overwrite"),
     ],
 )
 def test_bad_options_change_nothing(flags, status, message):

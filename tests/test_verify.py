@@ -150,6 +150,7 @@ def test_broken_objects(rule, data):
 def test_warnings_do_not_fail(data):
     status, out, _ = cli("verify", put("a.obj", data))
     assert (status, out.splitlines()[1:]) == (0, ["1 file: 0 errors, 1 warning"])
+    assert cli("verify", "a.obj", "--strict") == (1, out, "")
 
 
 def test_clangs_objects():

@@ -30,12 +30,14 @@ from typemerge.ghash.hashers import AUTO
     help="blake3, sha1 or sha1-20; for a sidecar, any hasher. [default: blake3, which lld-link uses;"
     " xxh64 for a sidecar]",
 )
+@options.strict
 @options.jobs
+@click.option("-q", "--quiet", is_flag=True, help="Do not print the counts.")
 @options.timing
 @options.time_trace
 @json_option
 @options.verbose
-def command(timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> int:
+def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> int:
     """Store type hashes in objects and libraries, so that links need not compute them.
 
     Adds the .debug$H section, which lld-link reads too. Files keep their permissions and modification times.
@@ -57,7 +59,8 @@ def command(timing: bool, json_path: str | None, verbose: bool, **arguments: Any
     for error in result.errors:
         report("error", error)
     if not wrote_json(json_path, result, *result.files_changed, arguments["time_trace"]):
-        _print_counts(result)
+        if not quiet:
+            _print_counts(result)
         if timing:
             print_phases(result.as_json()["phases"])
     return 0 if result.ok else 1

@@ -17,13 +17,14 @@ from typemerge._jobs.verify.job import verify
 @click.command("verify")
 @options.inputs
 @click.option("--image", metavar="FILE", help="Also check that each PDB is the one that this EXE or DLL asks for.")
+@options.strict
 @options.jobs
 @json_option
 def command(json_path: str | None, **arguments: Any) -> int:
     """Check PDBs, and the debug sections of objects and libraries.
 
     Each finding names the stream or section, the offset and the rule. The exit status is 1 if there is an error;
-    warnings do not count. An INPUT is a file, a wildcard, or @FILE for a list.
+    warnings count only with --strict. An INPUT is a file, a wildcard, or @FILE for a list.
 
     \b
     Examples:

@@ -31,6 +31,7 @@ def add_hashes(
     sidecar: bool = False,
     check: bool = False,
     strip: bool = False,
+    strict: bool = False,
     jobs: int | None = None,
     time_trace: StrPath | None = None,
     on_warning: Callable[[str], None] | None = None,
@@ -43,7 +44,7 @@ def add_hashes(
     """
     mode = _choose_mode(output is not None, hasher != AUTO, sidecar, check, strip)
     chosen = _choose_hasher(hasher, sidecar)
-    session = Session(jobs, False, on_warning, on_progress)
+    session = Session(jobs, strict, on_warning, on_progress)
     batch = _Batch(session)
     with session.job("hash", time_trace):
         with session.phase("scan inputs"):

@@ -34,11 +34,12 @@ class VerifyResult:
     findings: tuple[Finding, ...]  # For each file, the first few of each rule and severity.
     errors: int  # These two count all findings, listed or not.
     warnings: int
+    strict: bool
     files_read: tuple[str, ...] = field(repr=False)
 
     @property
     def ok(self) -> bool:
-        return not self.errors
+        return not self.errors and not (self.strict and self.warnings)
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` writes."""

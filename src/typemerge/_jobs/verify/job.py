@@ -35,6 +35,7 @@ def verify(
     inputs: StrPath | Iterable[StrPath],
     *,
     image: StrPath | None = None,
+    strict: bool = False,
     jobs: int | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> VerifyResult:
@@ -57,6 +58,7 @@ def verify(
         findings=tuple(chain.from_iterable(findings)),
         errors=sum(subject.log.total(errors=True) for subject in subjects),
         warnings=sum(subject.log.total(errors=False) for subject in subjects),
+        strict=strict,
         files_read=tuple(session.files_read),
     )
 
