@@ -69,7 +69,8 @@ cdef class Renumberer:
             if offset > whole.size or size > whole.size - offset or total > whole.size:
                 fault(offset, "section {} overlaps others or runs past the end of the file", number)
             contents.append(uninitialized(size))
-            copies[which] = Copy(borrow(contents[-1]), offset, False)
+            copies[which].content = borrow(contents[-1])
+            copies[which].offset, copies[which].changed = offset, False
         try:
             with nogil:
                 for which in range(count):
