@@ -244,7 +244,8 @@ def test_bad_input_leaves_the_previous_pack():
     assert "a.obj: cannot write" in cli("pack", "b.obj", "-o", "a.obj").err
 
 
-@pytest.mark.parametrize("failure", [PermissionError(13, "Access is denied"), KeyboardInterrupt()])
+# Not a PermissionError, which on Windows is a lock to be waited out.
+@pytest.mark.parametrize("failure", [OSError(5, "Input/output error"), KeyboardInterrupt()])
 def test_a_failure_at_any_rename_leaves_the_previous_pack(monkeypatch, failure):
     inputs = [put("a.obj", struct_object("A")), put("b.obj", struct_object("B"))]
     typemerge.pack(inputs, "out", pdb="t.pdb")

@@ -13,7 +13,7 @@ SECTION = struct.Struct("<8sIIIIIIHHI")
 def coff(sections, machine=X64, bigobj=False):
     """An object with no symbols. Each section is (name, data) or (name, data, flags)."""
     at = (56 if bigobj else 20) + SECTION.size * len(sections)
-    table, strings = b"", b""
+    table, strings = bytearray(), b""
     for name, data, *flags in sections:
         name = name.encode()
         if len(name) > 8:
