@@ -9,6 +9,7 @@ comes from conda-forge, in the version that runs this script. setup.py builds th
 import argparse
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -175,6 +176,7 @@ def main() -> int:
     for program, package in NEEDS.items():
         if not shutil.which(program):
             sys.exit(f"{program} is not on the PATH: install {package}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Wine must be stopped then too.
     with tempfile.TemporaryDirectory(prefix="typemerge-wine-") as scratch:
         windows = Windows((options.keep or Path(scratch)).resolve())
         try:
