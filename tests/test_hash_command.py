@@ -213,6 +213,8 @@ def test_an_object_that_is_recompiled_meanwhile_is_kept(monkeypatch):
         return original(*arguments, **options)
 
     monkeypatch.setattr(sections, "rewrite_object", rewrite)
+    # Windows lets no compiler write a file that is mapped.
+    monkeypatch.setattr("typemerge._base.files._SMALLEST_MAPPING", len(PLAIN) + 1)
     assert typemerge.add_hashes(put("a.obj", PLAIN)).errors == ("a.obj: the file changed while it was being read",)
     assert Path("a.obj").read_bytes() == BROKEN
 
