@@ -305,3 +305,12 @@ def test_ninja_repacks_only_the_library_whose_type_server_changed():
     os.utime("y/vc140.pdb", (later, later))
     printed = run(need("ninja"))
     assert "py.pdb" in printed and "px.pdb" not in printed
+
+
+def test_a_pack_serves_for_the_whole_pdb_of_an_image():
+    objects = [FIXTURES / name for name in ("a.obj", "b.obj", "c.obj")]
+    program = {"image": shutil.copy(FIXTURES / "app.exe", "."), "map": FIXTURES / "app.map", "stamp": True}
+    link(objects, "plain.pdb", **program)
+    link(list(typemerge.pack(objects, "out").outputs), "packed.pdb", **program)
+    result = typemerge.diff("plain.pdb", "packed.pdb")
+    assert (result.equal, result.compared) == (True, "symbols") and result.count_a > 0

@@ -51,6 +51,11 @@ def nameable(text: str) -> str:
     return text
 
 
+def path_list(paths: StrPath | Iterable[StrPath]) -> list[str]:
+    """One path given in place of a list must not be taken letter by letter."""
+    return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]
+
+
 def open_input(path: str) -> tuple[InputFile, memoryview]:
     return _open(path, 0, None)
 
@@ -99,7 +104,7 @@ def replacing(path: str, like: os.stat_result | None = None) -> Iterator[BinaryI
         if like is not None:
             os.utime(temporary, ns=(like.st_atime_ns, like.st_mtime_ns))
             os.chmod(temporary, stat.S_IMODE(like.st_mode))
-        _replace(temporary, target)
+        move_file(temporary, target)
     except OSError as error:
         locked = isinstance(error, PermissionError) and error.filename2 is not None
         hint = " (is it open in a debugger or another program?)" if locked else ""
@@ -122,7 +127,7 @@ def _real_output(path: str) -> str:
     )
 
 
-def _replace(source: str, target: str) -> None:
+def move_file(source: str, target: str) -> None:
     for wait in _WAITS_FOR_LOCK:
         with suppress(PermissionError):
             return os.replace(source, target)

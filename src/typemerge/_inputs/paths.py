@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError, UsageError
-from typemerge._base.files import StrPath
+from typemerge._base.files import StrPath, path_list
 from typemerge._base.text import encode
 from typemerge._inputs.response import Argument, expand_response_files
+from typemerge.ghash.sidecar import SUFFIX
 
 # Editors write the "ANSI" code page, and `dir /b > list` the console's.
 _CODE_PAGES = ("oem",) if os.name == "nt" else ("cp1252", "cp850")
@@ -24,15 +25,20 @@ class InputPaths(NamedTuple):
 
 def expand_inputs(inputs: StrPath | Iterable[StrPath]) -> InputPaths:
     """Expand response files, and wildcards, which cmd.exe leaves to the program."""
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    arguments = expand_response_files(os.fspath(argument) for argument in given)
+    arguments = expand_response_files(path_list(inputs))
     paths: list[str] = []
     for argument in arguments:
         paths += (str(argument),) if os.path.exists(argument) else _interpret(argument)
     if not paths:
         raise UsageError("no input files")
     sources = dict.fromkeys(source for argument in arguments for source in getattr(argument, "sources", ()))
-    return InputPaths(paths, list(sources))
+    return InputPaths(without_sidecars(paths), list(sources))
+
+
+def without_sidecars(paths: list[str]) -> list[str]:
+    """A wildcard, ours or the shell's, also matches the sidecars of the files that it is meant for."""
+    sidecars = {path + SUFFIX for path in paths}
+    return [path for path in paths if path not in sidecars]
 
 
 def _interpret(argument: str) -> list[str]:

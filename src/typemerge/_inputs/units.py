@@ -6,11 +6,12 @@ Nothing stays open or mapped. Later passes map just the parts that they need.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import InputFile, nameable, open_input
+from typemerge._base.text import counted, some
 from typemerge.codeview.references import (
     C13_SIGNATURE,
     PrecompReference,
@@ -95,6 +96,21 @@ def scan_inputs(paths: Iterable[str], every_member: bool = True) -> Scan:
     return scan
 
 
+def warn_of_missing_types(warn: Callable[[str], None], objects: Sequence[Unit], records: int) -> None:
+    """`records` is the number that all inputs gave together."""
+    if dwarf := [unit.name for unit in objects if unit.dwarf_only]:
+        warn(
+            f"{some(dwarf)}: only DWARF debug info in {counted(len(dwarf), 'object')}, which a PDB cannot hold;"
+            " compile with -gcodeview"
+        )
+    elif not records and not any(unit.reference for unit in objects):
+        warn("no input holds CodeView types; compile with /Z7 or /Zi, or with clang's -gcodeview")
+
+
+def thin_member_path(library: str, member: str) -> str:
+    return os.path.join(os.path.dirname(library), nameable(member).replace("\\", "/"))
+
+
 def _scan_archive(scan: Scan, file: InputFile, data: memoryview) -> None:
     try:
         members = [member for member in archive.members(data) if not member.special]
@@ -111,7 +127,7 @@ def _scan_archive(scan: Scan, file: InputFile, data: memoryview) -> None:
 
 
 def _open_thin_member(scan: Scan, unit: Unit) -> memoryview:
-    path = os.path.join(os.path.dirname(unit.file.path), nameable(unit.member).replace("\\", "/"))
+    path = thin_member_path(unit.file.path, unit.member)
     try:
         file, data = open_input(path)
     except InputError as error:

@@ -9,11 +9,11 @@ from typemerge._base.errors import LimitError
 from typemerge._base.files import InputFile, StrPath
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
-from typemerge._base.text import counted, some
+from typemerge._base.text import some
 from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.paths import expand_inputs
 from typemerge._inputs.servers import ServerFinder
-from typemerge._inputs.units import Scan, Unit, scan_inputs
+from typemerge._inputs.units import Scan, Unit, scan_inputs, warn_of_missing_types
 from typemerge._jobs.digest_sources import DigestSources
 from typemerge._jobs.link_options import LinkOptions
 from typemerge._jobs.link_result import LinkResult
@@ -75,13 +75,7 @@ class Link:
                 raise LimitError(f"{error}; the largest contributors are {some(shares)}") from None
 
     def warn_of_missing_types(self) -> None:
-        if dwarf := [unit.name for unit in self._objects if unit.dwarf_only]:
-            self.session.warn(
-                f"{some(dwarf)}: only DWARF debug info in {counted(len(dwarf), 'object')}, which a PDB cannot hold;"
-                " compile with -gcodeview"
-            )
-        elif not self.pdb.tpi.count and not self.pdb.ipi.count and not any(u.reference for u in self._objects):
-            self.session.warn("no input holds CodeView types; compile with /Z7 or /Zi, or with clang's -gcodeview")
+        warn_of_missing_types(self.session.warn, self._objects, self.pdb.tpi.count + self.pdb.ipi.count)
 
     def write_symbol_tables(self, publics: SymbolRecords) -> None:
         """The publics' records come first, so that their tables serve a stripped PDB too."""

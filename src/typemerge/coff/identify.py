@@ -7,6 +7,7 @@ from enum import Enum
 from typemerge._base.files import Buffer
 from typemerge.coff.archive import MAGIC, THIN_MAGIC
 
+SIDECAR_MAGIC = b"TMGHASH\x1a"
 IMAGE_SCN_LNK_COMDAT = 0x1000
 MACHINES = {
     0x014C: "x86",
@@ -46,6 +47,7 @@ class FileKind(Enum):
     PORTABLE_PDB = "a portable PDB for .NET, which holds no CodeView; leave it out"
     COMPRESSED_PDB = "a compressed PDB (PDZ); expand it first"
     PCH = "a precompiled header; pass the object that was compiled with it (/Yc)"
+    SIDECAR = "a .ghash file of hashes; leave it out, as it is found beside the input that it belongs to"
     LFS_POINTER = "a Git LFS pointer; fetch its content with 'git lfs pull'"
     TEXT = "a text file; compile it first, or pass it as @FILE if it lists inputs"
     EMPTY = "empty; compile it again"
@@ -60,6 +62,7 @@ _MAGICS = (
     (b"Microsoft MSFZ Container", FileKind.COMPRESSED_PDB),
     (b"VCPCH", FileKind.PCH),
     (b"CPCH", FileKind.PCH),
+    (SIDECAR_MAGIC, FileKind.SIDECAR),
     (b"version https://git-lfs", FileKind.LFS_POINTER),
     (b"BSJB", FileKind.PORTABLE_PDB),
     (b"BC\xc0\xde", FileKind.BITCODE),

@@ -17,13 +17,14 @@ from typemerge._base.errors import UsageError
 from typemerge._base.files import Buffer
 from typemerge._base.text import decode, encode
 from typemerge.codeview._types import TypeRecords
+from typemerge.coff.identify import SIDECAR_MAGIC
 from typemerge.ghash._digests import hash_bytes
 from typemerge.ghash.debug_h import Unusable
 from typemerge.ghash.hashed import Base, Digests
 from typemerge.ghash.hashers import Hasher, find_hasher
 
 SUFFIX = ".ghash"
-MAGIC = b"TMGHASH\x1a"
+MAGIC = SIDECAR_MAGIC
 VERSION = 1  # Must also change whenever the digest of some regular record would.
 HEADER = struct.Struct("<8sHHI")  # Magic, version, bytes in the hasher's name (which follows), entries.
 ENTRY = struct.Struct("<16sQQ8s")  # Key, offset and size of the digests, checksum.

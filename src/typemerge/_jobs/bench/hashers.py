@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from typemerge._base.errors import InputError, Malformed, UsageError
-from typemerge._base.files import StrPath
+from typemerge._base.files import StrPath, path_list
 from typemerge._base.session import Session
 from typemerge._inputs.dependencies import Dependencies, resolve_dependencies
 from typemerge._inputs.paths import expand_inputs
@@ -97,10 +96,10 @@ class _Workload(NamedTuple):
 def bench_hash(
     inputs: StrPath | Iterable[StrPath],
     *,
-    hashers: Iterable[str | HashFunction] = (),
+    hashers: str | Iterable[str | HashFunction] = (),
     bits: Iterable[int] = USUAL_BITS,
     runs: int = 3,
-    search_paths: Iterable[StrPath] = (),
+    search_paths: StrPath | Iterable[StrPath] = (),
     jobs: int | None = None,
     on_warning: Callable[[str], None] | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
@@ -112,10 +111,11 @@ def bench_hash(
     if runs < 1:
         raise UsageError("--runs must be at least 1")
     session = Session(jobs, on_warning=on_warning)
-    chosen = {choice: find_hasher(choice) for choice in hashers} or _registered(session)
+    choices = [hashers] if isinstance(hashers, str) else hashers
+    chosen = {choice: find_hasher(choice) for choice in choices} or _registered(session)
     given = expand_inputs(inputs)
     scan = scan_inputs(given.paths)
-    finder = ServerFinder(None, [os.fspath(folder) for folder in search_paths])
+    finder = ServerFinder(None, path_list(search_paths))
     work = _Workload(scan.objects, resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn))
     session.has_read([*given.response_files, *scan.files, *(server.name for server in work.dependencies.servers)])
 

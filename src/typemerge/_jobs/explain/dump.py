@@ -83,7 +83,7 @@ def dump(
     indices: int | Iterable[int] = (),
     names: str | Iterable[str] = (),
     ids: bool = False,
-    search_paths: Iterable[StrPath] = (),
+    search_paths: StrPath | Iterable[StrPath] = (),
     strict: bool = False,
     jobs: int | None = None,
     on_warning: Callable[[str], None] | None = None,

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from typemerge._base.files import Buffer, InputFile, StrPath
+from typemerge._base.files import Buffer, InputFile, StrPath, path_list
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._inputs.dependencies import Dependencies, resolve_dependencies
 from typemerge._inputs.paths import expand_inputs
 from typemerge._inputs.servers import ServerFinder
-from typemerge._inputs.units import Scan, Unit, scan_inputs
+from typemerge._inputs.units import Scan, Unit, scan_inputs, warn_of_missing_types
 from typemerge._jobs.digest_sources import DigestSources
 from typemerge._jobs.explain.catalog import Catalog, entry_of
 from typemerge._jobs.merge import MergedInput, TypeMerge
@@ -46,7 +45,7 @@ class Loaded(NamedTuple):
 def load(
     session: Session,
     inputs: StrPath | Iterable[StrPath],
-    search_paths: Iterable[StrPath],
+    search_paths: StrPath | Iterable[StrPath],
     visit: Callable[[Holder], None],
     *,
     keep_lone_pdb: bool,
@@ -58,7 +57,7 @@ def load(
     with session.phase("scan inputs"):
         given = expand_inputs(inputs)
         scan = scan_inputs(given.paths)
-        finder = ServerFinder(None, [os.fspath(folder) for folder in search_paths])
+        finder = ServerFinder(None, path_list(search_paths))
         dependencies = resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn)
         session.has_read([*given.response_files, *scan.files, *(server.name for server in dependencies.servers)])
     if keep_lone_pdb and len(scan.pdbs) == 1 and not scan.objects:
@@ -66,8 +65,7 @@ def load(
     else:
         with session.phase("merge types"):
             loaded = _merge(session, scan, dependencies, visit)
-    if not loaded.catalog.types.count and not loaded.catalog.items.count:
-        session.warn("no input holds CodeView types; compile with /Z7 or /Zi, or with clang's -gcodeview")
+    warn_of_missing_types(session.warn, scan.objects, loaded.catalog.types.count + loaded.catalog.items.count)
     return loaded
 
 

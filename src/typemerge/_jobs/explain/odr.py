@@ -87,7 +87,7 @@ def odr(
     inputs: StrPath | Iterable[StrPath],
     *,
     ignore: str | Iterable[str] = (),
-    search_paths: Iterable[StrPath] = (),
+    search_paths: StrPath | Iterable[StrPath] = (),
     strict: bool = False,
     jobs: int | None = None,
     on_warning: Callable[[str], None] | None = None,

@@ -56,7 +56,7 @@ def stats(
     *,
     by: str | Iterable[str] = (),
     top: int | None = DEFAULT_TOP,
-    search_paths: Iterable[StrPath] = (),
+    search_paths: StrPath | Iterable[StrPath] = (),
     strict: bool = False,
     jobs: int | None = None,
     on_warning: Callable[[str], None] | None = None,

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from typemerge._base.errors import TypemergeError, UsageError
-from typemerge._base.files import StrPath
+from typemerge._base.files import StrPath, path_list
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
-from typemerge._inputs.paths import expand_inputs
+from typemerge._inputs.paths import expand_inputs, without_sidecars
 from typemerge._inputs.response import expand_response_files
 from typemerge._jobs.hash.files import FileWork, Mode, Part, ScannedFile, scan_file
 from typemerge._jobs.hash.result import HashedInput, HashResult
@@ -153,8 +153,7 @@ class _Batch:
             self.errors.append(str(error))
 
     def expand(self, inputs: StrPath | Iterable[StrPath]) -> list[str]:
-        given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        arguments = expand_response_files(os.fspath(argument) for argument in given)
+        arguments = expand_response_files(path_list(inputs))
         if not arguments:
             raise UsageError("no input files")
         self._session.has_read(source for argument in arguments for source in getattr(argument, "sources", ()))
@@ -162,9 +161,7 @@ class _Batch:
         for argument in arguments:
             with self.isolating():
                 paths += expand_inputs(argument).paths
-        # "*" also matches the sidecars of an earlier run.
-        sidecars = {path + SUFFIX for path in paths}
-        return [path for path in paths if path not in sidecars]
+        return without_sidecars(paths)
 
     def scan(self, paths: Sequence[str]) -> list[ScannedFile]:
         """A file that is named twice is scanned once."""

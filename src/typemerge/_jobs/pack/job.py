@@ -11,7 +11,7 @@ from typing import Any
 
 from typemerge._base.depfile import write_depfile
 from typemerge._base.errors import UsageError
-from typemerge._base.files import StrPath, write_file
+from typemerge._base.files import StrPath, move_file, path_list, write_file
 from typemerge._base.session import Session
 from typemerge._base.spans import Span, Timeline
 from typemerge._base.text import encode
@@ -77,7 +77,7 @@ def pack(
     *,
     pdb: str | None = None,
     pdb_alt_path: str | None = None,
-    search_paths: Iterable[StrPath] = (),
+    search_paths: StrPath | Iterable[StrPath] = (),
     depfile: StrPath | None = None,
     strict: bool = False,
     jobs: int | None = None,
@@ -100,7 +100,7 @@ def pack(
             scan, names = found.scan, [source.output for source in found.sources]
             session.will_write(*map(stage.final, names + fixed_names), *([os.fspath(depfile)] if depfile else []))
         with session.phase("find dependencies"):
-            finder = ServerFinder(None, [os.fspath(path) for path in search_paths])
+            finder = ServerFinder(None, path_list(search_paths))
             dependencies = resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn)
             read = dict.fromkeys([*scan.files, *(server.name for server in dependencies.servers)])
             session.has_read([*given.response_files, *read])
@@ -122,7 +122,7 @@ def pack(
         with session.phase("move into place"):
             servers = [name, *copies.servers]
             session.will_write(*map(stage.final, servers[1:] if pdb else servers))
-            os.replace(unnamed_server, stage.new(name))
+            move_file(unnamed_server, stage.new(name))
             bytes_after = sum(os.path.getsize(stage.new(file)) for file in servers + names)
             outputs = tuple(map(stage.final, names))
             write_file(stage.new(LIST_NAME), _response_file(outputs))

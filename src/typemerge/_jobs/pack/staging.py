@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from typemerge._base.errors import OutputError, describe
+from typemerge._base.files import move_file
 
 
 class Staging:
@@ -41,7 +42,7 @@ class Staging:
             for name, source, target in moves:
                 done.append((source, target))
                 try:
-                    os.replace(source, target)
+                    move_file(source, target)
                 except OSError as error:
                     done.pop()
                     if target != self.old(name) or not isinstance(error, FileNotFoundError):
@@ -56,7 +57,7 @@ class Staging:
             for source, target in reversed(done):
                 if not os.path.lexists(source):  # An interrupt may have come just before the last move.
                     with suppress(FileNotFoundError):
-                        os.replace(target, source)
+                        move_file(target, source)
         except OSError as error:
             raise OutputError(
                 f"{self.folder}: cannot put the previous files back: {describe(error)}; they are in {self.old('')}"

@@ -13,7 +13,7 @@ from typemerge._base.files import StrPath, open_input
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._inputs.paths import expand_inputs
-from typemerge._inputs.units import Unit
+from typemerge._inputs.units import Unit, thin_member_path
 from typemerge._jobs.verify._log import Log, Rule
 from typemerge._jobs.verify.findings import VerifyResult, first_findings, reading
 from typemerge._jobs.verify.object_file import check_object
@@ -86,7 +86,7 @@ def _subjects(path: str, session: Session) -> Iterator[_Subject]:
             unit = Unit(file, member.offset, member.size, member.name, path)
             if archive.is_thin(data):
                 try:
-                    unit.file, _ = open_input(os.path.join(os.path.dirname(path), member.name.replace("\\", "/")))
+                    unit.file, _ = open_input(thin_member_path(path, member.name))
                 except InputError as error:
                     own.log.at("").error(Rule.FILE_FORMAT, member.header, f"a member cannot be read: {error}")
                     continue
