@@ -73,7 +73,8 @@ class Windows:
         }
 
     def install(self) -> None:
-        if not self.home.exists():
+        if not (self.home / "python.exe").exists():
+            shutil.rmtree(self.home, ignore_errors=True)  # micromamba refuses what a failed attempt left.
             channel = ("--override-channels", "--channel", "conda-forge", "--platform", "win-64")
             run("micromamba", "create", "--yes", "--prefix", self.home, *channel, f"python={MAJOR}.{MINOR}")
             shutil.rmtree(self.home / "lib", ignore_errors=True)  # A POSIX layout, which Wine can take for Lib.
