@@ -3,6 +3,8 @@ from hypothesis import HealthCheck, settings
 
 from typemerge._base import session
 
+pytest_plugins = ["support.wine"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

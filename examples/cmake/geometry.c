@@ -1,0 +1,5 @@
+#include "example.h"
+
+int area(const rectangle *shape) {
+    return shape->width * shape->height;
+}
