@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import sys
 from pathlib import Path
 
 import pytest
@@ -141,7 +142,7 @@ def test_the_first_fault_is_reported_whatever_the_threads():
             link(inputs, jobs=jobs)
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts descriptors through /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors through /proc")
 def test_a_member_that_is_set_aside_keeps_nothing_open():
     before = len(os.listdir("/proc/self/fd"))
     scan = scan_inputs([put("x.lib", archive([("cut.obj", OBJECT[:40]), ("text", b"x" * 70_000)]))], every_member=False)
