@@ -83,3 +83,15 @@ def test_progress_bar_shows_on_a_terminal_and_is_wiped(monkeypatch):
     with console.Console() as shown:
         shown.progress("objects", 1, 2)
     assert re.fullmatch(r"\robjects \[#{15} {15}\] 1/2\r\r +\r", terminal.getvalue())
+
+
+@pytest.mark.parametrize("option", ["--json", "--time-trace", "--depfile"])
+def test_a_report_whose_name_was_forgotten_costs_no_object(option):
+    put("a.obj", PAIR[0].read_bytes())
+    assert cli("link", option, "a.obj", PAIR[1], "-o", "out.pdb").status == 1
+    assert Path("a.obj").read_bytes() == PAIR[0].read_bytes()
+
+
+def test_a_response_file_of_options_is_an_input_too():
+    assert cli("link", *PAIR, f"@{put('o.rsp', '-j 1')}", "-o", "o.rsp").status == 1
+    assert Path("o.rsp").read_text() == "-j 1"

@@ -102,7 +102,8 @@ class _Scheduler:
                 finished = next(progress.task, True)
             except Exception as error:
                 finished, failure = True, error
-            self._log.append((progress.number, progress.step, began, perf_counter_ns(), worker))
+            finally:
+                self._log.append((progress.number, progress.step, began, perf_counter_ns(), worker))
             with self._changed:
                 if failure is not None and progress.number < self._end:
                     self._end, self._failure = progress.number, failure

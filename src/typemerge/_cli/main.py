@@ -49,8 +49,10 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
+    expanded = expand_response_files(arguments)
+    response_files = {source for argument in expanded for source in getattr(argument, "sources", ())}
     try:
-        status = typemerge.main(expand_response_files(arguments), "typemerge", standalone_mode=False)
+        status = typemerge.main(expanded, "typemerge", standalone_mode=False, obj=response_files)
     except click.Abort:
         raise KeyboardInterrupt from None
     except click.exceptions.NoArgsIsHelpError as error:

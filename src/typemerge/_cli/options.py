@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import click
 
+from typemerge._cli.reports import spare_build_outputs
+
 # UNPROCESSED keeps each argument's note of the response file that it came from.
 inputs = click.argument("inputs", nargs=-1, required=True, type=click.UNPROCESSED, metavar="INPUT...")
-depfile = click.option("--depfile", metavar="FILE", help="List every file that was read, for Make or Ninja.")
+depfile = click.option(
+    "--depfile", metavar="FILE", callback=spare_build_outputs, help="List every file that was read, for Make or Ninja."
+)
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Threads to use. [default: one per core]"
 )
@@ -15,5 +19,10 @@ search_paths = click.option(
 )
 strict = click.option("--strict", is_flag=True, help="Make any warning an error.")
 timing = click.option("--time", "timing", is_flag=True, help="Print the time that each phase took.")
-time_trace = click.option("--time-trace", metavar="FILE", help="Write every phase and step as Chrome trace JSON.")
+time_trace = click.option(
+    "--time-trace",
+    metavar="FILE",
+    callback=spare_build_outputs,
+    help="Write every phase and step as Chrome trace JSON.",
+)
 verbose = click.option("-v", "--verbose", is_flag=True, help="Say what was done with each input.")

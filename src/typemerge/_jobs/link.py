@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 
-from typemerge._base.files import StrPath
+from typemerge._base.files import StrPath, path_list
 from typemerge._base.session import Session
 from typemerge._jobs.digest_sources import DigestSources
 from typemerge._jobs.link_options import LinkOptions
@@ -55,21 +55,21 @@ def link(
         pdb_alt_path=pdb_alt_path,
         stripped=_path(stripped),
         types_only=types_only,
-        natvis=_paths(natvis),
-        source_links=_paths(source_links),
+        natvis=path_list(natvis),
+        source_links=path_list(source_links),
         streams={name: os.fspath(path) for name, path in (streams or {}).items()},
         source_path=_path(source_path),
         hasher=hasher,
         exact=exact,
         cache=_path(cache),
-        search_paths=_paths(search_paths),
+        search_paths=path_list(search_paths),
         page_size=page_size,
     )
     options.check()
     session = Session(jobs, strict, on_warning, on_progress)
     sources = DigestSources(hasher, cache)
     with session.job("link", time_trace):
-        session.will_write(*_paths(path for path in (output, stripped, depfile) if path is not None))
+        session.will_write(*path_list(path for path in (output, stripped, depfile) if path is not None))
         if options.image:
             from typemerge._jobs.link_image import link_image
 
@@ -108,8 +108,3 @@ def _link_types(
 
 def _path(path: StrPath | None) -> str | None:
     return None if path is None else os.fspath(path)
-
-
-def _paths(paths: StrPath | Iterable[StrPath]) -> list[str]:
-    """One path given in place of a list must not be taken letter by letter."""
-    return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]

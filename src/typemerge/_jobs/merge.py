@@ -166,22 +166,28 @@ class TypeMerge:
 
     def _number(self, name: str, runs: Sequence[_Run]) -> None:
         collisions = self.collisions
-        records = size = new_bytes = 0
-        origin = runs[0].origin
-        for fault in dict.fromkeys(fault for run in runs for fault in run.origin.damaged):
+        for fault in dict.fromkeys(runs[0].origin.damaged + runs[-1].origin.damaged):
             self._session.warn(f"{name}: {fault}, so it is ignored")
-        for run in runs:
-            types = run.merging.types
-            for offset, loss in types.losses():
-                self._session.warn(f"{name}: {run.part}+{run.start + offset:#x}: {loss}")
-            self._merger.number(run.merging)
-            types.entries()  # The next run may have borrowed them.
-            records, size = records + types.source.count, size + len(types.source.data)
-            new_bytes += run.merging.new_bytes
-            origin = run.origin if run.origin.source == "computed" else origin
-        self.inputs.append(MergedInput(name, records, size, new_bytes, origin.source, origin.reason))
+        try:
+            for merging, _, part, start in runs:
+                for offset, loss in merging.types.losses():
+                    self._session.warn(f"{name}: {part}+{start + offset:#x}: {loss}")
+                self._merger.number(merging)
+                merging.types.entries()  # The next run may have borrowed them.
+        finally:  # An input that passes a limit must be named among the largest.
+            self.inputs.append(_figures(name, runs))
         if self.collisions > collisions:
             self._collided.append(name)
+
+
+def _figures(name: str, runs: Sequence[_Run]) -> MergedInput:
+    records = size = new_bytes = 0
+    origin = runs[0].origin
+    for merging, run_origin, _, _ in runs:
+        source = merging.types.source
+        records, size, new_bytes = records + source.count, size + len(source.data), new_bytes + merging.new_bytes
+        origin = run_origin if run_origin.source == "computed" else origin
+    return MergedInput(name, records, size, new_bytes, origin.source, origin.reason)
 
 
 def _size_of(units: Sequence[Unit]) -> int:

@@ -93,10 +93,10 @@ class Merger:
             self._table.compare_contents(*(stream.records() for stream in self._streams))
         records, digests = merging.types.records, merging.types.digests
         new = self._table.number(records, digests.values, digests.hasher.width, merging.salt, merging.misses)
+        merging.new_bytes = new[0][1] + new[1][1]
         for stream, (numbers, size) in zip(self._streams, new, strict=True):
             if size:
                 merging.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))
-                merging.new_bytes += size
         self._unstored.add(merging)
 
     def store(self, merging: Merging) -> None:

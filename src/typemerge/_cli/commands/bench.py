@@ -16,13 +16,13 @@ from typemerge._cli.commands.link import command as link_command
 from typemerge._cli.console import Console, write_json
 from typemerge._cli.plots import check_plot
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_option
 from typemerge._inputs.paths import expand_inputs
 from typemerge._jobs.bench.hashers import USUAL_BITS, bench_hash
 from typemerge._jobs.bench.links import bench_link, check_reports
 
 _STATUSES = {None: 0, "pass": 0, "regression": 1, "inconclusive": 3}
 
-_json = click.option("--json", "json_path", metavar="FILE", help="Write every figure as JSON; - prints it.")
 _plot = click.option("--plot", metavar="FILE", help="Draw the figures in a .png, .svg or .pdf file.")
 
 
@@ -48,7 +48,7 @@ def _widths(context: click.Context, parameter: click.Parameter, values: tuple[st
 @click.option("--runs", default=3, metavar="N", help="Take the median of this many runs. [default: 3]")
 @options.search_paths
 @options.jobs
-@_json
+@json_option
 @_plot
 def hash_command(json_path: str | None, plot: str | None, **arguments: Any) -> None:
     """Compare the speed and the collisions of every hasher on these inputs.
@@ -128,7 +128,7 @@ def _percentage(context: click.Context, parameter: click.Parameter, value: str |
     metavar="N%",
     help="Exit 1 if wall time or peak memory grew by more, and 3 if the runs are too noisy to tell.",
 )
-@_json
+@json_option
 @click.option("--markdown", metavar="FILE", help="Write the report as Markdown; - prints it.")
 @_plot
 @click.option("-o", "--output", metavar="FILE", help="The PDB to write. [default: a temporary file]")

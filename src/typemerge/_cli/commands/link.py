@@ -8,8 +8,9 @@ import click
 
 from typemerge._base.files import refuse_overwriting
 from typemerge._cli import options
-from typemerge._cli.console import Console, print_phases, print_slowest, print_table, write_json
+from typemerge._cli.console import Console, print_phases, print_slowest, print_table
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._jobs.link import link
 from typemerge._jobs.link_result import LinkResult
 from typemerge.ghash.hashers import AUTO
@@ -57,7 +58,7 @@ def _streams(context: click.Context, parameter: click.Parameter, values: tuple[s
 @click.option("--summary", is_flag=True, help="Print the records and bytes that went in and came out.")
 @options.timing
 @options.time_trace
-@click.option("--json", "json_path", metavar="FILE", help="Write the summary and the phases as JSON; - prints it.")
+@json_option
 @options.verbose
 def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> None:
     """Merge the debug info of objects, libraries and PDBs into one PDB.
@@ -72,21 +73,21 @@ def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, *
       typemerge link "build/*.obj" util.lib --search-path pdbs -o out.pdb
       typemerge link @objs.rsp -o out.pdb --summary --time
     """
-    reports = [json_path] if json_path and json_path != "-" else []
-    refuse_overwriting([arguments["output"], *reports], ())
+    response_files = click.get_current_context().obj or ()  # Also those that held only options.
+    outputs = [arguments[name] for name in ("output", "stripped", "depfile", "time_trace")]
+    refuse_overwriting([path for path in (*outputs, json_path) if path not in (None, "-")], response_files)
     with Console() as console:
         result = link(**arguments, on_warning=console.warn, on_progress=console.progress)
     if verbose:
         _print_inputs(result)
+    if wrote_json(json_path, result):
+        return
     if summary:
         _print_summary(result)
     if timing:
         print_phases(result.as_json()["phases"])
     if timing and verbose:
         print_slowest(result.spans)
-    if json_path:
-        refuse_overwriting(reports, result.files_read)
-        write_json(json_path, result.as_json())
 
 
 def _print_inputs(result: LinkResult) -> None:
