@@ -1,7 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
-from typemerge._base import session
+from typemerge._base import files, session
 
 pytest_plugins = ["support.wine"]
 
@@ -20,3 +22,10 @@ def own_folder(tmp_path, monkeypatch):
 def threads_for_small_inputs(monkeypatch):
     """Inputs as small as the tests' would never reach the threaded path."""
     monkeypatch.setattr(session, "_LEAST_BYTES_FOR_THREADS", 0)
+
+
+@pytest.fixture(autouse=True)
+def mappings_for_small_inputs(monkeypatch):
+    """Only a mapped file is locked, and only on Windows. Other systems keep testing the path that reads."""
+    if os.name == "nt":
+        monkeypatch.setattr(files, "_SMALLEST_MAPPING", 1)

@@ -24,6 +24,8 @@ cdef extern from "portable.h" nogil:
     u32 rotl32(u32 value, int bits)
     u64 rotl64(u64 value, int bits)
     u32 swap32(u32 value)
+    size_t lowest_bit(u32 bits)
+    size_t find_nul(const u8* data, size_t at, size_t size)
     void prefetch(const void* p)
     u32 load_acquire(const u32* p)
     void store_release(u32* p, u32 value)

@@ -50,6 +50,40 @@ static inline void store_release(uint32_t *p, uint32_t v) {
 #error "typemerge needs gcc, clang or MSVC"
 #endif
 
+static inline size_t lowest_bit(uint32_t bits) {
+#if defined(__GNUC__) || defined(__clang__)
+    return (size_t)__builtin_ctz(bits);
+#else
+    unsigned long position;
+    _BitScanForward(&position, bits);
+    return position;
+#endif
+}
+
+/* The offset of the first NUL in data[at..size), or `size`. Names are short, so a call to memchr costs more than
+   the search. Reads stay within data[0..size). */
+#if defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#include <emmintrin.h>
+static inline uint32_t nul_bits(const uint8_t *p) {
+    return (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)p), _mm_setzero_si128()));
+}
+static inline size_t find_nul(const uint8_t *data, size_t at, size_t size) {
+    while (size >= 32 && at < size) {
+        size_t start = at < size - 32 ? at : size - 32;
+        uint32_t bits = (nul_bits(data + start) | nul_bits(data + start + 16) << 16) >> (at - start);
+        if (bits) return at + lowest_bit(bits);
+        at = start + 32;
+    }
+    while (at < size && data[at]) at++;
+    return at < size ? at : size;
+}
+#else
+static inline size_t find_nul(const uint8_t *data, size_t at, size_t size) {
+    const uint8_t *end = at < size ? (const uint8_t *)memchr(data + at, 0, size - at) : NULL;
+    return end ? (size_t)(end - data) : size;
+}
+#endif
+
 /* Zeroed memory for a hash table. Probes are random, so huge pages save a TLB miss on each. */
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
 #include <sys/mman.h>
@@ -61,8 +95,18 @@ static inline void *table_alloc(size_t size) {
 }
 static inline void table_free(void *p, size_t size) { if (p) munmap(p, size); }
 #else
-static inline void *table_alloc(size_t size) { return calloc(size, 1); }
-static inline void table_free(void *p, size_t size) { (void)size; free(p); }
+/* Aligned to a cache line by hand. The byte before the table says how far it is from the block's start. */
+static inline void *table_alloc(size_t size) {
+    uint8_t *block = (uint8_t *)calloc(size + 64, 1);
+    size_t skipped = 64 - (uintptr_t)block % 64;
+    if (!block) return NULL;
+    block[skipped - 1] = (uint8_t)skipped;
+    return block + skipped;
+}
+static inline void table_free(void *p, size_t size) {
+    (void)size;
+    if (p) free((uint8_t *)p - ((uint8_t *)p)[-1]);
+}
 #endif
 
 #endif

@@ -12,7 +12,7 @@ from typemerge._base.native cimport (
     Bytes, Vector, align4, append32, borrow, contents, extend, fault, load32, release, store16, store32, u8, u16, u32,
     uninitialized,
 )
-from typemerge.codeview._types cimport TypeRecords, position_of
+from typemerge.codeview._types cimport TypeRecords, position_in
 from typemerge.codeview.indices cimport (
     CUT_SHORT, DROPPED, FIRST_INDEX, ITEM, MOST_FIELDS, NOT_TRANSLATED, UNKNOWN_KIND, entry_at, record_kind,
 )
@@ -98,7 +98,7 @@ cdef class Normalized:
             index = load32(record + (fields[which] >> 1))
             if index < FIRST_INDEX:
                 continue
-            position = position_of(self.source, index, fields[which])
+            position = position_in(self.source.item_base, index, fields[which])
             limit = split if self.source.separate_items and not fields[which] & ITEM else self.source.space.count
             if position >= limit:
                 fault(offset, "index {:#x} is past the last record", index)
@@ -126,7 +126,7 @@ cdef class Normalized:
         return 0
 
     cdef u32 renumbered(self, u32 index, u32 field, size_t offset) noexcept nogil:
-        cdef size_t position = position_of(self.source, index, field), split = self.source.space.split
+        cdef size_t position = position_in(self.source.item_base, index, field), split = self.source.space.split
         cdef u32 entry = entry_at(&self.source.space, position)
         cdef u32 state = self.state[position - split] if position >= split else FIRST_PLACE
         if entry == DROPPED or state == LEFT_OUT:

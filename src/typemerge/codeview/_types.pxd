@@ -24,11 +24,11 @@ cdef class TypeRecords:
     cdef int remap(self, size_t number, u8* out, u32* fields) except -1 nogil
 
 
-cdef inline size_t position_of(TypeRecords records, u32 index, u32 field) noexcept nogil:
-    """Where in `records.space` the record is that `field` names with `index`."""
-    return <size_t>(index - FIRST_INDEX) + (records.item_base if field & ITEM else 0)
+cdef inline size_t position_in(size_t item_base, u32 index, u32 field) noexcept nogil:
+    """Where in the space the record is that `field` names with `index`."""
+    return <size_t>(index - FIRST_INDEX) + item_base * (field & ITEM)
 
 
-cdef inline bint is_regular(TypeRecords records, size_t number, size_t position, u32 field) noexcept nogil:
+cdef inline bint refers_back(const Space* space, size_t number, size_t position, u32 field) noexcept nogil:
     """Whether record `number` refers backwards, to a record that is kept and is of the stream that the field wants."""
-    return position < records.space.split + number and is_record_of(entry_at(&records.space, position), field & ITEM)
+    return position < space.split + number and is_record_of(entry_at(space, position), field & ITEM)

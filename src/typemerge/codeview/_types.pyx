@@ -91,7 +91,7 @@ cdef class TypeRecords:
         """Check the records that `numbers`, a buffer of u32, lists."""
         cdef Bytes chosen = borrow(numbers)
         cdef u32 fields[MOST_FIELDS]
-        cdef size_t at, number
+        cdef size_t at, number, position
         cdef const u8* record
         cdef int count, which
         cdef u32 index
@@ -105,7 +105,8 @@ cdef class TypeRecords:
                 for which in range(count):
                     index = load32(record + (fields[which] >> 1))
                     if index >= FIRST_INDEX:
-                        regular &= is_regular(self, number, position_of(self, index, fields[which]), fields[which])
+                        position = position_in(self.item_base, index, fields[which])
+                        regular &= refers_back(&self.space, number, position, fields[which])
         return regular
 
     def remapped(self, numbers, size_t size):
@@ -131,7 +132,7 @@ cdef class TypeRecords:
         for which in range(type_fields(record, size, fields)):
             index = load32(record + (fields[which] >> 1))
             if index >= FIRST_INDEX:
-                position = position_of(self, index, fields[which])
+                position = position_in(self.item_base, index, fields[which])
                 # Regular records pass this test, unless another process writes to the mapped file.
                 index = entry_at(&self.space, position) >> 1 if position < self.space.count else NOT_TRANSLATED
                 store32(out + (fields[which] >> 1), index)

@@ -1,9 +1,7 @@
 # The one table of where indices sit in type records. Hashing, rewriting and checking all read it, so they cannot
 # disagree. Offsets count from the record's length field; layouts are those of cvinfo.h.
 
-from libc.string cimport memchr
-
-from typemerge._base.native cimport load16, load32, u8, u32
+from typemerge._base.native cimport find_nul, load16, load32, u8, u32
 from typemerge.codeview._kinds cimport Leaf
 from typemerge.codeview.indices cimport (
     CUT_SHORT, ITEM, TYPE, UNKNOWN_KIND, counted_fields, field, field_array, record_kind,
@@ -26,8 +24,7 @@ cdef inline u32 stream_of(u32 kind) noexcept nogil:
 
 # The two skip_ functions return an offset above `size` if the field is cut short, and accept one as `at`.
 cdef inline size_t skip_name(const u8* record, size_t at, size_t size) noexcept nogil:
-    cdef const u8* end = <const u8*>memchr(record + at, 0, size - at) if at < size else NULL
-    return end - record + 1 if end else size + 1
+    return find_nul(record, at, size) + 1
 
 
 cdef inline size_t skip_numeric(const u8* record, size_t at, size_t size) noexcept nogil:
@@ -96,6 +93,10 @@ cdef inline size_t skip_member(const u8* record, size_t at, size_t size) noexcep
 
 cdef inline size_t skip_padding(const u8* record, size_t at, size_t size) noexcept nogil:
     """A pad byte holds the number of bytes to skip, itself included."""
+    cdef size_t usual = (0 - at) & 3
+    # Whether there is padding cannot be predicted, so the usual amount is skipped without a branch.
+    if at < size:
+        at += usual * (record[at] == LF_PAD0 + usual)
     while at < size and record[at] >= LF_PAD0:
         at += max(record[at] & 0xF, 1)
     return at

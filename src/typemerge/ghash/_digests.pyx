@@ -11,8 +11,8 @@ from typemerge._base.native cimport (
 )
 from typemerge._base.xxh64 cimport xxh64
 from typemerge.codeview._kinds cimport Leaf
-from typemerge.codeview._types cimport TypeRecords, is_regular, position_of
-from typemerge.codeview.indices cimport DROPPED, FIRST_INDEX, MOST_FIELDS, record_kind
+from typemerge.codeview._types cimport TypeRecords, position_in, refers_back
+from typemerge.codeview.indices cimport DROPPED, FIRST_INDEX, ITEM, MOST_FIELDS, Space, is_record_of, record_kind
 from typemerge.codeview.leaves cimport type_fields
 from typemerge.ghash.blake3 cimport BLAKE3_SIZE, blake3
 from typemerge.ghash.sha1 cimport SHA1_SIZE, sha1
@@ -34,6 +34,18 @@ cdef struct Function:
     Algorithm algorithm
     size_t width
     void* callable
+
+
+# Has the loop compiled twice: with what nearly every link uses as constants, and in general.
+cdef struct Usual:
+    char unused
+
+cdef struct General:
+    char unused
+
+ctypedef fused Variant:
+    Usual
+    General
 
 
 cdef Function choose(object function, size_t width) except *:
@@ -91,6 +103,8 @@ def hash_records(TypeRecords records, function, size_t width, borrowed=b"", bint
     cdef Function chosen = choose(function, width)
     cdef Bytes earlier = borrow(borrowed)
     cdef Vector scratch = Vector(NULL, 0, 0)
+    cdef size_t longest = min(records.records.size, <size_t>4 * MOST_FIELDS)
+    cdef u8* middle
     cdef bint regular
     if earlier.size != width * records.space.split:
         raise ValueError("one digest is needed for each borrowed record")
@@ -100,67 +114,75 @@ def hash_records(TypeRecords records, function, size_t width, borrowed=b"", bint
     cdef u8* out = borrow(digests).data
     try:
         with nogil:
-            extend(&scratch, min(records.records.size, <size_t>4 * MOST_FIELDS) * max(width, <size_t>4) // 4 + STRIDE)
-            regular = hash_all(records, &chosen, earlier.data, out, scratch.data, fold_shapes)
+            # Room for a copy of one record, and behind it for that record with digests in place of its indices.
+            middle = extend(&scratch, longest + longest * max(width, <size_t>4) // 4 + 2 * STRIDE) + longest + STRIDE
+            if chosen.algorithm == XXH64 and not (records.item_base or fold_shapes):
+                regular = hash_all(records, &chosen, earlier.data, out, middle, False, <Usual*>NULL)
+            else:
+                regular = hash_all(records, &chosen, earlier.data, out, middle, fold_shapes, <General*>NULL)
     finally:
         release(&scratch)
     return digests if regular else None
 
 
-cdef inline u8* copy_piece(u8* out, const u8* piece, size_t size, bint may_overrun) noexcept nogil:
+cdef inline u8* copy_piece(u8* out, const u8* piece, size_t size) noexcept nogil:
     cdef size_t at = STRIDE
-    if may_overrun:
-        memcpy(out, piece, STRIDE)
-        while at < size:
-            memcpy(out + at, piece + at, STRIDE)
-            at += STRIDE
-    else:
-        memcpy(out, piece, size)
+    memcpy(out, piece, STRIDE)
+    while at < size:
+        memcpy(out + at, piece + at, STRIDE)
+        at += STRIDE
     return out + size
 
 
 cdef int hash_all(
-    TypeRecords records, const Function* function, const u8* borrowed, u8* digests, u8* scratch, bint fold_shapes
+    TypeRecords records, const Function* function, const u8* borrowed, u8* digests, u8* scratch, bint fold_shapes,
+    Variant* variant,
 ) except -1 nogil:
     cdef u32 fields[MOST_FIELDS]
-    cdef size_t width = function.width, split = records.space.split, number, size, copied, at, position
+    # Copies, since the compiler must assume that every store of a byte changes the originals.
+    cdef Bytes data = records.records
+    cdef Space space = records.space
+    cdef const u32* offsets = records.offsets
+    cdef size_t item_base = records.item_base, width = function.width, number, size, copied, at, position
     cdef const u8* record
-    cdef const u8* named
     cdef u8* out
     cdef int count, which
     cdef u32 index
-    cdef bint may_overrun
+    if Variant is Usual:
+        width, item_base = 8, 0
     for number in range(records.count):
-        if records.space.own[number] == DROPPED:
-            memset(digests + width * number, 0, width)
-            continue
-        record = records.records.data + records.offsets[number]
-        size = records.offsets[number + 1] - records.offsets[number]
+        record, size = data.data + offsets[number], offsets[number + 1] - offsets[number]
         count = type_fields(record, size, fields)
         if count < 0:
-            return False
-        may_overrun = records.offsets[number + 1] + <size_t>STRIDE <= records.records.size
+            if space.own[number] != DROPPED:
+                return False
+            memset(digests + width * number, 0, width)
+            continue
+        if offsets[number + 1] + <size_t>STRIDE > data.size:  # A stride would run past the last record.
+            record = <const u8*>memcpy(scratch - STRIDE - size, record, size)
         out, copied = scratch, 0
         for which in range(count):
             at = fields[which] >> 1
             index = load32(record + at)
             if index < FIRST_INDEX:
                 continue
-            position = position_of(records, index, fields[which])
-            if not is_regular(records, number, position, fields[which]):
-                return False
-            named = borrowed + width * position if position < split else digests + width * (position - split)
-            out = copy_piece(out, record + copied, at - copied, may_overrun)
-            if width == 8:
-                memcpy(out, named, 8)
+            out = copy_piece(out, record + copied, at - copied)
+            position = position_in(item_base, index, fields[which]) - space.split
+            if position < number and is_record_of(space.own[position], fields[which] & ITEM):
+                memcpy(out, digests + width * position, width)
+            elif refers_back(&space, 0, position + space.split, fields[which]):
+                memcpy(out, borrowed + width * (position + space.split), width)
             else:
-                memcpy(out, named, width)
+                return False
             out, copied = out + width, at + 4
         if copied:
-            record, size = scratch, copy_piece(out, record + copied, size - copied, may_overrun) - scratch
-        elif fold_shapes and record_kind(record) == <u32>Leaf.LF_VTSHAPE:
-            record = folded_shape(<u8*>memcpy(scratch, record, size), size)
-        call(function, record, size, digests + width * number)
+            record, size = scratch, copy_piece(out, record + copied, size - copied) - scratch
+        if Variant is Usual:
+            store64(digests + width * number, xxh64(record, size))
+        else:
+            if fold_shapes and record_kind(record) == <u32>Leaf.LF_VTSHAPE:
+                record = folded_shape(<u8*>memcpy(scratch, record, size), size)
+            call(function, record, size, digests + width * number)
     return True
 
 

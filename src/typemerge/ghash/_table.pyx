@@ -1,32 +1,41 @@
 """The table from digests to merged indices. Its size follows the unique records, not the input.
 
 Any number of threads may `look_up` while one thread at a time runs `number`. That needs no lock: a slot is written
-once, its key before its entry, and a reader that misses a record just added leaves it for `number` to find. Growing
-builds new slots, and readers keep the old ones alive until they are done.
+once, before its tag is, and a reader that misses a record just added leaves it for `number` to find. Growing
+builds new buckets, and readers keep the old ones alive until they are done.
 """
 
 cimport cython
 from libc.string cimport memcpy
 
 from typemerge._base.native cimport (
-    Bytes, append, borrow, extend, load64, load_acquire, out_of_memory, prefetch, store_release, table_alloc,
-    table_free, u8, u32, u64, uninitialized,
+    Bytes, append, borrow, extend, load64, load_acquire, lowest_bit, out_of_memory, prefetch, store_release,
+    table_alloc, table_free, u8, u32, u64, uninitialized,
 )
 from typemerge._base.record_set cimport RecordSet, keep_last, release_record_set
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport DROPPED, FIRST_INDEX, ITEM, MOST_FIELDS, TYPE, checked_size
 
 cdef enum:
-    LOOKAHEAD = 16  # How many records ahead a slot is fetched from memory.
+    LOOKAHEAD = 64  # How many records ahead a bucket is fetched from memory.
+    SLOTS = 5
+    # A slot's tag is 5 bits of its key and a bit that says that it is in use, so that no digest is special.
+    TAG_BITS = 6
+    TAG_USED = 0x20
+    EVERY_TAG = 0x01041041  # A 1 in each of the five.
+    FULL = TAG_USED << TAG_BITS * (SLOTS - 1)
+    MOST_LOAD = 4  # Records per bucket, on average.
 
 
-cdef packed struct Slot:
-    u64 key
-    u32 entry  # 0 if the slot is free, so that no digest is special.
+# One cache line, so that a look-up is nearly always one miss. A full bucket overflows into the next.
+cdef struct Bucket:
+    u64 keys[SLOTS]
+    u32 entries[SLOTS]
+    u32 tags
 
 
 cdef struct Probing:
-    Slot* slots
+    Bucket* buckets
     size_t mask
     int shift
     u64 multiplier
@@ -45,26 +54,70 @@ cdef inline u64 key_of(const Keys* keys, size_t number, u32 entry) noexcept nogi
     else:
         memcpy(&key, keys.digests + keys.width * number, keys.width)
     # Whatever the digests claim, a type is never taken for an id.
-    return key ^ keys.salt ^ ((entry & ITEM) * 0x9E3779B97F4A7C15ULL)
+    return key ^ keys.salt ^ (0 - <u64>(entry & ITEM)) & 0x9E3779B97F4A7C15ULL
 
 
-cdef inline size_t home(const Probing* table, u64 key) noexcept nogil:
-    return <size_t>((key * table.multiplier) >> table.shift)
+cdef inline Bucket* home(const Probing* table, u64 key) noexcept nogil:
+    return table.buckets + <size_t>((key * table.multiplier) >> table.shift)
 
 
-cdef inline u32* entry_in(Slot* slot) noexcept nogil:
-    return <u32*>(<u8*>slot + sizeof(u64))
+cdef inline Bucket* after(const Probing* table, const Bucket* bucket) noexcept nogil:
+    return table.buckets + ((bucket - table.buckets + 1) & table.mask)
 
 
-cdef inline u32 probe(const Probing* table, u64 key, Slot** found) noexcept nogil:
-    """Return the entry for `key`, or 0 and the free slot where it belongs."""
-    cdef size_t at = home(table, key)
-    cdef u32 entry = load_acquire(entry_in(&table.slots[at]))
-    while entry and table.slots[at].key != key:
-        at = (at + 1) & table.mask
-        entry = load_acquire(entry_in(&table.slots[at]))
-    found[0] = &table.slots[at]
-    return entry
+cdef inline u32 tag_of(u64 key) noexcept nogil:
+    return <u32>key & (TAG_USED - 1) | TAG_USED
+
+
+cdef inline u32 find(const Probing* table, const Bucket* bucket, u64 key) noexcept nogil:
+    """The entry for `key`, or 0. One subtraction compares all the tags, which spares a branch for each slot."""
+    cdef u32 tags, differing, candidates
+    cdef size_t slot
+    while True:
+        tags = load_acquire(&bucket.tags)
+        differing = tags ^ (tag_of(key) * EVERY_TAG)
+        candidates = (differing - EVERY_TAG) & ~differing & (TAG_USED * EVERY_TAG)
+        while candidates:
+            slot = <u32>lowest_bit(candidates) // TAG_BITS
+            if bucket.keys[slot] == key:
+                return bucket.entries[slot]
+            candidates &= candidates - 1
+        if not tags & FULL:
+            return 0
+        bucket = after(table, bucket)
+
+
+cdef inline void add(const Probing* table, u64 key, u32 entry) noexcept nogil:
+    cdef Bucket* bucket = home(table, key)
+    while bucket.tags & FULL:
+        bucket = after(table, bucket)
+    cdef u32 slot = <u32>lowest_bit(~bucket.tags & (TAG_USED * EVERY_TAG)) // TAG_BITS
+    bucket.keys[slot], bucket.entries[slot] = key, entry
+    store_release(&bucket.tags, bucket.tags | tag_of(key) << TAG_BITS * slot)
+
+
+cdef size_t find_all(Probing table, Keys keys, u32* entries, size_t count, u32* misses) noexcept nogil:
+    """Works in batches: first it asks for every bucket, and then it reads them."""
+    cdef u64 batch[LOOKAHEAD]
+    cdef const Bucket* homes[LOOKAHEAD]
+    cdef size_t start = 0, size, at, missed = 0
+    cdef u32 entry
+    while start < count:
+        size = min(count - start, <size_t>LOOKAHEAD)
+        for at in range(size):
+            batch[at] = key_of(&keys, start + at, entries[start + at])
+            homes[at] = home(&table, batch[at])
+            prefetch(homes[at])
+        for at in range(size):
+            if entries[start + at] != DROPPED:
+                entry = find(&table, homes[at], batch[at])
+                if entry:
+                    entries[start + at] = entry
+                else:
+                    misses[missed] = <u32>(start + at)
+                    missed += 1
+        start += size
+    return missed
 
 
 cdef Keys keys_for(TypeRecords records, object digests, size_t width, u64 salt) except *:
@@ -75,21 +128,22 @@ cdef Keys keys_for(TypeRecords records, object digests, size_t width, u64 salt) 
 
 
 @cython.final
-cdef class Slots:
+cdef class Buckets:
     cdef Probing table
 
     def __cinit__(self, int bits, u64 multiplier):
-        self.table = Probing(<Slot*>table_alloc(sizeof(Slot) << bits), (<size_t>1 << bits) - 1, 64 - bits, multiplier)
-        if self.table.slots == NULL:
+        self.table = Probing(NULL, (<size_t>1 << bits) - 1, 64 - bits, multiplier)
+        self.table.buckets = <Bucket*>table_alloc(sizeof(Bucket) << bits)
+        if self.table.buckets == NULL:
             out_of_memory()
 
     def __dealloc__(self):
-        table_free(self.table.slots, sizeof(Slot) * (self.table.mask + 1))
+        table_free(self.table.buckets, sizeof(Bucket) * (self.table.mask + 1))
 
 
 @cython.final
 cdef class DigestTable:
-    cdef Slots slots
+    cdef Buckets buckets
     cdef size_t used
     cdef u32 next_index[2]
     cdef RecordSet kept[2]
@@ -99,7 +153,7 @@ cdef class DigestTable:
 
     def __cinit__(self, u64 seed, bint exact):
         """`seed` only decides where keys are stored. A random one keeps crafted digests from piling up."""
-        self.slots = Slots(10, seed | 1)
+        self.buckets = Buckets(8, seed | 1)
         self.next_index[<int>TYPE] = self.next_index[<int>ITEM] = FIRST_INDEX
         self.exact = self.by_content = exact
 
@@ -127,28 +181,13 @@ cdef class DigestTable:
     def look_up(self, TypeRecords records, digests, size_t width, u64 salt):
         """Fill in the map for the records that are known, and return the numbers of the others."""
         cdef Keys keys = keys_for(records, digests, width, salt)
-        cdef Slots slots = self.slots
-        cdef Probing table = slots.table
-        cdef size_t number, missed = 0, count = records.count
-        cdef u32* entries = records.space.own
-        cdef Slot* slot
-        cdef u32 entry
-        misses = uninitialized(4 * count)
+        # An exact merge believes no digest, so it looks in an empty table.
+        cdef Buckets buckets = Buckets(1, 1) if self.exact else self.buckets
+        cdef size_t missed
+        misses = uninitialized(4 * records.count)
         cdef u32* out = <u32*>borrow(misses).data
         with nogil:
-            for number in range(count):
-                if number + LOOKAHEAD < count:
-                    slot = &table.slots[home(&table, key_of(&keys, number + LOOKAHEAD, entries[number + LOOKAHEAD]))]
-                    prefetch(slot)
-                    prefetch(slot + 2)
-                if entries[number] == DROPPED:
-                    continue
-                entry = 0 if self.exact else probe(&table, key_of(&keys, number, entries[number]), &slot)
-                if entry:
-                    entries[number] = entry
-                else:
-                    out[missed] = <u32>number
-                    missed += 1
+            missed = find_all(buckets.table, keys, records.space.own, records.count, out)
         del misses[4 * missed:]
         return misses
 
@@ -173,22 +212,19 @@ cdef class DigestTable:
         size_t* sizes,
     ) except -1 nogil:
         cdef u32 fields[MOST_FIELDS]
-        cdef Probing table = self.slots.table
+        cdef Probing table = self.buckets.table
         cdef u32* entries = records.space.own
         cdef size_t at, number, size
         cdef u32 stream, known, index
         cdef u64 key
-        cdef Slot* slot
         for at in range(count):
             if at + LOOKAHEAD < count:
                 number = misses[at + LOOKAHEAD]
-                slot = &table.slots[home(&table, key_of(keys, number, entries[number]))]
-                prefetch(slot)
-                prefetch(slot + 2)
+                prefetch(home(&table, key_of(keys, number, entries[number])))
             number = misses[at]
             stream = entries[number] & ITEM
             key = key_of(keys, number, stream)
-            known = probe(&table, key, &slot)
+            known = find(&table, home(&table, key), key)
             if known and not self.exact:
                 entries[number] = known
                 continue
@@ -204,28 +240,26 @@ cdef class DigestTable:
                 sizes[stream] += size
             entries[number] = index << 1 | stream
             if not known:
-                slot.key = key
-                store_release(entry_in(slot), entries[number])
+                add(&table, key, entries[number])
                 self.used += 1
             elif known != entries[number]:
                 self.collisions += 1
         return 0
 
     cdef int make_room(self, size_t more) except -1:
-        cdef Probing old = self.slots.table
+        cdef Probing old = self.buckets.table
         cdef int bits = 64 - old.shift
-        cdef size_t at
-        cdef Slot* slot
-        while <u64>(self.used + more) * 10 > <u64>7 << bits:
+        cdef size_t at, slot
+        while self.used + more > <u64>MOST_LOAD << bits:
             bits += 1
         if bits == 64 - old.shift:
             return 0
-        cdef Slots grown = Slots(bits, old.multiplier)
+        cdef Buckets grown = Buckets(bits, old.multiplier)
         with nogil:
-            # Homes come from the top bits, so this writes the new slots nearly in order.
+            # Homes come from the top bits, so this writes the new buckets nearly in order.
             for at in range(old.mask + 1):
-                if old.slots[at].entry:
-                    probe(&grown.table, old.slots[at].key, &slot)
-                    slot[0] = old.slots[at]
-        self.slots = grown
+                for slot in range(<size_t>SLOTS):
+                    if old.buckets[at].entries[slot]:
+                        add(&grown.table, old.buckets[at].keys[slot], old.buckets[at].entries[slot])
+        self.buckets = grown
         return 0

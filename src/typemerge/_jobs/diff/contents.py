@@ -54,7 +54,8 @@ class Contents:
         self._warn = warn
         self._structure = self._read_types()
         self._records: Buffer = b""
-        self._parts = lru_cache(1)(self._read_module)
+        # A bound method would make a cycle, which keeps the file mapped, and on Windows locked, after the job.
+        self._parts = lru_cache(1)(partial(_read_module, self._pdb))
         stream = self._pdb.parse(dbi.STREAM, "DBI", read_dbi)
         self.describes_image = stream is not None and self._has_section_headers(stream)
         self._runs = [] if stream is None else self._read_symbols(stream)
@@ -150,8 +151,9 @@ class Contents:
         self._records = records
         return _rows(self._structure.global_symbols(records, entries))
 
-    def _read_module(self, module: ModuleInfo) -> ModuleParts:
-        return self._pdb.parse(module.stream, f"module {module.name}", module.split)
+
+def _read_module(pdb: PdbReader, module: ModuleInfo) -> ModuleParts:
+    return pdb.parse(module.stream, f"module {module.name}", module.split)
 
 
 def _hash_table_entries(data: Buffer) -> Buffer:
