@@ -56,6 +56,14 @@ def path_list(paths: StrPath | Iterable[StrPath]) -> list[str]:
     return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]
 
 
+def exists(path: str) -> bool:
+    """A third of the cost of `os.path.exists`, for where it is asked of every input."""
+    try:
+        return os.access(path, os.F_OK)
+    except ValueError:
+        return False
+
+
 def open_input(path: str) -> tuple[InputFile, memoryview]:
     return _open(path, 0, None)
 

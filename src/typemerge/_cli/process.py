@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import gc
 import io
 import os
 import signal
@@ -49,4 +50,8 @@ def run_process(main: Callable[[], int]) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A pipe's code page may lack a name's script.
-    sys.exit(main())
+    # A job makes an object or two for each input and hardly any garbage, so frequent collections only cost time.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # Or Python would search all of it once more as it exits.
+    sys.exit(status)

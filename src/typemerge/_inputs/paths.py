@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError, UsageError
-from typemerge._base.files import StrPath, path_list
+from typemerge._base.files import StrPath, exists, path_list
 from typemerge._base.text import encode
 from typemerge._inputs.response import Argument, expand_response_files
 from typemerge.ghash.sidecar import SUFFIX
@@ -28,7 +28,7 @@ def expand_inputs(inputs: StrPath | Iterable[StrPath]) -> InputPaths:
     arguments = expand_response_files(path_list(inputs))
     paths: list[str] = []
     for argument in arguments:
-        paths += (str(argument),) if os.path.exists(argument) else _interpret(argument)
+        paths += (str(argument),) if exists(argument) else _interpret(argument)
     if not paths:
         raise UsageError("no input files")
     sources = dict.fromkeys(source for argument in arguments for source in getattr(argument, "sources", ()))

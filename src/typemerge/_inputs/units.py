@@ -23,6 +23,7 @@ from typemerge.coff import archive
 from typemerge.coff._object import ObjectFile
 from typemerge.coff.identify import IMAGE_SCN_LNK_COMDAT, FileKind, identify
 
+_LARGEST_KEPT = 4096
 _TYPE_SECTIONS = (b".debug$P", b".debug$T")
 _OLD_SIGNATURES = (b"\1\0\0\0", b"\2\0\0\0")  # Old libraries still hold such members, and linkers pass over them.
 
@@ -38,8 +39,8 @@ class Unit:
     """One object, loose or in an archive. It becomes a module of the PDB."""
 
     __slots__ = (
-        "dwarf_only", "file", "hashes", "library", "machine", "member", "name", "notes", "offset", "precompiled",
-        "records_start", "reference", "size", "symbols", "types",
+        "content", "dwarf_only", "file", "hashes", "library", "machine", "member", "name", "notes", "offset",
+        "precompiled", "records_start", "reference", "size", "symbols", "types",
     )  # fmt: skip
 
     def __init__(self, file: InputFile, offset: int, size: int, member: str, library: str | None = None) -> None:
@@ -49,6 +50,7 @@ class Unit:
         self.member = member  # Its name in the archive, or its path if it is loose.
         self.library = library
         self.name = f"{library}({member})" if library else member
+        self.content: bytes | None = None  # Of an object so small that opening it again would be most of the work.
         self.machine = 0
         self.types: Section | None = None  # .debug$T or .debug$P.
         self.records_start = 0  # Where in that section its own records start.
@@ -66,11 +68,14 @@ class Unit:
     def view(self, section: Section | None = None) -> memoryview:
         """Map one section, or the whole object."""
         offset, size = (section.offset, section.size) if section else (0, self.size)
+        if self.content is not None:
+            return memoryview(self.content)[offset : offset + size]
         return self.file.view(self.offset + offset, size)
 
 
 class Scan:
-    def __init__(self) -> None:
+    def __init__(self, keeps_small: bool = False) -> None:
+        self.keeps_small = keeps_small
         self.objects: list[Unit] = []
         self.pdbs: list[InputFile] = []
         self.unusable: list[tuple[Unit, InputError]] = []  # Members, which matter only if they are used.
@@ -78,9 +83,12 @@ class Scan:
         self.files: list[str] = []  # All that were read.
 
 
-def scan_inputs(paths: Iterable[str], every_member: bool = True) -> Scan:
-    """With `every_member`, an archive member that cannot be used is an error at once."""
-    scan = Scan()
+def scan_inputs(paths: Iterable[str], every_member: bool = True, keep_small: bool = False) -> Scan:
+    """With `every_member`, an archive member that cannot be used is an error at once.
+
+    `keep_small` is not for a job that rewrites its inputs, which must notice if one has changed since.
+    """
+    scan = Scan(keep_small)
     for path in paths:
         file, data = open_input(path)
         scan.files.append(path)
@@ -157,6 +165,8 @@ def _scan_object(scan: Scan, unit: Unit, data: memoryview, kind: FileKind) -> No
         raise fault.within(unit.name) from None
     if unit.types:
         _read_dependency(unit, unit.types, data[unit.types.offset : unit.types.offset + unit.types.size])
+    if scan.keeps_small and unit.size <= _LARGEST_KEPT:
+        unit.content = bytes(data)
     scan.objects.append(unit)
 
 

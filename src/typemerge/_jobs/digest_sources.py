@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple, TypeAlias
 
 from typemerge._base.errors import InputError
-from typemerge._base.files import StrPath, open_input
+from typemerge._base.files import StrPath, exists, open_input
 from typemerge._inputs.units import Unit
 from typemerge.codeview._types import TypeRecords
 from typemerge.ghash.cache import DigestCache
@@ -29,6 +29,9 @@ class Origin(NamedTuple):
     damaged: tuple[str, ...] = ()  # What is wrong with stored hashes that were passed over.
 
 
+_NONE_STORED = Origin("computed", "it has no stored hashes")
+
+
 class DigestSources:
     def __init__(self, choice: str | HashFunction, cache: StrPath | None = None) -> None:
         self.hasher = find_hasher(choice)
@@ -38,6 +41,7 @@ class DigestSources:
         self._cache_warned = False
         # The members of an archive share one. Each may hold a descriptor, so few stay open.
         self._open_sidecar = lru_cache(maxsize=8)(open_sidecar)
+        self._has_sidecar = lru_cache(maxsize=8)(exists)
 
     def look_up(
         self, merger: Merger, records: TypeRecords, base: Base | None, unit: Unit | None, pdb: str | None = None
@@ -46,11 +50,14 @@ class DigestSources:
         refusals: list[tuple[str, bool]] = []  # Not the exceptions, whose tracebacks would keep files mapped.
 
         def origin(source: HashSource) -> Origin:
-            reasons = ", and ".join(dict.fromkeys(reason for reason, _ in refusals)) or "it has no stored hashes"
+            reasons = ", and ".join(dict.fromkeys(reason for reason, _ in refusals)) or _NONE_STORED.reason
             damaged = tuple(reason for reason, warn in refusals if warn)
             return Origin(source, reasons if source == "computed" else "", damaged)
 
-        for source, read in self._beside(records, base, unit, pdb):
+        readers = self._beside(records, base, unit, pdb)
+        if not readers and not self._cache:
+            return merger.look_up(HashedTypes.compute(records, self.hasher, base)), _NONE_STORED
+        for source, read in readers:
             try:
                 return self._look_up_with(merger, records, base, read()), origin(source)
             except Unusable as refusal:
@@ -84,13 +91,16 @@ class DigestSources:
 
     def _beside(
         self, records: TypeRecords, base: Base | None, unit: Unit | None, pdb: str | None
-    ) -> Iterator[tuple[HashSource, Callable[[], Digests]]]:
+    ) -> list[tuple[HashSource, Callable[[], Digests]]]:
+        readers: list[tuple[HashSource, Callable[[], Digests]]] = []
         if unit and unit.hashes:
-            yield "stored", partial(self._from_section, records, base, unit)
+            readers.append(("stored", partial(self._from_section, records, base, unit)))
+        own = unit.file.path if unit else pdb
         # A thin archive's member may have the archive's sidecar or one of its own.
-        for path in dict.fromkeys((unit.library, unit.file.path) if unit else (pdb,)):
-            if path and os.path.exists(path + SUFFIX):
-                yield "sidecar", partial(self._from_sidecar, records, base, path + SUFFIX)
+        for path in (unit.library, own) if unit and unit.library not in (None, own) else (own,):
+            if self._has_sidecar(f"{path}{SUFFIX}"):
+                readers.append(("sidecar", partial(self._from_sidecar, records, base, f"{path}{SUFFIX}")))
+        return readers
 
     @staticmethod
     def _look_up_with(merger: Merger, records: TypeRecords, base: Base | None, digests: Digests) -> Merging:

@@ -34,7 +34,7 @@ class _Table(NamedTuple):
 def scan(session: Session, inputs: StrPath | Iterable[StrPath], every_member: bool) -> Scan:
     with session.phase("scan inputs"):
         given = expand_inputs(inputs)
-        found = scan_inputs(given.paths, every_member)
+        found = scan_inputs(given.paths, every_member, keep_small=True)
         session.has_read([*given.response_files, *found.files])
     return found
 

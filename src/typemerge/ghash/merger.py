@@ -21,12 +21,17 @@ from typemerge.ghash._table import DigestTable
 from typemerge.ghash.hashed import HashedTypes
 from typemerge.ghash.hashers import Hasher
 
+_LARGEST_APPENDED = 4096  # Bytes of new records that are quicker to copy in the ordered step than to hand on.
+
 
 class RecordStream(Protocol):
     """Where merged records go: TPI or IPI."""
 
     def reserve(self, count: int, size: int) -> Callable[[Buffer], None]:
         """Make room for the next records, and return a function that any thread may call to put them there."""
+
+    def append(self, count: int, records: Buffer) -> None:
+        """Add a few records at once."""
 
     def records(self) -> Buffer:
         """All that was stored."""
@@ -45,6 +50,10 @@ class MemoryStream:
         self.count += count
         return lambda records: self._data.__setitem__(place, records)
 
+    def append(self, count: int, records: Buffer) -> None:
+        self._data += records
+        self.count += count
+
     def records(self) -> Buffer:
         return self._data
 
@@ -52,7 +61,7 @@ class MemoryStream:
 class Merging:
     """A run of records on its way through the merger."""
 
-    __slots__ = ("lock", "misses", "new_bytes", "salt", "types", "unstored")
+    __slots__ = ("misses", "new_bytes", "salt", "types", "unstored")
 
     def __init__(self, types: HashedTypes, salt: int, misses: Buffer) -> None:
         self.types = types
@@ -60,7 +69,6 @@ class Merging:
         self.misses = misses
         self.new_bytes = 0
         self.unstored: list[tuple[Callable[[Buffer], None], Buffer, int]] = []
-        self.lock = threading.Lock()
 
 
 class Merger:
@@ -71,7 +79,7 @@ class Merger:
         self._usual_folding: dict[Hasher, bool] = {}
         self._salts: dict[tuple[Hasher, bool], int] = {}
         self._first_salt: int | None = None
-        self._unstored: set[Merging] = set()
+        self._unstored: dict[Merging, threading.Lock] = {}
 
     @property
     def collisions(self) -> int:
@@ -95,17 +103,19 @@ class Merger:
         new = self._table.number(records, digests.values, digests.hasher.width, merging.salt, merging.misses)
         merging.new_bytes = new[0][1] + new[1][1]
         for stream, (numbers, size) in zip(self._streams, new, strict=True):
-            if size:
+            if size > _LARGEST_APPENDED:
                 merging.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))
-        self._unstored.add(merging)
+                self._unstored[merging] = threading.Lock()
+            elif size:
+                stream.append(len(numbers) // ENTRY_SIZE, records.remapped(numbers, size))
 
     def store(self, merging: Merging) -> None:
-        with merging.lock:
-            while merging.unstored:
-                write, numbers, size = merging.unstored[-1]
-                write(merging.types.records.remapped(numbers, size))
-                merging.unstored.pop()
-            self._unstored.discard(merging)
+        if lock := self._unstored.get(merging):
+            with lock:
+                while merging.unstored:
+                    write, numbers, size = merging.unstored.pop()
+                    write(merging.types.records.remapped(numbers, size))
+                self._unstored.pop(merging, None)
 
     def _salt(self, types: HashedTypes) -> int:
         # Records with no odd shape hash alike both ways, so they join whichever way was seen first.

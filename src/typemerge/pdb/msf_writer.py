@@ -9,7 +9,8 @@ from __future__ import annotations
 import threading
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import BinaryIO
 
 from xxhash import xxh3_128_intdigest
@@ -21,6 +22,7 @@ from typemerge.pdb.msf import MAGIC, SUPERBLOCK, pages_for
 
 _ACTIVE_MAP = 1
 _COPY_SIZE = 16 << 20
+_SMALL_STREAMS_AT_ONCE = 256
 
 
 class StreamWriter:
@@ -38,13 +40,16 @@ class StreamWriter:
         """Lengthen the stream, and return the offset of the new room."""
         offset = self.size
         if offset + size > limits.STREAM_BYTES:
-            raise LimitError(f"the {self.name} stream would pass the limit of {limits.STREAM_BYTES:,} bytes")
+            raise self.too_long()
         self.size += size
         if missing := pages_for(self.size, self._msf.page_size) - self._firsts[-1]:
             for run in self._msf.allocate(missing):
                 self._runs.append(run)
                 self._firsts.append(self._firsts[-1] + len(run))
         return offset
+
+    def too_long(self) -> LimitError:
+        return LimitError(f"the {self.name} stream would pass the limit of {limits.STREAM_BYTES:,} bytes")
 
     def write(self, offset: int, data: Buffer) -> None:
         view = memoryview(data)
@@ -66,6 +71,12 @@ class StreamWriter:
                 self._msf.file.seek(position)
                 data[start:end] = self._msf.file.read(end - start)
         return data
+
+    def adopt(self, pages: Iterable[int], size: int) -> None:
+        """Take over pages that already hold the stream's content."""
+        self._runs = [range(page, page + 1) for page in pages]
+        self._firsts = list(range(len(self._runs) + 1))
+        self.size = size
 
     def pages(self) -> Iterator[int]:
         for run in self._runs:
@@ -101,6 +112,19 @@ class MsfWriter:
         if data:
             stream.append(data)
         return stream
+
+    def add_small_streams(self, name: str, contents: Sequence[bytes]) -> range:
+        """Add a stream for each content with few writes, and return their numbers."""
+        first = len(self.streams)
+        for start in range(0, len(contents), _SMALL_STREAMS_AT_ONCE):
+            batch = contents[start : start + _SMALL_STREAMS_AT_ONCE]
+            padded = [data + bytes(-len(data) % self.page_size) for data in batch]
+            whole = StreamWriter(self, len(self.streams), name)
+            whole.append(b"".join(padded))
+            pages = whole.pages()
+            for data, with_padding in zip(batch, padded, strict=True):
+                self.add_stream(name).adopt(islice(pages, len(with_padding) // self.page_size), len(data))
+        return range(first, len(self.streams))
 
     def allocate(self, count: int) -> list[range]:
         runs = []

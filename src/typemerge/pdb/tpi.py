@@ -24,6 +24,8 @@ HEADER = struct.Struct("<5I2H2I6I")
 VERSION_V80 = 20040203
 BUCKETS = 0x3FFFF
 
+_LONGEST_TAIL = 256 * 1024
+
 
 class TpiHeader(NamedTuple):
     version: int
@@ -59,19 +61,46 @@ class TpiWriter:
     def __init__(self, stream: StreamWriter) -> None:
         self._stream = stream
         self._indexed: list[tuple[bytes, bytes]] = []
+        self._tail = bytearray()  # Appended records, gathered for one write.
+        self._next_index = FIRST_INDEX  # Of the first record in the tail.
         self.count = 0
+        self.size = 0
         stream.reserve(HEADER.size)
 
-    @property
-    def size(self) -> int:
-        return self._stream.size - HEADER.size
-
     def reserve(self, count: int, size: int) -> Callable[[Buffer], None]:
-        index, part = FIRST_INDEX + self.count, len(self._indexed)
-        if index + count - 1 > limits.LAST_INDEX:
-            raise LimitError(f"the {self._stream.name} stream would pass the last index, {limits.LAST_INDEX:#x}")
-        offset = self._stream.reserve(size)
+        self._write_tail()
+        self._count(count, size)
+        return self._room(size)
+
+    def append(self, count: int, records: Buffer) -> None:
+        self._count(count, len(records))
+        self._tail += records
+        if len(self._tail) >= _LONGEST_TAIL:
+            self._write_tail()
+
+    def records(self, most: int = limits.STREAM_BYTES) -> bytearray:
+        """The first `most` bytes of them."""
+        records = self._stream.read(HEADER.size, min(self.size - len(self._tail), most))
+        records += self._tail[: most - len(records)]
+        return records
+
+    def _count(self, count: int, size: int) -> None:
         self.count += count
+        self.size += size
+        if FIRST_INDEX + self.count - 1 > limits.LAST_INDEX:
+            raise LimitError(f"the {self._stream.name} stream would pass the last index, {limits.LAST_INDEX:#x}")
+        if HEADER.size + self.size > limits.STREAM_BYTES:
+            raise self._stream.too_long()
+
+    def _write_tail(self) -> None:
+        if self._tail:
+            self._room(len(self._tail))(self._tail)
+            self._tail.clear()
+
+    def _room(self, size: int) -> Callable[[Buffer], None]:
+        """For the records that were counted last."""
+        index, part, offset = self._next_index, len(self._indexed), self._stream.reserve(size)
+        self._next_index = FIRST_INDEX + self.count
         self._indexed.append((b"", b""))
 
         def write(records: Buffer) -> None:
@@ -80,10 +109,8 @@ class TpiWriter:
 
         return write
 
-    def records(self) -> Buffer:
-        return self._stream.read(HEADER.size, self.size)
-
     def finish(self, msf: MsfWriter) -> None:
+        self._write_tail()
         hashes = msf.add_stream(f"{self._stream.name} hash", b"".join(values for values, _ in self._indexed))
         values_size = hashes.size
         hashes.append(b"".join(pairs for _, pairs in self._indexed))

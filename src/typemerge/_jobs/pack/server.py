@@ -6,7 +6,6 @@ from typemerge._base.errors import UsageError
 from typemerge._base.text import encode
 from typemerge.codeview._kinds import Leaf
 from typemerge.codeview.references import C13_SIGNATURE, RECORD_PREFIX, TYPESERVER2
-from typemerge.pdb import tpi
 from typemerge.pdb.writer import PdbWriter
 
 AGE = 1
@@ -22,7 +21,7 @@ def add_filler(pdb: PdbWriter) -> int:
     it almost empty, but records that are already merged fill it, and then n insertions cost n**1.5 probes. Each copy
     keeps one slot free. Being copies, they vanish in any merge and add no type.
     """
-    head = pdb.msf.streams[tpi.TPI_STREAM].read(tpi.HEADER.size, min(pdb.tpi.size, _SEARCHED_BYTES))
+    head = pdb.tpi.records(_SEARCHED_BYTES)
     records, at = [], 0
     while at < len(head) and (end := at + 2 + RECORD_PREFIX.unpack_from(head, at)[0]) <= len(head):
         records.append(head[at:end])
