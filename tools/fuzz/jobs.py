@@ -1,9 +1,12 @@
 """Runs the public jobs, and checks what must hold for any input."""
 
 import json
+from pathlib import Path
 
 import typemerge
+from typemerge.coff.image import read_image
 
+from support.pdbs import Pdb
 from support.running import cli
 
 accepted: list[bool] = []  # For each job of the current case, so that a run can show how deep it got.
@@ -39,3 +42,15 @@ def link(rng, inputs, **options):
         faults.pop("id-strings", None)  # What a string is made of is carried over as the input has it.
         assert not faults, faults
     return result
+
+
+def link_program(rng, files, stamp=False):
+    """Link the objects among `files` against app.exe and app.map. Only a stamp that succeeds may change the image."""
+    before = Path("app.exe").read_bytes()
+    options = {"stamp": True, "pdb_alt_path": rng.choice(["a.pdb", "x" * 100, "x" * 5000])} if stamp else {}
+    options |= {"image": "app.exe", "map": "app.map", "stripped": rng.choice([None, None, "public.pdb"])}
+    if link(rng, [name for name in files if name.endswith(".obj")], **options) and stamp:
+        record = read_image("app.exe").record
+        assert (record.guid, record.path) == (Pdb("out.pdb").guid, options["pdb_alt_path"])
+    else:
+        assert Path("app.exe").read_bytes() == before

@@ -88,3 +88,19 @@ def damaged_pdb(rng):
 
 def sound_pdb(rng):
     return put("sound.pdb", linked(rng.choice(list(FIXTURES))))
+
+
+@functools.cache
+def _program(folder, stamped):
+    files = FIXTURES[folder] | {n: (ROOT / "fixtures/objs" / folder / n).read_bytes() for n in ("app.exe", "app.map")}
+    if stamped:
+        names = [put(*file) for file in files.items()]
+        typemerge.link(names[:-2], "seed.pdb", image="app.exe", map="app.map", stamp=True, pdb_alt_path="seed.pdb")
+        files["app.exe"] = Path("app.exe").read_bytes()
+        os.remove("seed.pdb")
+    return files
+
+
+def program(rng, stamped=True):
+    """A linked program by file name: its objects, app.exe and app.map."""
+    return dict(_program(rng.choice([".", "x86", "arm64"]), stamped))
