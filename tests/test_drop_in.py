@@ -1,14 +1,17 @@
 """`typemerge-link` with the real lld-link."""
 
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pefile
 import pytest
 
 import typemerge
+from typemerge._jobs.dropin import job
 
 from support import records as r
 from support.debug_info import DebugInfo, assert_same_program
@@ -136,6 +139,57 @@ def test_a_pdb_that_cannot_be_written_leaves_no_image():
     Path("app.pdb").mkdir()
     assert drop_in(*SMALL, "/debug").returncode == 1
     assert not Path("app.exe").exists()
+
+
+def test_resources_and_an_embedded_manifest_need_no_second_link():
+    run(llvm("llvm-rc"), "/no-preprocess", put("app.rc", '1 RCDATA {"data"}'))
+    done = drop_in(*SMALL, "app.res", "/manifest:embed", "/debug")
+    assert (done.returncode, done.stderr, writer_of()) == (0, "", "typemerge")
+
+
+@pytest.mark.parametrize(
+    ("statement", "image"), [("LIBRARY k", "k.dll"), ('; x\nLIBRARY "k k.pyd"', "k k.pyd"), ("", "a.dll")]
+)
+def test_a_module_definition_may_name_the_image(statement, image):
+    put("x.def", f"{statement}\nEXPORTS\nlength\n")
+    done = drop_in(*SMALL[:3], "/dll", "/noentry", "/def:x.def", "/debug")
+    assert (done.returncode, done.stderr, writer_of(image[:-3] + "pdb", image)) == (0, "", "typemerge")
+
+
+def test_mingw_may_link_against_a_dll_itself():
+    run(llvm("lld-link"), *SMALL[2:3], "/dll", "/noentry", "/export:length", "/export:memset", "/out:c.dll")
+    done = drop_in("-lldmingw", *SMALL[:2], "c.dll", *SMALL[3:], "/debug")
+    assert (done.returncode, done.stderr, writer_of()) == (0, "", "typemerge")
+
+
+def test_lazy_objects_count_only_if_they_are_used():
+    idle = compile_source(put("idle.c", "struct Idle { int x; } idle;"))
+    done = drop_in(SMALL[0], "/start-lib", *SMALL[1:3], idle, "/end-lib", *SMALL[3:], "/debug")
+    assert (done.returncode, done.stderr, writer_of()) == (0, "", "typemerge")
+    assert [Path(name).name for name, *_ in DebugInfo("app.pdb").modules[:-1]] == ["a.obj", "b.obj", "c.obj"]
+
+
+def test_a_second_link_removes_an_old_stripped_pdb_and_nothing_else():
+    mine = compile_source(put("mine.c", "int mine;"))
+    assert drop_in(*SMALL, mine, "/debug", f"/pdbstripped:{mine}").returncode == 0
+    assert (writer_of(), Path(mine).exists()) == ("lld", True)
+    for more, kept in (([], True), (["/reproduce:all.tar"], False)):
+        assert drop_in(*SMALL, "/debug", "/pdbstripped:public.pdb", *more).returncode == 0
+        assert Path("public.pdb").exists() == kept
+
+
+def test_a_signal_during_the_clean_up_leaves_no_temporary_folder(monkeypatch):
+    def interrupted(*arguments, **options):
+        monkeypatch.setattr(shutil, "rmtree", remove)
+        raise KeyboardInterrupt
+
+    remove = shutil.rmtree
+    monkeypatch.setattr(shutil, "rmtree", interrupted)
+    monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
+    monkeypatch.setenv("TYPEMERGE_LINKER", llvm("lld-link"))
+    with pytest.raises(KeyboardInterrupt):
+        job.drop_in(["--version"], print, print)
+    assert not os.listdir()
 
 
 def test_a_missing_linker_is_one_line():

@@ -39,6 +39,9 @@ class RunningLinker(Protocol):
     def inputs(self, libraries: Collection[str]) -> list[str]:
         """The files that it read. `libraries` are the base names of those that the map shows."""
 
+    def lazy_objects(self) -> list[str]:
+        """The loose objects that it takes only if it needs them."""
+
 
 def link_image(
     session: Session,
@@ -116,7 +119,8 @@ class _ImageLink(Link):
         if linker:
             self._scan_more(found, linker.inputs(program.libraries()))
         with self.session.phase("choose objects"):
-            units = sorted(program.choose(found, on_gap), key=lambda unit: bool(unit.library))
+            chosen = program.choose(found, on_gap, linker.lazy_objects() if linker else ())
+            units = sorted(chosen, key=lambda unit: bool(unit.library))
             dbi.check_module_count(len(units) + len(found.pdbs) + 1)
         self._merge([unit for unit in units if not unit.library], found)
         self._merge(units, found)

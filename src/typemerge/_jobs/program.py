@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import file_identity
@@ -22,7 +24,7 @@ from typemerge.pdb._gsi import SymbolRecords
 from typemerge.pdb.linker_module import PROCESSORS
 
 # Owners in a map that stand for no object with debug info: the linker itself, imports, exports and resources.
-_NOT_AN_OBJECT = re.compile(r"^:(<.*>)?$|\.(dll|exe|sys|drv|ocx|cpl|pyd|exp|res)$")
+_NOT_AN_OBJECT = re.compile(r"^:(<.*>)?$|\.(dll|exe|sys|drv|ocx|cpl|pyd|exp|res)$|^:internal .* \.res files$")
 _LTO_OBJECT = re.compile(r"^:.*(\.lto\.|^:lto\.tmp)")
 _THUNK_TABLE = b"\xcc\xcc\xcc\xcc\xcc\xe9"  # How link.exe starts the code of an incremental link.
 _NO_OWNER = 0xFFFFFFFE
@@ -55,8 +57,11 @@ class Program:
         """Those that gave the image a member, by base name without extension."""
         return {owner.partition(":")[0] for owner in self._owners.spellings if ":" in owner}
 
-    def choose(self, scan: Scan, on_gap: Callable[[str], None]) -> list[Unit]:
-        """The objects that are in the image: each loose one once, and the members that the linker took."""
+    def choose(self, scan: Scan, on_gap: Callable[[str], None], lazy: Collection[str] = ()) -> list[Unit]:
+        """The objects that are in the image: each loose one once, and the members that the linker took.
+
+        `lazy` are the paths of loose objects that it treated as members.
+        """
         for unit, error in scan.unusable:
             if self._owner(unit) != _NO_OWNER:
                 raise error
@@ -67,8 +72,14 @@ class Program:
             if owner != _NO_OWNER:
                 groups.setdefault(owner, []).append(unit)
         self._check_absent_owners({*groups, *map(self._owner, scan.imports)}, on_gap)
-        unused = {unit for group in groups.values() if len(group) > 1 for unit in self._place_namesakes(group)}
-        chosen = [u for u in units if not u.library or (self._owner_of[u] != _NO_OWNER and u not in unused)]
+        lazy_files = set(map(file_identity, lazy))
+        members = {u for u in units if u.library or (lazy_files and file_identity(u.file.path) in lazy_files)}
+        unused = {unit for unit in members if self._owner_of[unit] == _NO_OWNER}
+        for group in groups.values():
+            if len(group) > 1:
+                self._place_namesakes(group, members, on_gap)
+                unused.update(unit for unit in group if unit not in self._placed_early)
+        chosen = [unit for unit in units if unit not in unused]
         for unit in chosen:
             if unit.machine not in (0, self._image.machine):
                 machines = [MACHINES.get(machine, hex(machine)) for machine in (unit.machine, self._image.machine)]
@@ -77,12 +88,11 @@ class Program:
 
     def place(self, unit: Unit) -> Placement:
         """Any thread may call this: an object changes only its own entries of the index."""
-        placement = self._placement(unit, shared=False)
-        if unit in self._placed_early:
-            placement.restore(self._placed_early[unit])
-        else:
-            self._run_placement(unit, placement)
-            self._check_explained([unit])
+        with self._placing(unit, shared=False) as placement:
+            if unit in self._placed_early:
+                return placement
+            placement.place()
+        self._check_explained([unit])
         return placement
 
     def _read_part(self, part: Part) -> Task:
@@ -119,43 +129,61 @@ class Program:
                 f" {some(list(absent), 20)}"
             )
 
-    def _place_namesakes(self, group: Sequence[Unit]) -> list[Unit]:
-        """Place objects that the map cannot tell apart, one by one, and return the members that it does not hold.
+    def _place_namesakes(self, group: Sequence[Unit], members: Collection[Unit], on_gap: Callable[[str], None]) -> None:
+        """Place objects that the map cannot tell apart, one by one. Members that it does not hold stay unplaced.
 
         Symbols that only one of them can have defined show the linker's order. Members without any come last.
         """
         for unit in group:
             self._survey(unit, claim=True)
-        anchors = {unit: self._survey(unit)[0] for unit in group}
-        anchored = iter(sorted((unit for unit in group if anchors[unit] is not None), key=lambda u: anchors[u] or 0))
-        ordered = [unit if anchors[unit] is None else next(anchored) for unit in group]
-        unused = []
-        for unit in sorted(ordered, key=lambda unit: bool(unit.library) and anchors[unit] is None):
-            _, possible, ruled_out = self._survey(unit)
-            if unit.library and anchors[unit] is None and (ruled_out or not possible):
-                unused.append(unit)
-                continue
-            placement = self._placement(unit, shared=True)
-            self._run_placement(unit, placement)
-            self._placed_early[unit] = placement.save()
+        anchors = {unit: anchor for unit in group if (anchor := self._survey(unit)[0]) is not None}
+        candidates = []
+        for unit in sorted(self._in_order(group, anchors), key=lambda unit: unit in members and unit not in anchors):
+            certain = unit not in members or unit in anchors
+            _, possible, ruled_out = (None, True, False) if certain else self._survey(unit)
+            if not ruled_out:
+                candidates.append(unit)
+            if possible and not ruled_out:
+                with self._placing(unit) as placement:
+                    placement.place()
+                    self._placed_early[unit] = placement.save()
+        self._share_out_leftovers(candidates, on_gap)
         self._check_explained(group)
-        return unused
 
-    def _placement(self, unit: Unit, shared: bool) -> Placement:
-        try:
-            return Placement(ObjectFile(unit.view()), self._layout, self._index, self._owner_of[unit], shared)
-        except Malformed as fault:
-            raise fault.within(unit.name) from None
+    def _in_order(self, group: Sequence[Unit], anchors: dict[Unit, int]) -> list[Unit]:
+        """Addresses show the order only within one section. Otherwise the given order stays."""
+        starts = [section.rva for section in self._image.sections]
+        by_section: dict[int, list[Unit]] = {}
+        for unit in sorted(anchors, key=anchors.__getitem__, reverse=True):
+            by_section.setdefault(bisect(starts, anchors[unit]), []).append(unit)
+        return [by_section[bisect(starts, anchors[unit])].pop() if unit in anchors else unit for unit in group]
+
+    def _share_out_leftovers(self, units: Sequence[Unit], on_gap: Callable[[str], None]) -> None:
+        """Static symbols that nothing placed refers to. They may be all that the map shows of a member."""
+        rivals = list(filter(self._claim_leftovers, units))
+        for unit in rivals:
+            with self._placing(unit) as placement:
+                if placement.take_leftovers(unit not in self._placed_early):
+                    self._placed_early[unit] = placement.save()
+        if names := [unit.name for unit in rivals if unit.symbols and self._claim_leftovers(unit)]:
+            on_gap(f"{some(names)}: static symbols left out, as the map does not show whose they are; rename an object")
+
+    def _claim_leftovers(self, unit: Unit) -> bool:
+        with self._placing(unit) as placement:
+            return placement.claim_leftovers()
 
     def _survey(self, unit: Unit, claim: bool = False) -> tuple[int | None, bool, bool]:
-        try:
-            return self._placement(unit, shared=True).survey(claim)
-        except Malformed as fault:
-            raise fault.within(unit.name) from None
+        with self._placing(unit) as placement:
+            return placement.survey(claim)
 
-    def _run_placement(self, unit: Unit, placement: Placement) -> None:
+    @contextmanager
+    def _placing(self, unit: Unit, shared: bool = True) -> Iterator[Placement]:
+        """Go on from what is known of the object, and name it in whatever goes wrong."""
         try:
-            placement.place()
+            placement = Placement(ObjectFile(unit.view()), self._layout, self._index, self._owner_of[unit], shared)
+            if unit in self._placed_early:
+                placement.restore(self._placed_early[unit])
+            yield placement
         except Malformed as fault:
             raise fault.within(unit.name) from None
         if placement.mismatch:

@@ -31,6 +31,7 @@ cdef class ImageLayout:
     cdef Vector storage
     cdef OutputSection* sections
     cdef size_t count
+    cdef u32 tls_start  # What the offsets of thread-local data count from.
     cdef Extent merged_tls
     cdef Extent linker_written[2]
 

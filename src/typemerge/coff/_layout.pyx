@@ -17,7 +17,10 @@ cdef class ImageLayout:
         self.file = borrow(self.data)
         self.machine, self.base, self.count = image.machine, image.base, len(image.sections)
         self.sections = <OutputSection*>extend(&self.storage, self.count * sizeof(OutputSection))
+        self.tls_start = image.tls.start & 0xFFFFFFFF
         for number, section in enumerate(image.sections):
+            if section.name.rstrip(b"\0") == b".tls":
+                self.tls_start = section.rva
             self.sections[number] = OutputSection(
                 section.rva, section.virtual_size, section.raw_offset, section.raw_size,
                 section.flags & IMAGE_SCN_MEM_EXECUTE != 0,

@@ -52,6 +52,11 @@ cdef class MapIndex:
     cdef int make_room(self, size_t more) except -1 nogil
 
 
+cdef inline Entry* next_namesake(Entry* entries, const Entry* entry) noexcept nogil:
+    """From the highest address down, and then NULL."""
+    return &entries[entry.next_namesake] if entry.next_namesake else NULL
+
+
 cdef inline u64 static_key(u64 name_hash, u32 owner) noexcept nogil:
     """A public symbol's key is the hash of its name alone."""
     return name_hash ^ (<u64>(owner + 1) * 0x9E3779B97F4A7C15ULL)

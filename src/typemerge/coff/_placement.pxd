@@ -19,6 +19,7 @@ cdef struct Place:
     u32 leader  # The index of the first symbol that names it, plus 1.
     Fate fate
     bint referenced  # By a placed section, which shows that the linker kept it.
+    bint checked  # Its static symbols have taken their entries of the map.
 
 
 # What `relocate` marks at each byte of a field that it could not fill.
@@ -47,9 +48,15 @@ cdef class Placement:
     cdef int disagree(self, const Symbol* symbol, const char* cause) except -1 with gil
     cdef int place_publics(self) except -1 nogil
     cdef int place_statics(self, bint associated) except -1 nogil
+    cdef int complete(self) except -1 nogil
+    cdef Entry* leftovers_for(self, size_t at, Symbol* symbol) except? NULL nogil
+    cdef int could_be(self, const Symbol* symbol, const Entry* entry) except -1 nogil
     cdef int check_static(self, size_t index) except -1 nogil
     cdef int settle(self, size_t index, u32 rva) except -1 nogil
     cdef int follow_pending(self) except -1 nogil
-    cdef int follow_relocations(self, size_t index) except -1 nogil
+    cdef int follow_relocations(self, size_t index, u32 start, bint trial) except -1 nogil
+    cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil
+    cdef int is_at(self, const Symbol* symbol, u32 rva) except -1 nogil
+    cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil
     cdef int resolve(self, size_t index, u32* rva) except -1 nogil
     cdef int relocate(self, size_t index, u8* data, Vector* marks) except -1 nogil

@@ -4,7 +4,7 @@ The evidence, strongest first:
 1. A public symbol that the map gives to this object: its address less its value is its section's.
 2. A relocation in a placed section: what the linker wrote there leads to the section that it names.
 3. A static symbol that the map lists once for this object.
-4. Among objects that share a name in the map, their order.
+4. Among objects that share a name in the map, where the relocations would lead, and last their order.
 No address is accepted unless the image holds the section's bytes there, outside its relocations.
 """
 
@@ -16,14 +16,14 @@ from typemerge._base.native cimport (
 )
 from typemerge._base.xxh64 cimport xxh64
 from typemerge.coff._layout cimport IMAGE_FILE_MACHINE_AMD64
-from typemerge.coff._map cimport static_key
+from typemerge.coff._map cimport next_namesake, static_key
 from typemerge.coff._object cimport (
     IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_WEAK_EXTERNAL, Relocation, Relocations,
 )
 from typemerge.coff.relocations cimport (
     ADDRESS32, ADDRESS64, BRANCH26, IMAGE_REL_AMD64_REL32, NOTHING, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD,
-    RELATIVE32, RVA32, SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, width_of,
+    RELATIVE32, RVA32, SECTION_NUMBER, SECTION_OFFSET, Effect, adrp_immediate, effect_of, page_offset, width_of,
 )
 
 cdef enum:
@@ -36,16 +36,6 @@ cdef struct Page:
     u32 symbol
     u32 addend
     u32 rva
-
-
-cdef inline u32 adrp_immediate(u32 instruction) noexcept nogil:
-    return (instruction >> 29 & 3) | (instruction >> 3 & 0x1FFFFC)
-
-
-cdef inline u32 page_offset(u32 instruction, Effect effect) noexcept nogil:
-    """A load or store scales its 12 bits by the size of the access, which is 16 for a whole vector register."""
-    cdef u32 scale = 4 if instruction & 0x04800000 == 0x04800000 else instruction >> 30
-    return (instruction >> 10 & 0xFFF) << (scale if effect == PAGE_OFFSET_LOAD else 0)
 
 
 cdef inline bint is_rebuilt(Bytes name) noexcept nogil:
@@ -74,13 +64,51 @@ cdef class Placement:
 
     def place(self):
         """Place what can be placed, and take those entries of the map. Afterwards, see `mismatch`."""
-        cdef size_t at
         with nogil:
             self.place_publics()
-            self.place_statics(False)
-            self.place_statics(True)
-            for at in range(0, self.statics.size, 4):
-                self.check_static(load32(self.statics.data + at))
+            self.complete()
+
+    def claim_leftovers(self):
+        """Count the object as a rival for each static symbol that none of its name took, and that could be its own."""
+        cdef Symbol symbol
+        cdef Entry* entry
+        cdef size_t at
+        cdef bint found = False
+        for at in range(0, self.statics.size, 4):
+            entry = self.leftovers_for(at, &symbol)
+            while entry:
+                if not entry.taken and self.could_be(&symbol, entry):
+                    entry.claims += 1
+                    found = True
+                entry = next_namesake(self.map.entries, entry)
+        return found
+
+    def take_leftovers(self, bint unplaced):
+        """Take those with no more rivals than copies, as the linker then kept every rival's. Returns whether any were.
+
+        `unplaced` is for a member that only this can show to be in the image.
+        """
+        cdef Symbol symbol
+        cdef Entry* entry
+        cdef Entry* lowest
+        cdef size_t at, copies
+        cdef bint found = False
+        for at in range(0, self.statics.size, 4):
+            entry = self.leftovers_for(at, &symbol)
+            lowest, copies = NULL, 0
+            while entry:
+                if entry.claims and self.could_be(&symbol, entry):
+                    lowest, copies = lowest if entry.taken else entry, copies + 1
+                entry = next_namesake(self.map.entries, entry)
+            if lowest and lowest.claims <= copies:
+                self.settle(symbol.SectionNumber - 1, lowest.rva - symbol.Value)
+                self.follow_pending()
+                found = True
+        if found and unplaced:
+            self.place_publics()
+        if found:
+            self.complete()
+        return found
 
     def save(self):
         return contents(&self.storage)
@@ -223,6 +251,35 @@ cdef class Placement:
         # Only now, since a relocation must not lead into a section that turns out to be lost.
         return self.follow_pending()
 
+    cdef int complete(self) except -1 nogil:
+        cdef size_t at
+        self.place_statics(False)
+        self.place_statics(True)
+        for at in range(0, self.statics.size, 4):
+            self.check_static(load32(self.statics.data + at))
+        if self.shared:
+            for at in range(self.coff.section_count):
+                self.places[at].checked = self.places[at].fate == PLACED
+        return 0
+
+    cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil:
+        """A label inside a COMDAT does not, as it may have namesakes in others."""
+        cdef const Place* place = &self.places[symbol.SectionNumber - 1]
+        return place.fate == OPEN and not place.parent and (
+            place.leader == number + 1 or not self.is_comdat(symbol.SectionNumber - 1)
+        )
+
+    cdef Entry* leftovers_for(self, size_t at, Symbol* symbol) except? NULL nogil:
+        """Read the static symbol at `at` of the list, and find its entries if it could still place a section."""
+        cdef u32 number = load32(self.statics.data + at)
+        self.coff.symbol(number, symbol)
+        return self.entry_for(symbol) if self.names_open_section(number, symbol) else NULL
+
+    cdef int could_be(self, const Symbol* symbol, const Entry* entry) except -1 nogil:
+        cdef u32 start = entry.rva - symbol.Value
+        cdef size_t index = symbol.SectionNumber - 1
+        return self.fits(index, start) and self.follow_relocations(index, start, True)
+
     cdef int place_statics(self, bint associated) except -1 nogil:
         """Objects of one name are placed in the linker's order, so each takes the lowest address that is left."""
         cdef Symbol symbol
@@ -230,21 +287,24 @@ cdef class Placement:
         cdef Place* place
         cdef size_t at, index, listed, fitting
         cdef u32 number, rva = 0
+        cdef bint agrees, confirmed
         for at in range(0, self.statics.size, 4):
             number = load32(self.statics.data + at)
             self.coff.symbol(number, &symbol)
             index = symbol.SectionNumber - 1
             place = &self.places[index]
             if place.fate == OPEN and (place.parent != 0) == associated:
-                # A label inside a COMDAT may have namesakes in others.
-                if not (self.is_live(index) if associated else place.leader == number + 1 or not self.is_comdat(index)):
+                if not (self.is_live(index) if associated else self.names_open_section(number, &symbol)):
                     continue
-                entry, listed, fitting = self.entry_for(&symbol), 0, 0
-                while entry:  # From the highest address down.
+                entry, listed, fitting, confirmed = self.entry_for(&symbol), 0, 0, False
+                while entry:
                     listed += 1
                     if not entry.taken and self.fits(index, entry.rva - symbol.Value):
-                        fitting, rva = fitting + 1, entry.rva - symbol.Value
-                    entry = &self.map.entries[entry.next_namesake] if entry.next_namesake else NULL
+                        fitting += 1
+                        agrees = self.shared and self.follow_relocations(index, entry.rva - symbol.Value, True)
+                        if agrees or not confirmed:
+                            rva, confirmed = entry.rva - symbol.Value, agrees
+                    entry = next_namesake(self.map.entries, entry)
                 # Under a shared name, a COMDAT that nothing of this object refers to may well be another's.
                 if fitting and (self.is_live(index) if self.shared else fitting == 1):
                     self.settle(index, rva)
@@ -260,13 +320,15 @@ cdef class Placement:
         self.coff.symbol(index, &symbol)
         cdef const Place* place = &self.places[symbol.SectionNumber - 1]
         cdef u32 rva = place.rva + symbol.Value
-        cdef Entry* entry = self.entry_for(&symbol) if place.fate == PLACED else NULL
+        cdef Entry* entry = self.entry_for(&symbol) if place.fate == PLACED and not place.checked else NULL
+        cdef bint listed = False
         if entry == NULL:
             return 0
-        while entry.rva != rva and entry.next_namesake:
-            entry = &self.map.entries[entry.next_namesake]
-        if entry.rva == rva:
+        while entry and (entry.rva != rva or entry.taken):  # Folded namesakes have an entry each.
+            listed, entry = listed or entry.rva == rva, next_namesake(self.map.entries, entry)
+        if entry:
             entry.taken = True
+        if entry or listed:
             return 0
         self.coff.symbol_name(&symbol, &name)
         # link.exe lists only some of the labels that compilers number.
@@ -277,12 +339,15 @@ cdef class Placement:
         return append32(&self.pending, <u32>index)
 
     cdef int follow_pending(self) except -1 nogil:
+        cdef size_t index
         while self.pending.size:
             self.pending.size -= 4
-            self.follow_relocations(load32(self.pending.data + self.pending.size))
+            index = load32(self.pending.data + self.pending.size)
+            self.follow_relocations(index, self.places[index].rva, False)
         return 0
 
-    cdef int follow_relocations(self, size_t index) except -1 nogil:
+    cdef int follow_relocations(self, size_t index, u32 start, bint trial) except -1 nogil:
+        """Place what the section at `start` refers to. A `trial` only returns whether all of that can be so."""
         cdef Bytes data
         cdef Relocations relocations
         cdef const Relocation* relocation
@@ -301,15 +366,16 @@ cdef class Placement:
             self.coff.symbol(relocation.SymbolTableIndex, &symbol)
             target = symbol.SectionNumber - 1
             effect = effect_of(self.image.machine, relocation.Type)
-            if symbol.SectionNumber <= 0 or symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
+            if not trial:
+                if symbol.SectionNumber <= 0 or symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
+                    continue
+                if self.places[target].fate != OPEN or self.places[target].parent and not self.is_live(target):
+                    continue
+                # MinGW's unwind tables name every function, and keep none alive.
+                self.places[target].referenced |= self.coff.headers[index].Characteristics & IMAGE_SCN_CNT_CODE != 0
+            if effect < RVA32 and not (effect == SECTION_OFFSET and self.shared and self.is_thread_local(&symbol)):
                 continue
-            if self.places[target].fate != OPEN or self.places[target].parent and not self.is_live(target):
-                continue
-            # MinGW's unwind tables name every function, and keep none alive.
-            self.places[target].referenced |= self.coff.headers[index].Characteristics & IMAGE_SCN_CNT_CODE != 0
-            if effect < RVA32:
-                continue
-            place = self.places[index].rva + relocation.VirtualAddress
+            place = start + relocation.VirtualAddress
             self.image.read(place, width_of(effect), field)
             before, after = load32(data.data + relocation.VirtualAddress), load32(field)
             page = &pages[relocation.SymbolTableIndex % RECENT_PAGES]
@@ -323,17 +389,42 @@ cdef class Placement:
                 rva = page.rva + page_offset(after, effect) - page.addend
             elif effect == BRANCH26:
                 rva = place + <u32>(<int>((after - before) << 6) >> 4)
+            elif effect == SECTION_OFFSET:
+                rva = after - before + self.image.tls_start
             elif effect == RELATIVE32:
                 rva = after - before + place + 4
                 if self.image.machine == IMAGE_FILE_MACHINE_AMD64:
                     rva += relocation.Type - IMAGE_REL_AMD64_REL32
             else:
                 rva = after - before - (<u32>self.image.base if effect in (ADDRESS32, ADDRESS64) else 0)
-            if self.fits(target, rva - symbol.Value):
+            if trial:
+                if effect != BRANCH26 and not self.is_at(&symbol, rva):  # A branch may lead to the linker's thunk.
+                    return False
+            elif self.fits(target, rva - symbol.Value):
                 self.settle(target, rva - symbol.Value)
             elif not (self.is_comdat(target) or self.coff.headers[target].Characteristics & IMAGE_SCN_CNT_CODE):
                 self.disagree(&symbol, "is not in the image where the code refers to it")
-        return 0
+        return True
+
+    cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil:
+        cdef Bytes name
+        if symbol.SectionNumber <= 0:
+            return False
+        self.coff.section_name(symbol.SectionNumber - 1, &name)
+        return name.size >= 4 and memcmp(name.data, b".tls", 4) == 0
+
+    cdef int is_at(self, const Symbol* symbol, u32 rva) except -1 nogil:
+        """False only if something shows that the symbol is elsewhere."""
+        cdef const Entry* entry
+        if symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
+            entry = self.entry_for(symbol)
+            return entry == NULL or entry.rva == rva
+        if symbol.SectionNumber <= 0:
+            return True
+        cdef const Place* place = &self.places[symbol.SectionNumber - 1]
+        if place.fate == PLACED:
+            return place.rva + symbol.Value == rva
+        return place.fate != OPEN or self.fits(symbol.SectionNumber - 1, rva - symbol.Value)
 
     cdef int resolve(self, size_t index, u32* rva) except -1 nogil:
         """Find a symbol's address and return 0, or return DISCARDED or UNLOCATED."""

@@ -1,6 +1,6 @@
 # What each machine's relocation types do, in the few classes that matter here. The numbers are those of winnt.h.
 
-from typemerge._base.native cimport u16
+from typemerge._base.native cimport u16, u32
 from typemerge.coff._layout cimport IMAGE_FILE_MACHINE_AMD64, IMAGE_FILE_MACHINE_I386
 
 cdef enum Effect:
@@ -38,3 +38,13 @@ cdef inline Effect effect_of(u16 machine, u16 kind) noexcept nogil:
 
 cdef inline size_t width_of(Effect effect) noexcept nogil:
     return 0 if effect == NOTHING else 2 if effect == SECTION_NUMBER else 8 if effect == ADDRESS64 else 4
+
+
+cdef inline u32 adrp_immediate(u32 instruction) noexcept nogil:
+    return (instruction >> 29 & 3) | (instruction >> 3 & 0x1FFFFC)
+
+
+cdef inline u32 page_offset(u32 instruction, Effect effect) noexcept nogil:
+    """A load or store scales its 12 bits by the size of the access, which is 16 for a whole vector register."""
+    cdef u32 scale = 4 if instruction & 0x04800000 == 0x04800000 else instruction >> 30
+    return (instruction >> 10 & 0xFFF) << (scale if effect == PAGE_OFFSET_LOAD else 0)

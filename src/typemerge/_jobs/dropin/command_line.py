@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from typemerge._base.text import base_name
+from typemerge._base.text import base_name, decode
 from typemerge._inputs.response import expand_response_files, split_arguments
 from typemerge._jobs.link_options import source_link_names
 
 _WITH_PDB = ("full", "ghash", "noghash", "fastlink")
 # These concern only the PDB, so the linker is not told of them.
 _PDB_OPTIONS = ("natvis", "pdb", "pdbaltpath", "pdbpagesize", "pdbsourcepath", "pdbstream", "pdbstripped", "sourcelink")
+_MODULE_NAME = re.compile(r'^\s*(LIBRARY|NAME)[ \t]+(?!BASE\b)(?:"([^"]+)"|([^\s;=,]+))', re.MULTILINE)
 ENVIRONMENT_ARGUMENTS = ("LINK", "_LINK_")
 
 
@@ -52,15 +54,34 @@ class CommandLine:
 
     @property
     def image(self) -> str | None:
-        """None where only the linker can tell: a module-definition file may name it."""
-        if (out := self.last("out")) or self.last("def"):
+        """None where only the linker can tell."""
+        if out := self.last("out"):
             return out
+        if definitions := self.last("def"):
+            try:
+                with open(definitions, "rb") as file:
+                    statement = _MODULE_NAME.search(decode(file.read()))
+            except OSError:
+                return None
+            if statement:
+                name = statement[2] or statement[3]
+                return name if "." in base_name(name) else name + (".exe" if statement[1] == "NAME" else ".dll")
         extension = ".dll" if self.is_on("dll") else ".sys" if self.is_on("driver") else ".exe"
         return next((_stem(name) + extension for name in self._file_names()), None)
 
     def inputs(self) -> list[str]:
-        """The files that are named and can be found. The linker will complain of the others."""
-        return [path for name in self._file_names() if (path := self.find(name))]
+        """The files that are named and can be found, apart from lazy ones. The linker will complain of the others."""
+        lazy = set(self.lazy_inputs())
+        return [path for name in self._file_names() if (path := self.find(name)) and path not in lazy]
+
+    def lazy_inputs(self) -> list[str]:
+        """Those between /start-lib and /end-lib, which lld treats as members of a library."""
+        paths, inside = [], False
+        for argument in self.arguments:
+            inside = argument.option == "start-lib" or (inside and argument.option != "end-lib")
+            if inside and not argument.option and (path := self.find(argument.value)):
+                paths.append(path)
+        return paths
 
     def find(self, name: str) -> str | None:
         if os.path.isfile(name):

@@ -12,17 +12,18 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from typemerge._base.errors import InputError, TypemergeError, UsageError
-from typemerge._base.files import write_file
+from typemerge._base.files import open_input, write_file
 from typemerge._base.session import Session
 from typemerge._base.text import base_name, decode
 from typemerge._jobs.dropin.command_line import CommandLine
 from typemerge._jobs.dropin.linker import Linker, exit_status_of
 from typemerge._jobs.link_options import LinkOptions
+from typemerge.coff.identify import FileKind, identify
 from typemerge.coff.stamp import reserving_object
 
 Report = Callable[[str, str], None]  # Takes a level and a message.
@@ -38,7 +39,7 @@ class _LinkerFailed(Exception):
 
 def drop_in(arguments: Sequence[str], report: Report, on_time: Callable[[Session], None]) -> int:
     """Return the exit status. `on_time` gets the finished link if /time was given."""
-    with tempfile.TemporaryDirectory(prefix="typemerge-") as scratch:
+    with _scratch_folder() as scratch:
         linker = Linker(scratch)
         try:
             line = CommandLine(arguments)
@@ -52,11 +53,25 @@ def drop_in(arguments: Sequence[str], report: Report, on_time: Callable[[Session
             report("note", f"{base_name(linker.path)} writes the PDB itself: {error}")
         if linker.is_microsofts:
             return linker.run_as_given(arguments)
-        _remove(line.last("pdbstripped"))  # lld writes none, and an old one would not match.
+        if (stripped := line.last("pdbstripped")) and _is_stripped_pdb(stripped):
+            _remove(stripped)  # lld writes none, and an old one would not match.
         if not line.values("sourcelink"):
             return linker.run_as_given(arguments)
         with linker.start(line.with_source_links_as_streams()) as process:
             return exit_status_of(process)
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    path = tempfile.mkdtemp(prefix="typemerge-")
+    try:
+        yield path
+    finally:
+        try:
+            shutil.rmtree(path, ignore_errors=True)
+        except KeyboardInterrupt:  # Deleting a large map takes long enough for a signal to arrive.
+            shutil.rmtree(path, ignore_errors=True)
+            raise
 
 
 class _Attempt:
@@ -110,9 +125,12 @@ class _Attempt:
             return [path for name in libraries if (path := self._line.find(f"{name}.lib"))]
         # One quoted path on each line, with no escapes, some behind the option that brought it in.
         with open(self._input_list, "rb") as file:
-            listed = [line[1:-1] for line in decode(file.read()).splitlines()]
+            listed = [line[1:-1] for line in map(decode, file.read().splitlines())]
         paths = (re.sub("^/(wholearchive|defaultlib):", "", entry) for entry in listed)
-        return [path for path in paths if not os.path.abspath(path).startswith(self._scratch)]
+        return _without_images(path for path in paths if not os.path.abspath(path).startswith(self._scratch))
+
+    def lazy_objects(self) -> list[str]:
+        return self._line.lazy_inputs()
 
     def _linker_arguments(self) -> list[str]:
         assert self._options.pdb_alt_path
@@ -132,7 +150,7 @@ class _Attempt:
         options = self._options
         with session.job("link"):
             session.will_write(*filter(None, (options.output, options.stripped)))
-            link_image(session, options, self._line.inputs(), DigestSources(options.hasher), self)
+            link_image(session, options, _without_images(self._line.inputs()), DigestSources(options.hasher), self)
 
 
 def _link_options(line: CommandLine, image: str, scratch: str) -> LinkOptions:
@@ -162,6 +180,21 @@ def _link_options(line: CommandLine, image: str, scratch: str) -> LinkOptions:
     return options
 
 
+def _without_images(paths: Iterable[str]) -> list[str]:
+    """For MinGW, lld takes a DLL in place of its import library."""
+    return [p for p in paths if p.lower().endswith((".obj", ".o")) or identify(open_input(p)[1]) is not FileKind.IMAGE]
+
+
+def _is_stripped_pdb(path: str) -> bool:
+    from typemerge.pdb import dbi, dbi_reader, reader
+
+    try:
+        stream = reader.PdbReader(path, open_input(path)[1]).parse(dbi.STREAM, "DBI", dbi_reader.read_dbi)
+    except InputError:
+        return False
+    return bool(stream and stream.header.flags & dbi.FLAG_STRIPPED)
+
+
 def _number(line: CommandLine, option: str) -> int | None:
     value = line.last(option)
     try:
@@ -184,7 +217,7 @@ def _state_of(path: str) -> tuple[int, int, int] | None:
     return None
 
 
-def _remove(path: str | None) -> None:
-    if path and os.path.isfile(path):
+def _remove(path: str) -> None:
+    if os.path.isfile(path):
         with suppress(OSError):
             os.unlink(path)

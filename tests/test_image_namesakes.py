@@ -1,0 +1,64 @@
+"""Objects that share a name in the map, and that no public function leads into."""
+
+from pathlib import Path
+
+import pytest
+
+from support.debug_info import DebugInfo, assert_same_program
+from support.program import compile_source, link_program
+from support.running import link, put
+from support.tools import llvm, run
+
+SECTIONS = ["-O1", "-ffunction-sections", "-fdata-sections"]
+UNUSED = "static int v = %d; __attribute__((used)) static int f(void) { return v++; }"
+STARTUP = "static volatile int v = %d; __attribute__((constructor)) static void f(void) { v++; }"
+
+
+def build(first, second, flags=()):
+    main = compile_source(put("main.c", "int _tls_index; int main(void) { return 0; }"))
+    return [main, *(compile_source(put(*file), "x64", *flags) for file in (("x/u.c", first), ("y/u.c", second)))]
+
+
+def assert_as_lld(inputs, linked):
+    link(inputs, **linked, source_path=Path.cwd(), strict=True)
+    ours = DebugInfo("out.pdb")
+    assert_same_program(ours, DebugInfo("lld.pdb"))
+    assert len(ours.procedures) == 3
+
+
+@pytest.mark.parametrize("source", [UNUSED, UNUSED.replace("v = %d", "v;\n#line %d\n")], ids=["data", "identical"])
+def test_static_functions_that_nothing_calls(source):
+    objects = build(source % 1, source % 2, SECTIONS)
+    assert_as_lld(objects, link_program(objects, "/debug", "/pdb:lld.pdb"))
+
+
+@pytest.mark.parametrize("flags", [[], SECTIONS])
+def test_members_that_only_run_code_at_startup(flags):
+    main, *members = build(STARTUP % 1, STARTUP % 2, flags)
+    run(llvm("llvm-lib"), "/out:u.lib", *members)
+    assert_as_lld([main, "u.lib"], link_program([main, "/wholearchive:u.lib"], "/debug", "/pdb:lld.pdb"))
+
+
+def test_relocations_outweigh_the_order():
+    source = "__attribute__((constructor)) static void f(void) { DATA++; }"
+    main, x, y = build("int one = 1;" + source.replace("DATA", "one"), "int two = 0;" + source.replace("DATA", "two"))
+    # In .data, zeros come last, so the public symbols suggest the wrong order.
+    assert_as_lld([main, y, x], link_program([main, y, x], "/debug", "/pdb:lld.pdb"))
+
+
+def test_thread_local_data_is_found_through_the_code():
+    source = "static __declspec(thread) int v; int one(void) { return v++; }"
+    other = "static __declspec(thread) int v, w; int two(void) { return v++ + w++; }"
+    main, x, y = build(source, other, SECTIONS)
+    linked = link_program([main, x, y], "/debug", "/pdb:lld.pdb", "/order:@" + put("order.txt", "two\none\n"))
+    assert_as_lld([main, x, y], linked)
+
+
+def test_what_nothing_decides_is_a_warning():
+    unused = "__attribute__((used)) static int f(void) { return 1; }"
+    main, *members = build(unused, unused, SECTIONS)
+    run(llvm("llvm-lib"), "/out:u.lib", *members)
+    Path("one").mkdir()
+    run(llvm("llvm-lib"), "/out:one/u.lib", members[0])
+    (warning,) = link([main, "u.lib"], **link_program([main, "/wholearchive:one/u.lib"], "/debug")).result.warnings
+    assert "does not show whose they are" in warning
