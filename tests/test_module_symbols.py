@@ -108,7 +108,11 @@ def test_symbols_with_no_length_as_visual_c_7_wrote_them():
     [
         ([s.symbols(s.symbol(0x1110, bytes(8)))], r"c.obj: .debug\$S \(section \d+\)\+0xc: the fields of this symbol"),
         ([s.symbols(b"\x40\0\x01\x11")], "the record is cut short"),
-        ([s.lines((0, 1), file=64), *FILES], "past the file checksums"),
+        ([s.lines((0, 1), file=64), *FILES], "where no file checksum starts"),
+        ([s.lines((0, 1), file=4), *FILES], "where no file checksum starts"),
+        ([s.subsection(0xF6, r.words(0, 0, 1, 7)), *FILES], "where no file checksum starts"),
+        ([s.subsection(0xF6, r.words(2)), *FILES], "no known signature"),
+        ([s.subsection(0xF2, bytes(12) + r.words(0, 1, 12)), *FILES], "does not fit its table"),
         ([s.checksums(99), FILES[0]], "outside the string table"),
         ([*FILES, FILES[1]], "a second table of file checksums"),
         ([s.subsection(0xF2, bytes(12) + r.words(0, 9, 12))], "does not fit its table"),

@@ -90,6 +90,12 @@ def test_padding_is_used_if_the_header_is_full_and_else_it_is_an_error():
     assert len(stamp().__data__) == len(before)
 
 
+def test_sections_that_overlap_are_refused():
+    change(lambda data, pe: struct.pack_into("<I", data, pe.sections[-1].get_file_offset() + 12, 0x7F))
+    with pytest.raises(typemerge.InputError, match="starts before the end of section"):
+        link(OBJECTS, **LINKED, stamp=True)
+
+
 def test_a_signed_image_is_refused():
     change(lambda data, pe: struct.pack_into("<II", data, pe.OPTIONAL_HEADER.DATA_DIRECTORY[4].get_file_offset(), 8, 8))
     with pytest.raises(typemerge.InputError, match="the image is signed"):

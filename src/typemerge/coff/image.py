@@ -104,7 +104,11 @@ def read_image(path: str) -> Image:
         raise
     except Exception as error:  # On damaged headers pefile raises more than its own PEFormatError.
         raise InputError(f"{path}: the headers cannot be read: {str(error).strip(chr(39))}") from None
+    end = 0
     for number, section in enumerate(image.sections, 1):
+        if section.rva < end:
+            raise InputError(f"{path}: section {number} starts before the end of section {number - 1}")
+        end = section.rva + section.virtual_size
         if section.raw_size and section.raw_offset + section.raw_size > file.size:
             raise InputError(f"{path}: section {number} runs past the end of the file")
     return image

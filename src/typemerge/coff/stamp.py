@@ -98,7 +98,8 @@ def reserving_object(pdb_path: str) -> bytes:
 
 def _own_entries(image: Image) -> list[DebugEntry]:
     entries = (entry for entry in image.debug_entries if entry.type == IMAGE_DEBUG_TYPE_CODEVIEW)
-    return [entry for entry in entries if RSDS.size <= entry.size <= image.file.size - entry.offset]
+    whole = (entry for entry in entries if RSDS.size <= entry.size <= image.file.size - entry.offset)
+    return [entry for entry in whole if bytes(image.file.view(entry.offset, 4)) == b"RSDS"]
 
 
 def _in_place(stamp: Stamp) -> Stamp | None:

@@ -29,6 +29,8 @@ from typemerge._base.errors import Malformed
 
 cdef enum:
     LINES_HEADER = 12  # Address, flags and code size. Blocks follow, each a file id, a line count and its own size.
+    LINES_FLAGS = 6
+    CV_LINES_HAVE_COLUMNS = 1
     LINE_BLOCK_HEADER = 12
     CHECKSUM_HEADER = 6  # Name offset, checksum size and kind.
     FRAME_DATA_SIZE = 32
@@ -54,8 +56,8 @@ cdef class ModuleBuilder:
     cdef Vector symbols, lines, checksums, strings, globals, frames, fpo, copy, marks
     cdef Vector scopes  # The offset of each open scope's record.
     cdef Vector string_fields  # The offset in `symbols` of each reference to the string table.
+    cdef Vector file_ids  # Those that lines name: offsets in the checksums, which may come later.
     cdef size_t skipped_depth  # How many scopes are open within one that is being left out.
-    cdef size_t files_needed  # The lines name a file at this offset of the checksums, less 1.
 
     def __cinit__(self, index_map, function_types, u16 module):
         """`module` counts from 1. `function_types` has the type of each merged id, for procedures."""
@@ -77,6 +79,7 @@ cdef class ModuleBuilder:
         release(&self.marks)
         release(&self.scopes)
         release(&self.string_fields)
+        release(&self.file_ids)
 
     def add_unplaced(self, data, size_t number):
         """Take from one section only what needs no address."""
@@ -125,8 +128,7 @@ cdef class ModuleBuilder:
             self.move_string(self.symbols.data + load32(self.string_fields.data + at), strings)
         for at in range(0, self.frames.size, FRAME_DATA_SIZE):
             self.move_string(self.frames.data + at + FRAME_PROGRAM, strings)
-        if self.files_needed > self.checksums.size:
-            fault(0, "the lines name a file at offset {:#x}, past the file checksums", self.files_needed - 1)
+        self.check_file_ids()
         offsets = []
         at = 0
         while at < self.checksums.size:
@@ -153,6 +155,19 @@ cdef class ModuleBuilder:
 
     def frame_tables(self):
         return contents(&self.frames), contents(&self.fpo)
+
+    cdef int check_file_ids(self) except -1 nogil:
+        cdef size_t at = 0, file
+        self.marks.size = 0
+        cdef u8* starts = <u8*>memset(extend(&self.marks, self.checksums.size + 1), 0, self.checksums.size + 1)
+        while at < self.checksums.size:
+            starts[at] = True
+            at = align4(at + CHECKSUM_HEADER + self.checksums.data[at + 4])
+        for at in range(0, self.file_ids.size, 4):
+            file = load32(self.file_ids.data + at)
+            if file >= self.checksums.size or not starts[file]:
+                fault(0, "the lines name a file at offset {:#x}, where no file checksum starts", file)
+        return 0
 
     cdef u32 move_string(self, u8* field, table) except? 0:
         cdef u32 offset = load32(field)
@@ -306,11 +321,14 @@ cdef class ModuleBuilder:
             fault(part.start, "the line table is cut short")
         if not self.has_address(part.start, at):
             return 0
+        cdef size_t line_size = 12 if section.data[part.start + LINES_FLAGS] & CV_LINES_HAVE_COLUMNS else 8
         while at < part.end:
             size = load32(section.data + at + 8) if part.end - at >= LINE_BLOCK_HEADER else 0
-            if not LINE_BLOCK_HEADER <= size <= part.end - at or load32(section.data + at + 4) > size // 8:
+            if not LINE_BLOCK_HEADER <= size <= part.end - at or (
+                load32(section.data + at + 4) > (size - LINE_BLOCK_HEADER) // line_size
+            ):
                 fault(at, "the block of lines does not fit its table")
-            self.files_needed = max(self.files_needed, <size_t>load32(section.data + at) + 1)
+            append32(&self.file_ids, load32(section.data + at))
             at += size
         self.add_subsection(part.kind, section.data + part.start, part.end - part.start)
         return 0
@@ -318,8 +336,13 @@ cdef class ModuleBuilder:
     cdef int add_inlinees(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
         cdef u8* out = self.add_subsection(part.kind, section.data + part.start, part.end - part.start)
         cdef size_t at = part.start + 4, end
+        if at > part.end or load32(section.data + part.start) > 1:
+            fault(part.start, "the inlinee lines have no known signature")
         while at < part.end:
             end = skip_inlinee(section, part, at)
+            append32(&self.file_ids, load32(section.data + at + 4))
+            if end > at + 16:  # The further files, after their count.
+                append(&self.file_ids, section.data + at + 16, end - at - 16)
             self.remap(out + at - part.start, ITEM)
             at = end
         return 0
