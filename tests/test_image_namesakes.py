@@ -19,11 +19,11 @@ def build(first, second, flags=()):
     return [main, *(compile_source(put(*file), "x64", *flags) for file in (("x/u.c", first), ("y/u.c", second)))]
 
 
-def assert_as_lld(inputs, linked):
+def assert_as_lld(inputs, linked, procedures=3):
     link(inputs, **linked, source_path=Path.cwd(), strict=True)
     ours = DebugInfo("out.pdb")
     assert_same_program(ours, DebugInfo("lld.pdb"))
-    assert len(ours.procedures) == 3
+    assert len(ours.procedures) == procedures
 
 
 @pytest.mark.parametrize("source", [UNUSED, UNUSED.replace("v = %d", "v;\n#line %d\n")], ids=["data", "identical"])
@@ -52,6 +52,20 @@ def test_thread_local_data_is_found_through_the_code():
     main, x, y = build(source, other, SECTIONS)
     linked = link_program([main, x, y], "/debug", "/pdb:lld.pdb", "/order:@" + put("order.txt", "two\none\n"))
     assert_as_lld([main, x, y], linked)
+    offsets = [r[8:12] for _, records, _ in DebugInfo("out.pdb").modules for r in records if r[14:16] == b"v\0"]
+    assert offsets == [b"\0\0\0\0", b"\4\0\0\0"]
+
+
+@pytest.mark.parametrize("opt", ["noref", "ref,icf"])
+def test_static_functions_that_lead_to_each_other(opt):
+    source = """
+    void (*volatile hook)(void) __attribute__((selectany));
+    static volatile int v = 1;
+    static void run(void) { v++; }
+    __attribute__((constructor)) static void start(void) { hook = run; }
+    """
+    objects = build(source, "\n" + source, SECTIONS)
+    assert_as_lld(objects, link_program(objects, "/debug", "/pdb:lld.pdb", f"/opt:{opt}"), procedures=5)
 
 
 def test_what_nothing_decides_is_a_warning():

@@ -96,6 +96,13 @@ def test_sections_that_overlap_are_refused():
         link(OBJECTS, **LINKED, stamp=True)
 
 
+def test_a_huge_file_alignment_does_not_grow_the_image():
+    size = Path("app.exe").stat().st_size
+    change(lambda data, pe: struct.pack_into("<I", data, pe.OPTIONAL_HEADER.get_file_offset() + 36, 1 << 20))
+    link(OBJECTS, **LINKED, stamp=True, pdb_alt_path="a.pdb")
+    assert Path("app.exe").stat().st_size == size
+
+
 def test_a_signed_image_is_refused():
     change(lambda data, pe: struct.pack_into("<II", data, pe.OPTIONAL_HEADER.DATA_DIRECTORY[4].get_file_offset(), 8, 8))
     with pytest.raises(typemerge.InputError, match="the image is signed"):

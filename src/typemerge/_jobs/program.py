@@ -160,17 +160,26 @@ class Program:
 
     def _share_out_leftovers(self, units: Sequence[Unit], on_gap: Callable[[str], None]) -> None:
         """Static symbols that nothing placed refers to. They may be all that the map shows of a member."""
-        rivals = list(filter(self._claim_leftovers, units))
-        for unit in rivals:
-            with self._placing(unit) as placement:
-                if placement.take_leftovers(unit not in self._placed_early):
-                    self._placed_early[unit] = placement.save()
-        if names := [unit.name for unit in rivals if unit.symbols and self._claim_leftovers(unit)]:
+        while units := [unit for unit in units if self._claim_leftovers(unit, reset=True)]:
+            for unit in units:
+                self._claim_leftovers(unit, reset=False)
+            # Each find can rule out others, so the order decides only when nothing else does.
+            if not (self._take_leftovers(units, in_order=False) or self._take_leftovers(units, in_order=True)):
+                break
+        if names := [unit.name for unit in units if unit.symbols]:
             on_gap(f"{some(names)}: static symbols left out, as the map does not show whose they are; rename an object")
 
-    def _claim_leftovers(self, unit: Unit) -> bool:
+    def _claim_leftovers(self, unit: Unit, reset: bool) -> bool:
         with self._placing(unit) as placement:
-            return placement.claim_leftovers()
+            return placement.claim_leftovers(reset)
+
+    def _take_leftovers(self, units: Sequence[Unit], in_order: bool) -> bool:
+        found = False
+        for unit in units:
+            with self._placing(unit) as placement:
+                if placement.take_leftovers(unit not in self._placed_early, in_order):
+                    self._placed_early[unit], found = placement.save(), True
+        return found
 
     def _survey(self, unit: Unit, claim: bool = False) -> tuple[int | None, bool, bool]:
         with self._placing(unit) as placement:

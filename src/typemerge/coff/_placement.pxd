@@ -56,6 +56,7 @@ cdef class Placement:
     cdef int follow_pending(self) except -1 nogil
     cdef int follow_relocations(self, size_t index, u32 start, bint trial) except -1 nogil
     cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil
+    cdef int is_label(self, const Symbol* symbol) except -1 nogil
     cdef int is_at(self, const Symbol* symbol, u32 rva) except -1 nogil
     cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil
     cdef int resolve(self, size_t index, u32* rva) except -1 nogil

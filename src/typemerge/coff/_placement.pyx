@@ -68,47 +68,51 @@ cdef class Placement:
             self.place_publics()
             self.complete()
 
-    def claim_leftovers(self):
-        """Count the object as a rival for each static symbol that none of its name took, and that could be its own."""
+    def claim_leftovers(self, bint reset):
+        """Count the object as a rival for each static symbol that none of its name took, and that could be its own.
+
+        Returns whether there are any. With `reset`, their counts start anew instead.
+        """
         cdef Symbol symbol
         cdef Entry* entry
         cdef size_t at
-        cdef bint found = False
+        cdef bint found = False, free
         for at in range(0, self.statics.size, 4):
             entry = self.leftovers_for(at, &symbol)
             while entry:
-                if not entry.taken and self.could_be(&symbol, entry):
-                    entry.claims += 1
-                    found = True
+                free = not entry.taken and self.could_be(&symbol, entry)
+                entry.claims, found = 0 if reset else entry.claims + free, found or free
                 entry = next_namesake(self.map.entries, entry)
         return found
 
-    def take_leftovers(self, bint unplaced):
-        """Take those with no more rivals than copies, as the linker then kept every rival's. Returns whether any were.
+    def take_leftovers(self, bint unplaced, bint in_order):
+        """Take those that have no rival, and return whether there were any.
 
+        `in_order` also takes the lowest of as many copies as there are rivals, as the linker then kept every one's.
         `unplaced` is for a member that only this can show to be in the image.
         """
         cdef Symbol symbol
         cdef Entry* entry
         cdef Entry* lowest
         cdef size_t at, copies
-        cdef bint found = False
+        found = []  # All are chosen first, on what was known when they were claimed.
         for at in range(0, self.statics.size, 4):
-            entry = self.leftovers_for(at, &symbol)
-            lowest, copies = NULL, 0
+            entry, lowest, copies = self.leftovers_for(at, &symbol), NULL, 0
             while entry:
                 if entry.claims and self.could_be(&symbol, entry):
                     lowest, copies = lowest if entry.taken else entry, copies + 1
                 entry = next_namesake(self.map.entries, entry)
-            if lowest and lowest.claims <= copies:
-                self.settle(symbol.SectionNumber - 1, lowest.rva - symbol.Value)
+            if lowest and lowest.claims <= copies and (in_order or copies == 1):
+                found.append((symbol.SectionNumber - 1, lowest.rva - symbol.Value))
+        for at, rva in found:
+            if self.places[at].fate == OPEN:
+                self.settle(at, rva)
                 self.follow_pending()
-                found = True
         if found and unplaced:
             self.place_publics()
         if found:
             self.complete()
-        return found
+        return bool(found)
 
     def save(self):
         return contents(&self.storage)
@@ -316,7 +320,6 @@ cdef class Placement:
     cdef int check_static(self, size_t index) except -1 nogil:
         """Take the symbol's entry. Data with no bytes to compare can only be checked this way."""
         cdef Symbol symbol
-        cdef Bytes name
         self.coff.symbol(index, &symbol)
         cdef const Place* place = &self.places[symbol.SectionNumber - 1]
         cdef u32 rva = place.rva + symbol.Value
@@ -328,11 +331,13 @@ cdef class Placement:
             listed, entry = listed or entry.rva == rva, next_namesake(self.map.entries, entry)
         if entry:
             entry.taken = True
-        if entry or listed:
-            return 0
-        self.coff.symbol_name(&symbol, &name)
-        # link.exe lists only some of the labels that compilers number.
-        return 0 if not name.size or name.data[0] in b"$." else self.disagree(&symbol, "is elsewhere in the map")
+        return 0 if entry != NULL or listed or self.is_label(&symbol) else self.disagree(&symbol, "is elsewhere in the map")
+
+    cdef int is_label(self, const Symbol* symbol) except -1 nogil:
+        """link.exe lists only some of the labels that compilers number."""
+        cdef Bytes name
+        self.coff.symbol_name(symbol, &name)
+        return not name.size or name.data[0] in b"$."
 
     cdef int settle(self, size_t index, u32 rva) except -1 nogil:
         self.places[index].rva, self.places[index].fate = rva, PLACED
@@ -424,6 +429,11 @@ cdef class Placement:
         cdef const Place* place = &self.places[symbol.SectionNumber - 1]
         if place.fate == PLACED:
             return place.rva + symbol.Value == rva
+        entry = NULL if self.is_label(symbol) else self.entry_for(symbol)
+        while entry != NULL and entry.rva != rva and entry.next_namesake != 0:
+            entry = next_namesake(self.map.entries, entry)
+        if entry != NULL and entry.rva != rva:
+            return False
         return place.fate != OPEN or self.fits(symbol.SectionNumber - 1, rva - symbol.Value)
 
     cdef int resolve(self, size_t index, u32* rva) except -1 nogil:

@@ -29,6 +29,7 @@ _READ_ONLY_DATA = 0x40000040
 _ACCESS = 0xE2000000  # Write, read, execute and discardable.
 _READ, _WRITE = 0x40000000, 0x80000000
 _MOST_DEBUG_ENTRIES = 8
+_LARGEST_FILE_ALIGNMENT = 1 << 16  # The format's own limit.
 _U16, _U32, _DIRECTORY = struct.Struct("<H"), struct.Struct("<I"), struct.Struct("<II")
 _STRIDE = 1 << 20
 
@@ -126,6 +127,8 @@ def _in_new_section(stamp: Stamp, others: list[DebugEntry], size: int) -> Stamp 
     stored = [section for section in image.sections if section.raw_size]
     limit = min([image.headers_size, *(section.raw_offset for section in stored)])
     if not stored or header_at + SECTION_HEADER.size > limit or any(image.file.view(header_at, SECTION_HEADER.size)):
+        return None
+    if image.file_alignment > _LARGEST_FILE_ALIGNMENT:
         return None
     end = max(section.raw_offset + section.raw_size for section in stored)
     last = image.sections[-1]
