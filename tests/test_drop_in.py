@@ -192,6 +192,12 @@ def test_a_signal_during_the_clean_up_leaves_no_temporary_folder(monkeypatch):
     assert not os.listdir()
 
 
+def test_a_pdb_named_like_an_object_is_refused():
+    data = SMALL[2].read_bytes()
+    done = drop_in(*SMALL[:2], put("c.obj", data), *SMALL[3:], "/debug", "/pdb:./c.obj")
+    assert (done.returncode != 0, done.stderr.count("\n"), Path("c.obj").read_bytes()) == (True, 1, data)
+
+
 def test_a_missing_linker_is_one_line():
     done = drop_in(*SMALL, TYPEMERGE_LINKER="no-linker")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)

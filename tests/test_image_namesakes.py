@@ -68,6 +68,15 @@ def test_static_functions_that_lead_to_each_other(opt):
     assert_as_lld(objects, link_program(objects, "/debug", "/pdb:lld.pdb", f"/opt:{opt}"), procedures=5)
 
 
+def test_a_member_with_no_public_symbol_may_come_before_one_with():
+    source = "static volatile int v, NAME; __attribute__((constructor)) static void f(void) { v++, NAME++; }"
+    first, second = source.replace("NAME", "one"), "int public = 1;\n" + source.replace("NAME", "two")
+    main, *members = build(first, second, ["-O1", "-ffunction-sections"])
+    for order in (members, members[::-1]):
+        run(llvm("llvm-lib"), "/out:u.lib", *order)
+        assert_as_lld([main, "u.lib"], link_program([main, "/wholearchive:u.lib"], "/debug", "/pdb:lld.pdb"))
+
+
 def test_what_nothing_decides_is_a_warning():
     unused = "__attribute__((used)) static int f(void) { return 1; }"
     main, *members = build(unused, unused, SECTIONS)

@@ -285,13 +285,15 @@ cdef class Placement:
         return self.fits(index, start) and self.follow_relocations(index, start, True)
 
     cdef int place_statics(self, bint associated) except -1 nogil:
-        """Objects of one name are placed in the linker's order, so each takes the lowest address that is left."""
+        """Objects of one name are placed in the linker's order, so an associated section takes the lowest address
+        that is left. Any other with a choice waits for `take_leftovers`.
+        """
         cdef Symbol symbol
         cdef Entry* entry
         cdef Place* place
-        cdef size_t at, index, listed, fitting
+        cdef size_t at, index, listed, fitting, confirmed
         cdef u32 number, rva = 0
-        cdef bint agrees, confirmed
+        cdef bint agrees
         for at in range(0, self.statics.size, 4):
             number = load32(self.statics.data + at)
             self.coff.symbol(number, &symbol)
@@ -300,15 +302,17 @@ cdef class Placement:
             if place.fate == OPEN and (place.parent != 0) == associated:
                 if not (self.is_live(index) if associated else self.names_open_section(number, &symbol)):
                     continue
-                entry, listed, fitting, confirmed = self.entry_for(&symbol), 0, 0, False
+                entry, listed, fitting, confirmed = self.entry_for(&symbol), 0, 0, 0
                 while entry:
                     listed += 1
                     if not entry.taken and self.fits(index, entry.rva - symbol.Value):
                         fitting += 1
                         agrees = self.shared and self.follow_relocations(index, entry.rva - symbol.Value, True)
                         if agrees or not confirmed:
-                            rva, confirmed = entry.rva - symbol.Value, agrees
+                            rva, confirmed = entry.rva - symbol.Value, confirmed + agrees
                     entry = next_namesake(self.map.entries, entry)
+                if self.shared and not associated and (confirmed or fitting) > 1:
+                    continue
                 # Under a shared name, a COMDAT that nothing of this object refers to may well be another's.
                 if fitting and (self.is_live(index) if self.shared else fitting == 1):
                     self.settle(index, rva)
@@ -331,7 +335,9 @@ cdef class Placement:
             listed, entry = listed or entry.rva == rva, next_namesake(self.map.entries, entry)
         if entry:
             entry.taken = True
-        return 0 if entry != NULL or listed or self.is_label(&symbol) else self.disagree(&symbol, "is elsewhere in the map")
+        elif not listed and not self.is_label(&symbol):
+            self.disagree(&symbol, "is elsewhere in the map")
+        return 0
 
     cdef int is_label(self, const Symbol* symbol) except -1 nogil:
         """link.exe lists only some of the labels that compilers number."""

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from typemerge._base.errors import InputError, TypemergeError, UsageError
-from typemerge._base.files import open_input, write_file
+from typemerge._base.files import open_input, refuse_overwriting, write_file
 from typemerge._base.session import Session
 from typemerge._base.text import base_name, decode
 from typemerge._jobs.dropin.command_line import CommandLine
@@ -47,6 +47,9 @@ def drop_in(arguments: Sequence[str], report: Report, on_time: Callable[[Session
             return linker.run_as_given(arguments)  # It has its own words for a bad response file.
         if not line.wants_pdb:
             return linker.run_as_given(arguments)
+        # Refused, not left to the linker, which would overwrite it. A compiler's PDB is the linker's to replace.
+        if (pdb := line.last("pdb")) and not pdb.lower().endswith(".pdb"):
+            refuse_overwriting([pdb], [*line.inputs(), *line.values("natvis"), *line.values("def")])
         try:
             return _Attempt(line, linker, scratch).run(report, on_time)
         except TypemergeError as error:
