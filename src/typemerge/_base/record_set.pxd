@@ -6,7 +6,7 @@
 from libc.string cimport memcmp
 
 from typemerge._base.native cimport (
-    Vector, extend, load16, out_of_memory, release, table_alloc, table_free, u8, u32, u64,
+    Vector, extend, load16, out_of_memory, prefetch, release, table_alloc, table_free, u8, u32, u64,
 )
 from typemerge._base.xxh64 cimport xxh64
 
@@ -42,12 +42,23 @@ cdef inline int grow_record_set(RecordSet* records) except -1 nogil:
     return 0
 
 
+cdef inline u32 announce(const RecordSet* records, const u8* record, size_t size) noexcept nogil:
+    """Return the record's hash, and start to fetch its slot from memory."""
+    cdef u32 hash = <u32>xxh64(record, size)
+    if records.capacity:
+        prefetch(&records.slots[hash & (records.capacity - 1)])
+    return hash
+
+
 cdef inline u32 keep_last(RecordSet* records, size_t size) except 0 nogil:
     """Return the number, from 1, of the kept record that equals the arena's last `size` bytes."""
+    return keep_hashed(records, size, announce(records, records.arena.data + records.arena.size - size, size))
+
+
+cdef inline u32 keep_hashed(RecordSet* records, size_t size, u32 hash) except 0 nogil:
     cdef size_t start = records.arena.size - size
     cdef const u8* record = records.arena.data + start
     cdef const u8* kept
-    cdef u32 hash = <u32>xxh64(record, size)
     cdef size_t at
     if <u64>records.count * 10 >= <u64>records.capacity * 7:
         grow_record_set(records)

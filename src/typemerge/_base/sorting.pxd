@@ -42,8 +42,14 @@ cdef inline void merge_sort(Keyed* items, size_t count, Keyed* spare, TieBreak t
 
 cdef inline int sort(Keyed* items, size_t count, TieBreak tie_break) except -1 nogil:
     cdef Keyed* spare = <Keyed*>malloc((count // 2 + 1) * sizeof(Keyed))
+    cdef size_t start = 0, end
     if spare == NULL:
         out_of_memory()
-    merge_sort(items, count, spare, tie_break)
+    # Ties are broken last, one run at a time, while the items that they look at are in the cache.
+    merge_sort(items, count, spare, NULL)
+    for end in range(1, count + 1 if tie_break else 1):
+        if end == count or items[end].key != items[start].key:
+            merge_sort(items + start, end - start, spare, tie_break)
+            start = end
     free(spare)
     return 0

@@ -5,7 +5,7 @@ from cpython.buffer cimport PyBuffer_FillInfo
 from libc.string cimport memcmp, memset, strcmp, strlen
 
 from typemerge._base.native cimport Bytes, append, append32, borrow, contents, load16, load32, release, u64
-from typemerge._base.record_set cimport RecordSet, keep_last, release_record_set
+from typemerge._base.record_set cimport RecordSet, announce, keep_hashed, release_record_set
 from typemerge._base.sorting cimport Keyed, sort
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport record_kind, record_size
@@ -18,6 +18,7 @@ cdef enum:
     BITMAP_SIZE = 516  # It has a bit for one more bucket, which is never used.
     ENTRY_IN_MEMORY = 12  # Buckets give their starts as if entries had the size that Microsoft's library gives them.
     PUBLIC_FUNCTION = 2
+    BATCH = 32  # Records whose slots are fetched from memory together.
 
 
 cdef inline const char* name_of(const u8* record) noexcept nogil:
@@ -26,6 +27,11 @@ cdef inline const char* name_of(const u8* record) noexcept nogil:
 
 cdef inline u8 lower(u8 letter) noexcept nogil:
     return letter + 32 if c"A" <= letter <= c"Z" else letter
+
+
+cdef inline bint is_reference(const u8* record) noexcept nogil:
+    """Each names another place in a module, so no two are equal."""
+    return <Sym>record_kind(record) in (Sym.S_PROCREF, Sym.S_LPROCREF)
 
 
 cdef inline bint is_local(const u8* record) noexcept nogil:
@@ -76,15 +82,22 @@ cdef class SymbolRecords:
     def add_globals(self, data):
         """Every object repeats the typedefs and constants of its headers, so equal records are kept once."""
         cdef Bytes given = borrow(data)
-        cdef size_t at = 0, size, before
+        cdef const u8* batch[BATCH]
+        cdef u32 hashes[BATCH]
+        cdef size_t at = 0, count, which, size, before
         with nogil:
             while at < given.size:
-                size, before = record_size(given.data + at), self.records.arena.size
-                append(&self.records.arena, given.data + at, size)
-                if <Sym>record_kind(given.data + at) not in (Sym.S_PROCREF, Sym.S_LPROCREF):
-                    keep_last(&self.records, size)
-                self.count += self.records.arena.size > before
-                at += size
+                count = 0
+                while count < BATCH and at < given.size:
+                    batch[count], size = given.data + at, record_size(given.data + at)
+                    hashes[count] = 0 if is_reference(batch[count]) else announce(&self.records, batch[count], size)
+                    count, at = count + 1, at + size
+                for which in range(count):
+                    size, before = record_size(batch[which]), self.records.arena.size
+                    append(&self.records.arena, batch[which], size)
+                    if not is_reference(batch[which]):
+                        keep_hashed(&self.records, size, hashes[which])
+                    self.count += self.records.arena.size > before
 
     def add_publics(self, MapPart part):
         cdef const Line* lines = <const Line*>part.lines.data
