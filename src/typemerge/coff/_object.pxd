@@ -98,4 +98,4 @@ cdef class ObjectFile:
     cdef int symbol(self, size_t index, Symbol* out) except -1 nogil
     cdef int symbol_name(self, const Symbol* symbol, Bytes* out) except -1 nogil
     cdef u32 associated_section(self, const Symbol* symbol) noexcept nogil
-    cdef int string_at(self, size_t offset, const u8* referrer, Bytes* out) except -1 nogil
+    cdef int string_at(self, size_t offset, size_t most, const u8* referrer, Bytes* out) except -1 nogil

@@ -10,6 +10,7 @@ from typemerge._base.native cimport borrow, fault, load16, load32, u64
 
 cdef enum:
     MOST_PLAIN_SECTIONS = 0xFEFF
+    SECTION_NAME_PREFIX = 16
     IMAGE_COMDAT_SELECT_ASSOCIATIVE = 5
     # In the auxiliary entry that follows a section's own symbol.
     AUX_NUMBER = 12
@@ -89,7 +90,10 @@ cdef class ObjectFile:
         return 0
 
     cdef int section_name(self, size_t index, Bytes* out) except -1 nogil:
-        """A long name is "/" and its decimal offset in the string table, or "//" and the offset in base 64."""
+        """The name's first bytes, which are enough to tell what a section is.
+
+        A long name is "/" and its decimal offset in the string table, or "//" and the offset in base 64.
+        """
         cdef const char* digits = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
         cdef size_t base = 64, first = 2, at
         cdef u64 offset = 0
@@ -104,7 +108,7 @@ cdef class ObjectFile:
             if digit == NULL:
                 return 0
             offset = offset * base + (digit - digits)
-        return self.string_at(<size_t>offset, self.headers[index].Name, out)
+        return self.string_at(<size_t>offset, SECTION_NAME_PREFIX, self.headers[index].Name, out)
 
     cdef int relocations(self, size_t index, Relocations* out) except -1 nogil:
         cdef const SectionHeader* header = &self.headers[index]
@@ -141,7 +145,7 @@ cdef class ObjectFile:
         if load32(symbol.entry):
             short_name(symbol.entry, out)
             return 0
-        return self.string_at(load32(symbol.entry + 4), symbol.entry, out)
+        return self.string_at(load32(symbol.entry + 4), self.file.size, symbol.entry, out)
 
     cdef u32 associated_section(self, const Symbol* symbol) noexcept nogil:
         """Given a section's own symbol, the number of the section that it lives and dies with, or 0."""
@@ -151,11 +155,13 @@ cdef class ObjectFile:
             number |= <u32>load16(aux + AUX_HIGH_NUMBER) << 16
         return number if aux[AUX_SELECTION] == IMAGE_COMDAT_SELECT_ASSOCIATIVE and number <= self.section_count else 0
 
-    cdef int string_at(self, size_t offset, const u8* referrer, Bytes* out) except -1 nogil:
+    cdef int string_at(self, size_t offset, size_t most, const u8* referrer, Bytes* out) except -1 nogil:
         cdef u64 start = self.symbol_table + <u64>self.symbol_count * self.symbol_size + offset
         cdef const u8* end = NULL
         if start < self.file.size:
-            end = <const u8*>memchr(self.file.data + start, 0, self.file.size - <size_t>start)
+            end = <const u8*>memchr(self.file.data + start, 0, min(self.file.size - <size_t>start, most))
+            if end == NULL and most < self.file.size - start:
+                end = self.file.data + start + most
         if end == NULL:
             fault(self.offset_of(referrer), "name offset {:#x} is outside the string table", offset)
         out[0] = Bytes(self.file.data + start, end - (self.file.data + start))

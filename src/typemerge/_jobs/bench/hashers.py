@@ -8,12 +8,11 @@ from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from typemerge._base.errors import InputError, Malformed, UsageError
-from typemerge._base.files import StrPath, path_list
+from typemerge._base.files import StrPath
 from typemerge._base.session import Session
-from typemerge._inputs.dependencies import Dependencies, resolve_dependencies
-from typemerge._inputs.paths import expand_inputs
-from typemerge._inputs.servers import ServerFinder
-from typemerge._inputs.units import Unit, scan_inputs
+from typemerge._inputs.dependencies import Dependencies
+from typemerge._inputs.gather import gather
+from typemerge._inputs.units import Unit
 from typemerge._jobs.bench.baseline import describe_machine
 from typemerge._jobs.bench.estimates import median
 from typemerge._jobs.bench.quality import KEY_BITS, Collisions, Keys, count_collisions, table_keys, unevenness
@@ -113,11 +112,8 @@ def bench_hash(
     session = Session(jobs, on_warning=on_warning)
     choices = [hashers] if isinstance(hashers, str) else hashers
     chosen = {choice: find_hasher(choice) for choice in choices} or _registered(session)
-    given = expand_inputs(inputs)
-    scan = scan_inputs(given.paths)
-    finder = ServerFinder(None, path_list(search_paths))
-    work = _Workload(scan.objects, resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn))
-    session.has_read([*given.response_files, *scan.files, *(server.name for server in work.dependencies.servers)])
+    scan, dependencies = gather(session, inputs, search_paths)
+    work = _Workload(scan.objects, dependencies)
 
     # Which records are distinct is settled by their bytes. This also warms the page cache.
     distinct = MemoryStream(), MemoryStream()

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from typemerge._base.files import Buffer, InputFile, StrPath, path_list
+from typemerge._base.files import Buffer, InputFile, StrPath
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
-from typemerge._inputs.dependencies import Dependencies, resolve_dependencies
-from typemerge._inputs.paths import expand_inputs
-from typemerge._inputs.servers import ServerFinder
-from typemerge._inputs.units import Scan, Unit, scan_inputs, warn_of_missing_types
+from typemerge._inputs.dependencies import Dependencies
+from typemerge._inputs.gather import gather
+from typemerge._inputs.units import Scan, Unit, warn_of_missing_types
 from typemerge._jobs.digest_sources import DigestSources
 from typemerge._jobs.explain.catalog import Catalog, entry_of
 from typemerge._jobs.merge import MergedInput, TypeMerge
@@ -55,11 +54,7 @@ def load(
     With `keep_lone_pdb`, a PDB that is the only input is not merged, so it keeps its indices and module numbers.
     """
     with session.phase("scan inputs"):
-        given = expand_inputs(inputs)
-        scan = scan_inputs(given.paths)
-        finder = ServerFinder(None, path_list(search_paths))
-        dependencies = resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn)
-        session.has_read([*given.response_files, *scan.files, *(server.name for server in dependencies.servers)])
+        scan, dependencies = gather(session, inputs, search_paths)
     if keep_lone_pdb and len(scan.pdbs) == 1 and not scan.objects:
         loaded = _read_pdb(scan.pdbs[0], visit)
     else:
