@@ -13,7 +13,7 @@ from typemerge._inputs.units import Scan, scan_inputs
 
 
 def gather(
-    session: Session, inputs: StrPath | Iterable[StrPath], search_paths: Iterable[StrPath]
+    session: Session, inputs: StrPath | Iterable[StrPath], search_paths: StrPath | Iterable[StrPath]
 ) -> tuple[Scan, Dependencies]:
     given = expand_inputs(inputs)
     scan = scan_inputs(given.paths)

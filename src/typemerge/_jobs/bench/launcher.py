@@ -12,7 +12,7 @@ import time
 
 def main(program: str, arguments: list[str]) -> None:
     if sys.platform == "win32":
-        raise NotImplementedError
+        sys.exit("Windows has no fork; windows.py measures there")
     # A handler, unlike SIG_IGN, does not pass to the command.
     signal.signal(signal.SIGTERM, lambda *_: None)
     began = time.perf_counter_ns()
