@@ -103,6 +103,12 @@ def test_a_huge_file_alignment_does_not_grow_the_image():
     assert Path("app.exe").stat().st_size == size
 
 
+def test_an_impossible_section_alignment_is_refused():
+    change(lambda data, pe: struct.pack_into("<I", data, pe.OPTIONAL_HEADER.get_file_offset() + 32, 0x1010))
+    with pytest.raises(typemerge.InputError, match="not a power of two"):
+        link(OBJECTS, **LINKED, stamp=True)
+
+
 def test_a_signed_image_is_refused():
     change(lambda data, pe: struct.pack_into("<II", data, pe.OPTIONAL_HEADER.DATA_DIRECTORY[4].get_file_offset(), 8, 8))
     with pytest.raises(typemerge.InputError, match="the image is signed"):

@@ -104,6 +104,8 @@ def read_image(path: str) -> Image:
         raise
     except Exception as error:  # On damaged headers pefile raises more than its own PEFormatError.
         raise InputError(f"{path}: the headers cannot be read: {str(error).strip(chr(39))}") from None
+    if image.section_alignment.bit_count() != 1:
+        raise InputError(f"{path}: the section alignment, {image.section_alignment:#x}, is not a power of two")
     end = 0
     for number, section in enumerate(image.sections, 1):
         if section.rva < end:

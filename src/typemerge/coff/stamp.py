@@ -137,6 +137,8 @@ def _in_new_section(stamp: Stamp, others: list[DebugEntry], size: int) -> Stamp 
     # With sections aligned to less than a page, the loader needs addresses and offsets to be equal.
     if (image.section_alignment < 4096 and offset != rva) or rva + size >= 1 << 31 or offset + raw_size >= 1 << 31:
         return None
+    if any(section.rva + section.raw_size > rva for section in stored):  # A reader would look for the record there.
+        return None
     gap = offset + raw_size - end
 
     def moved(position: int) -> int:
