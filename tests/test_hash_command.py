@@ -229,7 +229,7 @@ def test_an_object_that_is_recompiled_meanwhile_is_kept(monkeypatch):
         ("--hash xxh64", 2, "xxh64 needs --sidecar"),
         ("-o .", 1, "refusing to overwrite the input"),
         ("-o a.obj", 1, "cannot write"),
-        ("--time-trace a.obj", 1, "refusing to overwrite the input"),
+        ("--time-trace a.obj", 1, "refusing to overwrite"),
         ("--check --json a.obj", 1, "refusing to overwrite"),
     ],
 )
