@@ -27,7 +27,6 @@ from typemerge.coff.stamp import Stamp, plan_stamp, write_stamped
 from typemerge.pdb import dbi, linker_module
 from typemerge.pdb._addresses import sort_contributions, sort_frames
 from typemerge.pdb._gsi import SymbolRecords
-from typemerge.pdb.msf import NO_STREAM
 from typemerge.pdb.writer import PdbWriter, writing_pdb
 
 
@@ -147,7 +146,8 @@ class _ImageLink(Link):
                 if entries:
                     pdb.add_debug_stream(slot, sort_frames(entries, size))
             symbols = linker_module.linker_symbols(image.machine, sections, image.section_alignment)
-            pdb.dbi.add_module(dbi.Module(linker_module.NAME, "", symbol_bytes=len(symbols)))
+            pdb.dbi.add_module(dbi.Module(linker_module.NAME, ""))
+            pdb.dbi.modules[-1].symbol_bytes = len(symbols)
             pdb.add_module_stream(len(pdb.dbi.modules) - 1).append(symbols + bytes(4))
 
     def write_stripped(
@@ -157,7 +157,7 @@ class _ImageLink(Link):
         with self.session.phase("write stripped PDB"), writing_pdb(path, self._options.page_size) as pdb:
             pdb.dbi.flags = dbi.FLAG_STRIPPED
             for module in self.pdb.dbi.modules[:-1]:
-                pdb.dbi.add_module(module._replace(stream=NO_STREAM, symbol_bytes=0, line_bytes=0, files=()))
+                pdb.dbi.add_module(dbi.Module(module.name, module.library, module.contribution))
             self.modules.move_frame_programs(pdb.names)
             self.describe_image(pdb, image, sections)
             pdb.symbol_records.append(memoryview(publics))

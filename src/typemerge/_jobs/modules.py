@@ -6,6 +6,7 @@ import ntpath
 import posixpath
 from array import array
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from typemerge._base.errors import Malformed
@@ -18,7 +19,6 @@ from typemerge.codeview.index_map import NO_TYPES, IndexMap
 from typemerge.pdb._gsi import SymbolRecords
 from typemerge.pdb._module import ModuleBuilder
 from typemerge.pdb.dbi import CONTRIBUTION, FRAME_DATA_SIZE, FRAME_PROGRAM, NO_CONTRIBUTION, Module
-from typemerge.pdb.msf import NO_STREAM
 from typemerge.pdb.writer import PdbWriter
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ _LOSSES = {
     "displaced": ("object", "with debug info that describes a duplicate of the definition that the linker chose"),
     "shortened": ("name", "cut to fit a record"),
 }
+_count_losses = attrgetter(*_LOSSES)
 
 
 class SourcePaths(dict[bytes, int]):
@@ -61,7 +62,7 @@ class Modules:
         self._session = session
         self._pdb = pdb
         self._files = SourcePaths(pdb.names, source_path)
-        self._waiting: list[tuple[int, bytes]] = []
+        self._waiting: dict[int, bytes] = {}
         self._losses: dict[str, dict[str, int]] = {loss: {} for loss in _LOSSES}
         self._unknown_kinds: dict[int, list[str]] = {}
 
@@ -83,7 +84,7 @@ class Modules:
         yield
         # Types are taking pages at the same time, so these small streams wait; else the layout would vary.
         if self._commit(unit, builder, b""):
-            self._waiting.append((len(self._pdb.dbi.modules) - 1, builder.stream()))
+            self._waiting[len(self._pdb.dbi.modules) - 1] = builder.stream()
 
     def add_placed(
         self, unit: Unit, number: int, placement: Placement, index_map: IndexMap | None, function_types: Buffer
@@ -101,7 +102,11 @@ class Modules:
         del placement  # Unmaps the object.
         yield
         self.contributions += contributions
-        if size := self._commit(unit, builder, contributions):
+        size = self._commit(unit, builder, contributions)
+        frames, fpo = builder.frame_tables()
+        self.frames += frames
+        self.fpo += fpo
+        if size:
             stream = self._pdb.add_module_stream(number)
             offset = stream.reserve(size)
             yield
@@ -109,8 +114,10 @@ class Modules:
 
     def finish(self, on_gap: Callable[[str], None]) -> None:
         """`on_gap` is told of what is missing and would not be in the linker's own PDB."""
-        for number, data in self._waiting:
-            self._pdb.add_module_stream(number).append(data)
+        modules = self._pdb.dbi.modules
+        streams = self._pdb.msf.add_small_streams("module", list(self._waiting.values()))
+        for number, stream in zip(self._waiting, streams, strict=True):
+            modules[number].stream = stream
         for loss, (noun, what) in _LOSSES.items():
             if counts := self._losses[loss]:
                 tell = on_gap if loss == "unlocated" else self._session.warn
@@ -131,20 +138,20 @@ class Modules:
             files = builder.finish(self._pdb.names, self._files)
         except Malformed as fault:
             raise fault.within(unit.name, ".debug$S") from None
-        self.globals.add_globals(builder.global_records())
-        frames, fpo = builder.frame_tables()
-        self.frames += frames
-        self.fpo += fpo
-        for loss, counts in self._losses.items():
-            if count := getattr(builder, loss):
-                counts[unit.name] = counts.get(unit.name, 0) + count
+        if records := builder.global_records():
+            self.globals.add_globals(records)
+        if any(lost := _count_losses(builder)):
+            for counts, count in zip(self._losses.values(), lost, strict=True):
+                if count:
+                    counts[unit.name] = counts.get(unit.name, 0) + count
         if builder.unknown_kind:
             self._unknown_kinds.setdefault(builder.unknown_kind, []).append(unit.name)
-        symbols, lines = builder.sizes
-        first = contributions[: CONTRIBUTION.size] or NO_CONTRIBUTION
-        name, library, *_ = self._named(unit.member, unit.library)
-        self._pdb.dbi.add_module(Module(name, library, NO_STREAM, symbols, lines, array("I", files), first))
-        return symbols and symbols + lines + 4
+        module = self._named(unit.member, unit.library)
+        module.symbol_bytes, module.line_bytes = builder.sizes
+        module.files = array("I", files) if files else ()
+        module.contribution = contributions[: CONTRIBUTION.size] or NO_CONTRIBUTION
+        self._pdb.dbi.add_module(module)
+        return module.symbol_bytes and module.symbol_bytes + module.line_bytes + 4
 
     def _named(self, name: str, library: str | None) -> Module:
         path = self._files.absolute(library or name)

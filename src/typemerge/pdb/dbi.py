@@ -69,14 +69,17 @@ class DbiHeader(NamedTuple):
     reserved: int
 
 
-class Module(NamedTuple):
-    name: str
-    library: str  # The archive that it came from, or else its own name again.
-    stream: int = NO_STREAM
-    symbol_bytes: int = 0
-    line_bytes: int = 0
-    files: Sequence[int] = ()  # Offsets in /names, in the order of the module's checksums.
-    contribution: bytes = NO_CONTRIBUTION
+class Module:
+    __slots__ = ("contribution", "files", "library", "line_bytes", "name", "stream", "symbol_bytes")
+
+    def __init__(self, name: str, library: str, contribution: bytes = NO_CONTRIBUTION) -> None:
+        self.name = name
+        self.library = library  # The archive that it came from, or else its own name again.
+        self.contribution = contribution
+        self.stream = NO_STREAM
+        self.symbol_bytes = 0
+        self.line_bytes = 0
+        self.files: Sequence[int] = ()  # Offsets in /names, in the order of the module's checksums.
 
 
 class Dbi:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import threading
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import BinaryIO
 
 from xxhash import xxh3_128_intdigest
@@ -72,10 +72,11 @@ class StreamWriter:
                 data[start:end] = self._msf.file.read(end - start)
         return data
 
-    def adopt(self, pages: Iterable[int], size: int) -> None:
+    def adopt(self, pages: Sequence[int], size: int) -> None:
         """Take over pages that already hold the stream's content."""
-        self._runs = [range(page, page + 1) for page in pages]
-        self._firsts = list(range(len(self._runs) + 1))
+        for page in pages:
+            self._runs.append(range(page, page + 1))
+            self._firsts.append(len(self._runs))
         self.size = size
 
     def pages(self) -> Iterator[int]:
@@ -118,12 +119,15 @@ class MsfWriter:
         first = len(self.streams)
         for start in range(0, len(contents), _SMALL_STREAMS_AT_ONCE):
             batch = contents[start : start + _SMALL_STREAMS_AT_ONCE]
-            padded = [data + bytes(-len(data) % self.page_size) for data in batch]
+            starts = list(accumulate((pages_for(len(data), self.page_size) for data in batch), initial=0))
+            padded = bytearray(starts[-1] * self.page_size)
+            for data, page in zip(batch, starts, strict=False):
+                padded[page * self.page_size : page * self.page_size + len(data)] = data
             whole = StreamWriter(self, len(self.streams), name)
-            whole.append(b"".join(padded))
-            pages = whole.pages()
-            for data, with_padding in zip(batch, padded, strict=True):
-                self.add_stream(name).adopt(islice(pages, len(with_padding) // self.page_size), len(data))
+            whole.append(padded)
+            pages = list(whole.pages())
+            for data, (page, end) in zip(batch, pairwise(starts), strict=True):
+                self.add_stream(name).adopt(pages[page:end], len(data))
         return range(first, len(self.streams))
 
     def allocate(self, count: int) -> list[range]:

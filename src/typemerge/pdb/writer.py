@@ -44,7 +44,7 @@ class PdbWriter:
     def add_module_stream(self, number: int) -> StreamWriter:
         module = self.dbi.modules[number]
         stream = self.msf.add_stream(f"module {module.name}")
-        self.dbi.modules[number] = module._replace(stream=stream.number)
+        module.stream = stream.number
         return stream
 
     def page_size_needed(self) -> int | None:
