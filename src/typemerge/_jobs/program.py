@@ -15,6 +15,7 @@ from typemerge._base.text import decode, some
 from typemerge._inputs.units import Scan, Unit
 from typemerge.coff._layout import ImageLayout
 from typemerge.coff._map import MapIndex, MapPart
+from typemerge.coff._namesakes import claim_leftovers, survey, take_leftovers
 from typemerge.coff._object import ObjectFile
 from typemerge.coff._placement import Placement
 from typemerge.coff.identify import MACHINES
@@ -171,19 +172,19 @@ class Program:
 
     def _claim_leftovers(self, unit: Unit, reset: bool) -> bool:
         with self._placing(unit) as placement:
-            return placement.claim_leftovers(reset)
+            return claim_leftovers(placement, reset)
 
     def _take_leftovers(self, units: Sequence[Unit], in_order: bool) -> bool:
         found = False
         for unit in units:
             with self._placing(unit) as placement:
-                if placement.take_leftovers(unit not in self._placed_early, in_order):
+                if take_leftovers(placement, unit not in self._placed_early, in_order):
                     self._placed_early[unit], found = placement.save(), True
         return found
 
     def _survey(self, unit: Unit, claim: bool = False) -> tuple[int | None, bool, bool]:
         with self._placing(unit) as placement:
-            return placement.survey(claim)
+            return survey(placement, claim)
 
     @contextmanager
     def _placing(self, unit: Unit, shared: bool = True) -> Iterator[Placement]:

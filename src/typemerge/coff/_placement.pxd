@@ -22,12 +22,6 @@ cdef struct Place:
     bint checked  # Its static symbols have taken their entries of the map.
 
 
-# What `relocate` marks at each byte of a field that it could not fill.
-cdef enum:
-    DISCARDED = 1  # The target is not in the image.
-    UNLOCATED = 2  # It is, but nothing says where.
-
-
 @cython.final
 cdef class Placement:
     cdef ObjectFile coff
@@ -49,8 +43,6 @@ cdef class Placement:
     cdef int place_publics(self) except -1 nogil
     cdef int place_statics(self, bint associated) except -1 nogil
     cdef int complete(self) except -1 nogil
-    cdef Entry* leftovers_for(self, size_t at, Symbol* symbol) except? NULL nogil
-    cdef int could_be(self, const Symbol* symbol, const Entry* entry) except -1 nogil
     cdef int check_static(self, size_t index) except -1 nogil
     cdef int settle(self, size_t index, u32 rva) except -1 nogil
     cdef int follow_pending(self) except -1 nogil
@@ -59,5 +51,3 @@ cdef class Placement:
     cdef int is_label(self, const Symbol* symbol) except -1 nogil
     cdef int is_at(self, const Symbol* symbol, u32 rva) except -1 nogil
     cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil
-    cdef int resolve(self, size_t index, u32* rva) except -1 nogil
-    cdef int relocate(self, size_t index, u8* data, Vector* marks) except -1 nogil

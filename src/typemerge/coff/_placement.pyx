@@ -1,10 +1,11 @@
-"""Finds where the linker put an object's sections, and then applies relocations as the linker would have.
+"""Finds where the linker put an object's sections.
 
 The evidence, strongest first:
 1. A public symbol that the map gives to this object: its address less its value is its section's.
 2. A relocation in a placed section: what the linker wrote there leads to the section that it names.
 3. A static symbol that the map lists once for this object.
-4. Among objects that share a name in the map, where the relocations would lead, and last their order.
+4. Among objects that share a name in the map, where the relocations would lead, and last their order; see
+   `_namesakes`.
 No address is accepted unless the image holds the section's bytes there, outside its relocations.
 """
 
@@ -12,18 +13,18 @@ cimport cython
 from libc.string cimport memcmp, memcpy, memset
 
 from typemerge._base.native cimport (
-    Bytes, append32, borrow, contents, extend, fault, load16, load32, release, store16, store32, u64,
+    Bytes, append32, borrow, contents, extend, fault, load32, release, u64,
 )
 from typemerge._base.xxh64 cimport xxh64
 from typemerge.coff._layout cimport IMAGE_FILE_MACHINE_AMD64
 from typemerge.coff._map cimport next_namesake, static_key
 from typemerge.coff._object cimport (
     IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
-    IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_WEAK_EXTERNAL, Relocation, Relocations,
+    IMAGE_SYM_CLASS_STATIC, Relocation, Relocations,
 )
 from typemerge.coff.relocations cimport (
-    ADDRESS32, ADDRESS64, BRANCH26, IMAGE_REL_AMD64_REL32, NOTHING, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD,
-    RELATIVE32, RVA32, SECTION_NUMBER, SECTION_OFFSET, Effect, adrp_immediate, effect_of, page_offset, width_of,
+    ADDRESS32, ADDRESS64, BRANCH26, IMAGE_REL_AMD64_REL32, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD,
+    RELATIVE32, RVA32, SECTION_OFFSET, Effect, adrp_immediate, effect_of, page_offset, width_of,
 )
 
 cdef enum:
@@ -68,52 +69,6 @@ cdef class Placement:
             self.place_publics()
             self.complete()
 
-    def claim_leftovers(self, bint reset):
-        """Count the object as a rival for each static symbol that none of its name took, and that could be its own.
-
-        Returns whether there are any. With `reset`, their counts start anew instead.
-        """
-        cdef Symbol symbol
-        cdef Entry* entry
-        cdef size_t at
-        cdef bint found = False, free
-        for at in range(0, self.statics.size, 4):
-            entry = self.leftovers_for(at, &symbol)
-            while entry:
-                free = not entry.taken and self.could_be(&symbol, entry)
-                entry.claims, found = 0 if reset else entry.claims + free, found or free
-                entry = next_namesake(self.map.entries, entry)
-        return found
-
-    def take_leftovers(self, bint unplaced, bint in_order):
-        """Take those that have no rival, and return whether there were any.
-
-        `in_order` also takes the lowest of as many copies as there are rivals, as the linker then kept every one's.
-        `unplaced` is for a member that only this can show to be in the image.
-        """
-        cdef Symbol symbol
-        cdef Entry* entry
-        cdef Entry* lowest
-        cdef size_t at, copies
-        found = []  # All are chosen first, on what was known when they were claimed.
-        for at in range(0, self.statics.size, 4):
-            entry, lowest, copies = self.leftovers_for(at, &symbol), NULL, 0
-            while entry:
-                if entry.claims and self.could_be(&symbol, entry):
-                    lowest, copies = lowest if entry.taken else entry, copies + 1
-                entry = next_namesake(self.map.entries, entry)
-            if lowest and lowest.claims <= copies and (in_order or copies == 1):
-                found.append((symbol.SectionNumber - 1, lowest.rva - symbol.Value))
-        for at, rva in found:
-            if self.places[at].fate == OPEN:
-                self.settle(at, rva)
-                self.follow_pending()
-        if found and unplaced:
-            self.place_publics()
-        if found:
-            self.complete()
-        return bool(found)
-
     def save(self):
         return contents(&self.storage)
 
@@ -122,30 +77,6 @@ cdef class Placement:
         if given.size != self.storage.size:
             raise ValueError("the places are another object's")
         memcpy(self.places, given.data, given.size)
-
-    def survey(self, bint claim):
-        """Weigh the object against others of its name, taking nothing. With `claim`, count it as their rival.
-
-        Returns the lowest address of a public symbol that no rival could have defined, or None; whether it could have
-        defined one that is not yet taken; and whether one that it must have defined is missing or taken.
-        """
-        cdef Symbol symbol
-        cdef Entry* entry
-        cdef size_t at, index
-        cdef u64 lowest = 1ULL << 32
-        cdef bint free, possible = False, ruled_out = False
-        for at in range(0, self.publics.size, 4):
-            self.coff.symbol(load32(self.publics.data + at), &symbol)
-            entry, index = self.entry_for(&symbol), symbol.SectionNumber - 1
-            free = entry != NULL and entry.owner == self.owner and not entry.taken
-            if free and self.fits(index, entry.rva - symbol.Value):
-                entry.claims += claim
-                possible = True
-                if entry.claims == 1:
-                    lowest = min(lowest, <u64>entry.rva)
-            elif not self.is_comdat(index) and self.coff.headers[index].SizeOfRawData:
-                ruled_out = True
-        return None if lowest >> 32 else lowest, possible, ruled_out
 
     cdef int read_symbols(self) except -1 nogil:
         cdef size_t index
@@ -273,20 +204,9 @@ cdef class Placement:
             place.leader == number + 1 or not self.is_comdat(symbol.SectionNumber - 1)
         )
 
-    cdef Entry* leftovers_for(self, size_t at, Symbol* symbol) except? NULL nogil:
-        """Read the static symbol at `at` of the list, and find its entries if it could still place a section."""
-        cdef u32 number = load32(self.statics.data + at)
-        self.coff.symbol(number, symbol)
-        return self.entry_for(symbol) if self.names_open_section(number, symbol) else NULL
-
-    cdef int could_be(self, const Symbol* symbol, const Entry* entry) except -1 nogil:
-        cdef u32 start = entry.rva - symbol.Value
-        cdef size_t index = symbol.SectionNumber - 1
-        return self.fits(index, start) and self.follow_relocations(index, start, True)
-
     cdef int place_statics(self, bint associated) except -1 nogil:
         """Objects of one name are placed in the linker's order, so an associated section takes the lowest address
-        that is left. Any other with a choice waits for `take_leftovers`.
+        that is left. Any other with a choice waits for `_namesakes.take_leftovers`.
         """
         cdef Symbol symbol
         cdef Entry* entry
@@ -441,67 +361,3 @@ cdef class Placement:
         if entry != NULL and entry.rva != rva:
             return False
         return place.fate != OPEN or self.fits(symbol.SectionNumber - 1, rva - symbol.Value)
-
-    cdef int resolve(self, size_t index, u32* rva) except -1 nogil:
-        """Find a symbol's address and return 0, or return DISCARDED or UNLOCATED."""
-        cdef Symbol symbol, default
-        cdef Entry* entry
-        self.coff.symbol(index, &symbol)
-        default = symbol
-        # Debug info describes this object's definition, even where a strong one replaced it.
-        if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL and symbol.NumberOfAuxSymbols:
-            self.coff.symbol(load32(symbol.entry + self.coff.symbol_size), &default)
-        if symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL and symbol.SectionNumber > 0:
-            # Under /force:multiple a name can stand for another object's definition, here as in the code.
-            entry = NULL if self.is_comdat(symbol.SectionNumber - 1) else self.entry_for(&symbol)
-            if entry and entry.rva != self.places[symbol.SectionNumber - 1].rva + symbol.Value:
-                self.displaced, rva[0] = True, entry.rva
-                return 0
-        if default.SectionNumber > 0 and self.places[default.SectionNumber - 1].fate == PLACED:
-            rva[0] = self.places[default.SectionNumber - 1].rva + default.Value
-            return 0
-        if symbol.StorageClass in (IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_WEAK_EXTERNAL):
-            entry = self.entry_for(&symbol)
-            if entry:
-                rva[0] = entry.rva
-                return 0
-        elif symbol.SectionNumber > 0 and self.coff.headers[symbol.SectionNumber - 1].SizeOfRawData:
-            if self.places[symbol.SectionNumber - 1].fate == OPEN and self.is_live(symbol.SectionNumber - 1):
-                return UNLOCATED
-        return DISCARDED
-
-    cdef int relocate(self, size_t index, u8* data, Vector* marks) except -1 nogil:
-        """Apply a debug section's relocations to `data`, its copy. `marks` stays empty if all can be applied."""
-        cdef Relocations relocations
-        cdef const Relocation* relocation
-        cdef size_t size = self.coff.headers[index].SizeOfRawData, at, start
-        cdef u32 rva = 0, section = 0, last = 0
-        cdef int missing = 0
-        cdef Effect effect
-        self.coff.relocations(index, &relocations)
-        marks.size = 0
-        for at in range(relocations.count):
-            relocation = &relocations.entries[at]
-            effect, start = effect_of(self.image.machine, relocation.Type), relocation.VirtualAddress
-            if effect == NOTHING:
-                continue
-            if start >= size or width_of(effect) > size - start:
-                fault(self.coff.offset_of(relocation), "a relocation is outside section {}", index + 1)
-            if last != relocation.SymbolTableIndex + 1 or not last:
-                missing, last = self.resolve(relocation.SymbolTableIndex, &rva), relocation.SymbolTableIndex + 1
-                section = 0 if missing else self.image.section_at(rva)
-            if not section:
-                if not marks.size:
-                    memset(extend(marks, size), 0, size)
-                marks.data[start] = missing or DISCARDED
-            elif effect == SECTION_NUMBER:
-                store16(data + start, load16(data + start) + section)
-            elif effect == SECTION_OFFSET and self.image.merged_tls.start <= rva < self.image.merged_tls.end:
-                store32(data + start, load32(data + start) + rva - self.image.merged_tls.start)
-            elif effect == SECTION_OFFSET:
-                store32(data + start, load32(data + start) + rva - self.image.sections[section - 1].rva)
-            elif effect in (RVA32, ADDRESS32):
-                store32(data + start, load32(data + start) + rva + (<u32>self.image.base if effect == ADDRESS32 else 0))
-            else:
-                fault(self.coff.offset_of(relocation), "relocation type {:#x} in debug info", relocation.Type)
-        return 0

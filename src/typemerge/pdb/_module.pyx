@@ -22,7 +22,8 @@ from typemerge.codeview.symbols cimport (
     CV_SIGNATURE_C13, PROC_TYPE, SCOPE_END, SCOPE_PARENT, SubsectionSpan, closes_scope, is_procedure, opens_scope,
     read_subsection, skip_inlinee, string_field, symbol_fields, symbol_name,
 )
-from typemerge.coff._placement cimport UNLOCATED, Placement
+from typemerge.coff._placement cimport Placement
+from typemerge.coff.relocate cimport UNLOCATED, relocate
 from typemerge.pdb._gsi cimport add_named_record
 
 from typemerge._base.errors import Malformed
@@ -105,7 +106,7 @@ cdef class ModuleBuilder:
                     continue
                 self.copy.size = 0
                 data.data = <u8*>memcpy(extend(&self.copy, data.size), data.data, data.size)
-                placement.relocate(index, data.data, &self.marks)
+                relocate(placement, index, data.data, &self.marks)
                 self.section = index + 1
                 if name[7] == c"S":
                     self.add_section(data)
