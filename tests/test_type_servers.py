@@ -182,3 +182,9 @@ def test_link_exes_own_pdbs():
     assert places <= {found[1:] for found in source_lines(merged)}
     assert link("out.pdb", "again.pdb", strict=True).types == merged.types
     assert source_lines(Pdb("again.pdb")) == source_lines(merged)
+
+
+def test_a_source_line_of_a_pdb_in_an_object_is_reported():
+    stray = put("a.obj", types_object([r.pointer(r.INT), r.udt_mod_src_line(r.FIRST, 5, 1, 1)]))
+    with pytest.raises(typemerge.InputError, match=r"a\.obj: \.debug\$T: LF_UDT_MOD_SRC_LINE belongs in a PDB"):
+        link(stray, strict=True)

@@ -170,6 +170,8 @@ class TypeMerge:
             self._session.warn(f"{name}: {fault}, so it is ignored")
         try:
             for merging, _, part, start in runs:
+                if merging.types.source.names_pdb_strings and part.startswith(".debug$"):
+                    self._session.warn(f"{name}: {part}: LF_UDT_MOD_SRC_LINE belongs in a PDB; its file names are lost")
                 for offset, loss in merging.types.losses():
                     self._session.warn(f"{name}: {part}+{start + offset:#x}: {loss}")
                 self._merger.number(merging)

@@ -15,6 +15,7 @@ cdef class TypeRecords:
     cdef readonly Py_ssize_t end_precomp
     cdef readonly Py_ssize_t clang_shape
     cdef readonly bint msvc_shape
+    cdef readonly bint names_pdb_strings
     cdef Bytes records
     cdef u32* offsets  # One more than there are records.
     cdef Space space

@@ -71,6 +71,8 @@ cdef class TypeRecords:
                             self.msvc_shape = True
                         else:
                             self.clang_shape = count
+            elif kind == <u32>Leaf.LF_UDT_MOD_SRC_LINE:
+                self.names_pdb_strings = True
             sizes |= size
             count += 1
             at += size
