@@ -11,13 +11,12 @@ import os
 import re
 import shutil
 import sys
-import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import corpus
-from lab import LLD, MODES, PROJECT, Lab, like, objects, once
+from lab import LLD, MODES, PROJECT, Entrant, Lab, like, objects, once
 
 from typemerge import TypemergeError
 from typemerge._jobs.bench.estimates import Estimate
@@ -126,16 +125,26 @@ def image(lab: Lab) -> Rows:
     yield Row("share of lld's peak memory", ratio(ours, faster(lld), MEMORY), most=1 / 4)
 
 
-def drop_in(lab: Lab) -> Rows:
-    scripts = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["scripts"]
-    if "typemerge-link" not in scripts:
-        raise TypemergeError("pyproject.toml has no script typemerge-link")
-    module, _, function = scripts["typemerge-link"].partition(":")
+def stand_in(lab: Lab, inputs: Path, *flags: str) -> Entrant:
     os.environ["TYPEMERGE_LINKER"] = str(LLD)
-    script = [sys.executable, "-P", "-c", f"import sys, {module}; sys.exit({module}.{function}())"]
-    ours, lld = lab.linker("typemerge-link", script, lab.full, "/debug"), lab.lld_modes(lab.full)
+    script = [sys.executable, "-P", "-c", "from typemerge._cli.linker import run; run()"]
+    return lab.linker("typemerge-link", script, inputs, "/debug", *flags)
+
+
+def drop_in(lab: Lab) -> Rows:
+    ours, lld = stand_in(lab, lab.full), lab.lld_modes(lab.full)
     yield None
     yield Row("times as fast as lld, image and PDB", ratio(faster(lld), ours), least=1.3)
+
+
+def drop_in_small(lab: Lab) -> Rows:
+    """Parts of x1, to show the size from which the drop-in pays."""
+    parts = [like(lab.x1, lab.scratch / f"x1-first-{count}", objects(lab.x1)[:count]) for count in (2, 10, 20, 40, 81)]
+    pairs = [(stand_in(lab, part, "/force"), [lab.lld(part, f"/debug:{m}", "/force") for m in MODES]) for part in parts]
+    yield None
+    for part, (ours, lld) in zip(parts, pairs, strict=True):
+        megabytes = sum(map(os.path.getsize, objects(part))) / 1e6
+        yield Row(f"{megabytes:.0f} MB of objects: times as fast as lld", ratio(faster(lld), ours))
 
 
 def scaling_full(lab: Lab) -> Rows:
@@ -208,6 +217,7 @@ class Group(NamedTuple):
 GROUPS = (
     Group([start_up, trace], more_runs=10),
     Group([tiny]),
+    Group([drop_in_small], more_runs=2),
     Group([types, hashed, lld_hashing, cache, threads, scaling_types]),
     Group([image, drop_in, scaling_full, pack, explain]),
     Group([install]),
