@@ -46,7 +46,7 @@ def install(folder: Path, requirement: str | Path) -> Path:
 def modules_in(source: Path) -> list[str]:
     paths = [path for path in (source / "src").rglob("*.py*") if path.suffix in (".py", ".pyx")]
     names = (".".join(path.relative_to(source / "src").with_suffix("").parts) for path in paths)
-    return sorted(name for name in names if not name.endswith("__"))
+    return sorted(name for name in names if not name.endswith("__") and (os.name == "nt" or "windows" not in name))
 
 
 def link_fixtures(programs: Path, folder: Path) -> set[bytes]:
