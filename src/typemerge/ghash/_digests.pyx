@@ -112,13 +112,16 @@ def hash_records(TypeRecords records, function, size_t width, borrowed=b"", bint
         return None
     digests = uninitialized(width * records.count)
     cdef u8* out = borrow(digests).data
+    # Room for a copy of one record, and behind it for that record with digests in place of its indices.
+    middle = extend(&scratch, longest + longest * max(width, <size_t>4) // 4 + 2 * STRIDE) + longest + STRIDE
     try:
-        with nogil:
-            # Room for a copy of one record, and behind it for that record with digests in place of its indices.
-            middle = extend(&scratch, longest + longest * max(width, <size_t>4) // 4 + 2 * STRIDE) + longest + STRIDE
-            if chosen.algorithm == XXH64 and not (records.item_base or fold_shapes):
+        if chosen.algorithm == PYTHON:  # Threads that took the GIL in turns for each record would be slower than one.
+            regular = hash_all(records, &chosen, earlier.data, out, middle, fold_shapes, <General*>NULL)
+        elif chosen.algorithm == XXH64 and not (records.item_base or fold_shapes):
+            with nogil:
                 regular = hash_all(records, &chosen, earlier.data, out, middle, False, <Usual*>NULL)
-            else:
+        else:
+            with nogil:
                 regular = hash_all(records, &chosen, earlier.data, out, middle, fold_shapes, <General*>NULL)
     finally:
         release(&scratch)
