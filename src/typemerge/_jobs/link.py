@@ -59,9 +59,7 @@ def link(
         source_links=path_list(source_links),
         streams={name: os.fspath(path) for name, path in (streams or {}).items()},
         source_path=_path(source_path),
-        hasher=hasher,
         exact=exact,
-        cache=_path(cache),
         search_paths=path_list(search_paths),
         page_size=page_size,
     )

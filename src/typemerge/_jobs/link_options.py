@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from typemerge._base.errors import UsageError
-from typemerge.ghash.hashers import AUTO, HashFunction
 
 
 class LinkOptions(NamedTuple):
@@ -21,9 +20,7 @@ class LinkOptions(NamedTuple):
     source_links: Sequence[str] = ()
     streams: Mapping[str, str] = {}
     source_path: str | None = None
-    hasher: str | HashFunction = AUTO
     exact: bool = False
-    cache: str | None = None
     search_paths: Sequence[str] = ()
     page_size: int | None = None
     warn_of_missing_files: bool = True  # Type servers and /Yc objects.

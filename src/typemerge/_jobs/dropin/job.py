@@ -149,11 +149,12 @@ class _Attempt:
         # Imported only now, while the linker is at work.
         from typemerge._jobs.digest_sources import DigestSources
         from typemerge._jobs.link_image import link_image
+        from typemerge.ghash.hashers import AUTO
 
         options = self._options
         with session.job("link"):
             session.will_write(*filter(None, (options.output, options.stripped)))
-            link_image(session, options, _without_images(self._line.inputs()), DigestSources(options.hasher), self)
+            link_image(session, options, _without_images(self._line.inputs()), DigestSources(AUTO), self)
 
 
 def _link_options(line: CommandLine, image: str, scratch: str) -> LinkOptions:
