@@ -111,7 +111,7 @@ def _open_server(path: str) -> Server:
     if (kind := identify(data)) in (FileKind.OLD_PDB, FileKind.COMPRESSED_PDB, FileKind.LFS_POINTER):
         raise InputError(f"{path}: the file is {kind.value}")
     pdb = PdbReader(path, data)
-    if pdb.is_fastlink:
+    if pdb.info.is_fastlink:
         raise InputError(f"{path}: written by /DEBUG:FASTLINK, which leaves the types in the objects; pass those")
     return Server(file, pdb.info.guid)
 

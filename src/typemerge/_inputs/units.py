@@ -14,18 +14,18 @@ from typemerge._base.files import InputFile, nameable, open_input
 from typemerge._base.text import counted, some
 from typemerge.codeview.references import (
     C13_SIGNATURE,
+    OLD_SIGNATURES,
     PrecompReference,
     ServerReference,
     read_end_precomp,
     read_reference,
 )
 from typemerge.coff import archive
-from typemerge.coff._object import ObjectFile
-from typemerge.coff.identify import IMAGE_SCN_LNK_COMDAT, FileKind, identify
+from typemerge.coff._object import IMAGE_SCN_LNK_COMDAT, ObjectFile
+from typemerge.coff.identify import FileKind, identify
 
 _LARGEST_KEPT = 4096
 _TYPE_SECTIONS = (b".debug$P", b".debug$T")
-_OLD_SIGNATURES = (b"\1\0\0\0", b"\2\0\0\0")  # Old libraries still hold such members, and linkers pass over them.
 
 
 class Section(NamedTuple):
@@ -181,7 +181,7 @@ def _find_sections(unit: Unit, coff: ObjectFile) -> None:
     # No compiler puts types in a COMDAT, so a second walk over the sections is kept for objects that seem to have none.
     for name, number, offset, size in [s for s in sections if s[0] in _TYPE_SECTIONS] or coff.find(b".debug$T"):
         head = coff.data[offset : offset + min(size, len(C13_SIGNATURE) + 1)]
-        if head[: len(C13_SIGNATURE)] in _OLD_SIGNATURES:
+        if head[: len(C13_SIGNATURE)] in OLD_SIGNATURES:
             unit.notes[:] = ["its types are in the format of Visual C++ 6 or earlier, and are left out"]
         elif size and head != C13_SIGNATURE:
             type_sections.append(Section(name.decode(), number, offset, size))

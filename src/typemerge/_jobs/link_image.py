@@ -25,7 +25,7 @@ from typemerge.codeview.references import PrecompReference
 from typemerge.coff.image import SECTION_HEADER, DebugRecord, Image, ImageSection, read_image
 from typemerge.coff.stamp import Stamp, plan_stamp, write_stamped
 from typemerge.pdb import dbi, linker_module
-from typemerge.pdb._addresses import sort_contributions, sort_frames
+from typemerge.pdb._addresses import FPO_SIZE, FRAME_DATA_SIZE, sort_contributions, sort_frames
 from typemerge.pdb._gsi import SymbolRecords
 from typemerge.pdb.writer import PdbWriter, writing_pdb
 
@@ -140,8 +140,8 @@ class _ImageLink(Link):
             pdb.dbi.contributions = self.pdb.dbi.contributions or sort_contributions(self.modules.contributions)
             pdb.add_debug_stream(dbi.SLOT_SECTION_HEADERS, b"".join(SECTION_HEADER.pack(*s) for s in sections))
             for slot, entries, size in (
-                (dbi.SLOT_FPO, self.modules.fpo, dbi.FPO_SIZE),
-                (dbi.SLOT_FRAME_DATA, self.modules.frames, dbi.FRAME_DATA_SIZE),
+                (dbi.SLOT_FPO, self.modules.fpo, FPO_SIZE),
+                (dbi.SLOT_FRAME_DATA, self.modules.frames, FRAME_DATA_SIZE),
             ):
                 if entries:
                     pdb.add_debug_stream(slot, sort_frames(entries, size))

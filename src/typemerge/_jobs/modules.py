@@ -7,7 +7,6 @@ import posixpath
 from array import array
 from collections.abc import Callable, Mapping
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
@@ -16,13 +15,12 @@ from typemerge._base.session import Session
 from typemerge._base.text import counted, decode, encode, some
 from typemerge._inputs.units import Unit
 from typemerge.codeview.index_map import NO_TYPES, IndexMap
+from typemerge.coff._placement import Placement
+from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION, contributions_of, move_frame_programs
 from typemerge.pdb._gsi import SymbolRecords
 from typemerge.pdb._module import ModuleBuilder
-from typemerge.pdb.dbi import CONTRIBUTION, FRAME_DATA_SIZE, FRAME_PROGRAM, NO_CONTRIBUTION, Module
+from typemerge.pdb.dbi import Module
 from typemerge.pdb.writer import PdbWriter
-
-if TYPE_CHECKING:
-    from typemerge.coff._placement import Placement
 
 _LOSSES = {
     "unlocated": ("symbol or line table", "left out, as neither the map nor the image shows the address"),
@@ -90,8 +88,6 @@ class Modules:
         self, unit: Unit, number: int, placement: Placement, index_map: IndexMap | None, function_types: Buffer
     ) -> Task:
         """`number` is the module's, from 0. Without its types, an object keeps only its contributions."""
-        from typemerge.pdb._addresses import contributions_of
-
         builder = ModuleBuilder(index_map or NO_TYPES, function_types, number + 1)
         try:
             contributions = contributions_of(placement, number)
@@ -127,10 +123,7 @@ class Modules:
 
     def move_frame_programs(self, names: Mapping[bytes, int]) -> None:
         """Make the frame data refer to another PDB's string table."""
-        strings = {offset: name for name, offset in self._pdb.names.items()}
-        fields = memoryview(self.frames).cast("I")
-        for at in range(FRAME_PROGRAM // 4, len(fields), FRAME_DATA_SIZE // 4):
-            fields[at] = names[strings[fields[at]]]
+        move_frame_programs(self.frames, {offset: name for name, offset in self._pdb.names.items()}, names)
 
     def _commit(self, unit: Unit, builder: ModuleBuilder, contributions: bytes) -> int:
         """The ordered step. Returns the size of the module's stream."""
@@ -149,7 +142,7 @@ class Modules:
         module = self._named(unit.member, unit.library)
         module.symbol_bytes, module.line_bytes = builder.sizes
         module.files = array("I", files) if files else ()
-        module.contribution = contributions[: CONTRIBUTION.size] or NO_CONTRIBUTION
+        module.contribution = contributions[:CONTRIBUTION_SIZE] or NO_CONTRIBUTION
         self._pdb.dbi.add_module(module)
         return module.symbol_bytes and module.symbol_bytes + module.line_bytes + 4
 

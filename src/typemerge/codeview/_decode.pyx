@@ -1,13 +1,12 @@
 """Takes single records apart for Python, by the same tables that merging uses. Faults carry offsets in the record."""
 
 from typemerge._base.native cimport Bytes, Vector, append32, borrow, contents, fault, load16, load32, release, u8, u32
-from typemerge.codeview._kinds cimport Leaf, Subsection, Sym
+from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, HAS_UNIQUE_NAME, Leaf, Subsection, Sym
 from typemerge.codeview.indices cimport CUT_SHORT, ITEM, MOST_FIELDS, checked_size, record_kind
-from typemerge.codeview.leaves cimport HAS_UNIQUE_NAME, LF_NUMERIC, Tag, read_tag, skip_numeric, type_fields
-from typemerge.codeview.members cimport (
-    LF_CHAR, LF_LONG, LF_OCTWORD, LF_QUADWORD, LF_SHORT, Member, read_member,
-)
-from typemerge.codeview.symbols cimport CV_SIGNATURE_C13, SubsectionSpan, read_subsection, symbol_fields
+from typemerge.codeview.leaves cimport LF_NUMERIC, Tag, read_tag, skip_numeric, type_fields
+from typemerge.codeview.members cimport LF_CHAR, LF_LONG, LF_OCTWORD, LF_QUADWORD, LF_SHORT, Member, read_member
+from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection
+from typemerge.codeview.symbols cimport symbol_fields
 
 
 def numeric(bytes record, size_t at):

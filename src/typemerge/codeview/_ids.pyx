@@ -3,14 +3,9 @@
 from typemerge._base.native cimport (
     Bytes, Vector, append32, borrow, contents, fault, load32, release, store16, store32, u8, u32,
 )
-from typemerge.codeview._kinds cimport Leaf
-from typemerge.codeview.indices cimport NOT_TRANSLATED, checked_size, record_kind
-
-cdef enum:
-    FUNCTION_TYPE = 8  # In LF_FUNC_ID and LF_MFUNC_ID alike.
-    # In LF_UDT_MOD_SRC_LINE.
-    SOURCE_FILE = 8
-    SOURCE_MODULE = 16
+from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
+from typemerge.codeview.indices cimport checked_size, record_kind
+from typemerge.codeview.leaves cimport FUNCTION_TYPE, SOURCE_FILE, SOURCE_MODULE, is_function_id
 
 
 def count_records(data):
@@ -62,7 +57,7 @@ def function_types(data):
         with nogil:
             while at < records.size:
                 size = checked_size(records, at)
-                function = <Leaf>record_kind(records.data + at) in (Leaf.LF_FUNC_ID, Leaf.LF_MFUNC_ID) and size >= 12
+                function = is_function_id(records.data + at) and size >= FUNCTION_TYPE + 4
                 append32(&types, load32(records.data + at + FUNCTION_TYPE) if function else <u32>NOT_TRANSLATED)
                 at += size
         return contents(&types)

@@ -1,5 +1,15 @@
 # The record kinds, named as in Microsoft's cvinfo.h. Kernels see C constants and Python sees IntEnums.
 
+# Other numbers of the format that both need.
+cpdef enum:
+    CV_SIGNATURE_C13 = 4  # Starts .debug$T, .debug$P, .debug$S and module streams.
+    FIRST_INDEX = 0x1000  # Lower indices are the built-in types, the same in every input.
+    NOT_TRANSLATED = 0x0007
+    # The properties of a class, union or enum.
+    FORWARD_REFERENCE = 0x80
+    SCOPED = 0x100
+    HAS_UNIQUE_NAME = 0x200
+
 cpdef enum Leaf:
     LF_VTSHAPE = 0x000A
     LF_COBOL1 = 0x000C
@@ -177,3 +187,4 @@ cpdef enum Subsection:
     DEBUG_S_INLINEELINES = 0xF6
     DEBUG_S_CROSSSCOPEIMPORTS = 0xF7
     DEBUG_S_CROSSSCOPEEXPORTS = 0xF8
+    DEBUG_S_COFF_SYMBOL_RVA = 0xFD

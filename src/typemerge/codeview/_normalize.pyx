@@ -12,10 +12,9 @@ from typemerge._base.native cimport (
     Bytes, Vector, align4, append32, borrow, contents, extend, fault, load32, release, store16, store32, u8, u16, u32,
     uninitialized,
 )
+from typemerge.codeview._kinds cimport FIRST_INDEX, NOT_TRANSLATED
 from typemerge.codeview._types cimport TypeRecords, position_in
-from typemerge.codeview.indices cimport (
-    CUT_SHORT, DROPPED, FIRST_INDEX, ITEM, MOST_FIELDS, NOT_TRANSLATED, UNKNOWN_KIND, entry_at, record_kind,
-)
+from typemerge.codeview.indices cimport CUT_SHORT, DROPPED, ITEM, MOST_FIELDS, UNKNOWN_KIND, entry_at, record_kind
 from typemerge.codeview.leaves cimport LF_PAD0, type_fields
 
 # The state of a record: one of these, or its number in the copy plus FIRST_PLACE.

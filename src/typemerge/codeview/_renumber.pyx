@@ -7,17 +7,15 @@ cimport cython
 from libc.string cimport memcmp, memcpy
 
 from typemerge._base.native cimport Bytes, borrow, fault, load32, store32, u8, u32, uninitialized
-from typemerge.codeview._kinds cimport Subsection
+from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, FIRST_INDEX, Subsection
 from typemerge.codeview.indices cimport (
-    CUT_SHORT, DROPPED, FIRST_INDEX, ITEM, MOST_FIELDS, UNKNOWN_KIND, Space, checked_size, entry_at, is_record_of,
-    make_space, record_kind,
+    CUT_SHORT, DROPPED, ITEM, MOST_FIELDS, UNKNOWN_KIND, Space, checked_size, entry_at, is_record_of, make_space,
+    record_kind,
 )
-from typemerge.codeview.symbols cimport CV_SIGNATURE_C13, SubsectionSpan, read_subsection, skip_inlinee, symbol_fields
+from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
+from typemerge.codeview.symbols cimport symbol_fields
 
 from typemerge._base.errors import Malformed
-
-cdef enum:
-    DEBUG_S_COFF_SYMBOL_RVA = 0xFD
 
 
 cdef struct Copy:  # Of one section.
@@ -147,7 +145,7 @@ cdef class Renumberer:
 
 cdef inline bint holds_no_indices(u32 kind) noexcept nogil:
     """With bit 31 set, no linker looks inside."""
-    return kind >> 31 or kind == DEBUG_S_COFF_SYMBOL_RVA or <Subsection>kind in (
+    return kind >> 31 or <Subsection>kind in (
         Subsection.DEBUG_S_LINES, Subsection.DEBUG_S_STRINGTABLE, Subsection.DEBUG_S_FILECHKSMS,
-        Subsection.DEBUG_S_FRAMEDATA,
+        Subsection.DEBUG_S_FRAMEDATA, Subsection.DEBUG_S_COFF_SYMBOL_RVA,
     )

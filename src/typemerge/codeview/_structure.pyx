@@ -13,18 +13,16 @@ from typemerge._base.native cimport (
     u64,
 )
 from typemerge._base.xxh64 cimport xxh64, xxh64_merge
-from typemerge.codeview._kinds cimport Leaf, Subsection, Sym
+from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, Subsection, Sym
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport (
-    CUT_SHORT, FIRST_INDEX, ITEM, MOST_FIELDS, UNKNOWN_KIND, checked_size, field, record_kind, record_size,
+    CUT_SHORT, ITEM, MOST_FIELDS, UNKNOWN_KIND, checked_size, field, record_kind, record_size,
 )
-from typemerge.codeview.leaves cimport FORWARD_REFERENCE, HAS_UNIQUE_NAME, Tag, read_tag, skip_name, type_fields
-from typemerge.codeview.symbols cimport (
-    SubsectionSpan, closes_scope, opens_scope, read_subsection, skip_inlinee, symbol_fields, symbol_name,
-)
+from typemerge.codeview.leaves cimport FUNCTION_NAME, Tag, is_function_id, read_tag, skip_name, type_fields
+from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
+from typemerge.codeview.symbols cimport closes_scope, opens_scope, symbol_fields, symbol_name
 
 cdef enum:
-    FUNCTION_NAME = 12  # In LF_FUNC_ID and LF_MFUNC_ID alike.
     INLINEE = 12  # In both kinds of inline site.
     # What `position` gives if an index names no record.
     BUILT_IN = -1
@@ -77,10 +75,6 @@ cdef inline Bytes name_at(const u8* record, size_t at) noexcept nogil:
 
 cdef inline u64 hash_of(Bytes name) noexcept nogil:
     return xxh64(name.data, name.size)
-
-
-cdef inline bint is_function_id(const u8* record) noexcept nogil:
-    return <Leaf>record_kind(record) in (Leaf.LF_FUNC_ID, Leaf.LF_MFUNC_ID)
 
 
 cdef inline Bytes record_name(const u8* record) noexcept nogil:

@@ -9,11 +9,11 @@ from typemerge._base.native cimport (
     Bytes, Vector, append, borrow, contents, extend, fault, load16, load32, release, u8, u16, u32, u64, uninitialized,
 )
 from typemerge._base.xxh64 cimport xxh64, xxh64_merge
-from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, Leaf
 from typemerge.codeview._types cimport TypeRecords
-from typemerge.codeview.indices cimport FIRST_INDEX, MOST_FIELDS, record_kind, record_size
+from typemerge.codeview.indices cimport MOST_FIELDS, record_kind, record_size
 from typemerge.codeview.leaves cimport (
-    FORWARD_REFERENCE, HAS_UNIQUE_NAME, Tag, read_tag, skip_name, skip_numeric, type_fields,
+    SOURCE_FILE, SOURCE_LINE, SOURCE_MODULE, SOURCE_TYPE, Tag, read_tag, skip_name, skip_numeric, type_fields,
 )
 from typemerge.codeview.members cimport Member, low_bits, read_member
 
@@ -147,11 +147,11 @@ def source_lines(TypeRecords items):
                 record = record_at(items, number)
                 in_names = record_kind(record) == <u32>Leaf.LF_UDT_MOD_SRC_LINE
                 if in_names or record_kind(record) == <u32>Leaf.LF_UDT_SRC_LINE:
-                    if record_size(record) < (18U if in_names else 16U):
+                    if record_size(record) < <size_t>(SOURCE_MODULE + 2 if in_names else SOURCE_LINE + 4):
                         fault(items.offsets[number], "the record is too short for its kind")
                     (<LineRow*>extend(&rows, sizeof(LineRow)))[0] = LineRow(
-                        <u32>number, load32(record + 4), load32(record + 8), load32(record + 12),
-                        load16(record + 16) if in_names else 0, in_names,
+                        <u32>number, load32(record + SOURCE_TYPE), load32(record + SOURCE_FILE),
+                        load32(record + SOURCE_LINE), load16(record + SOURCE_MODULE) if in_names else 0, in_names,
                     )
         return contents(&rows)
     finally:

@@ -1,7 +1,8 @@
 cimport cython
 
 from typemerge._base.native cimport Bytes, u8, u32
-from typemerge.codeview.indices cimport FIRST_INDEX, ITEM, Space, entry_at, is_record_of
+from typemerge.codeview._kinds cimport FIRST_INDEX
+from typemerge.codeview.indices cimport ITEM, Space, entry_at, is_record_of
 
 
 @cython.final

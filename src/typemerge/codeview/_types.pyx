@@ -8,14 +8,10 @@ cimport cython
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from typemerge._base.native cimport (
-    borrow, fault, load16, load32, out_of_memory, prefetch, store32, uninitialized,
-)
-from typemerge.codeview._kinds cimport Leaf
-from typemerge.codeview.indices cimport (
-    DROPPED, MOST_FIELDS, NOT_TRANSLATED, UNNUMBERED, checked_size, make_space, record_kind,
-)
-from typemerge.codeview.leaves cimport stream_of, type_fields
+from typemerge._base.native cimport borrow, fault, load32, out_of_memory, prefetch, store32, uninitialized
+from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
+from typemerge.codeview.indices cimport DROPPED, MOST_FIELDS, UNNUMBERED, checked_size, make_space, record_kind
+from typemerge.codeview.leaves cimport half_used_byte, stream_of, type_fields
 
 
 @cython.final
@@ -49,7 +45,7 @@ cdef class TypeRecords:
     cdef int scan(self, u32* entries) except -1 nogil:
         cdef Bytes records = self.records
         cdef u32* offsets = self.offsets
-        cdef size_t at = 0, count = 0, sizes = 0, size, slots
+        cdef size_t at = 0, count = 0, sizes = 0, size
         cdef u32 kind
         self.end_precomp = self.clang_shape = -1
         while at < records.size:
@@ -64,13 +60,11 @@ cdef class TypeRecords:
                 if kind == <u32>Leaf.LF_ENDPRECOMP:
                     entries[count] = DROPPED
                     self.end_precomp = count
-                elif kind == <u32>Leaf.LF_VTSHAPE and size > 6:
-                    slots = load16(records.data + at + 4)
-                    if slots & 1 and 6 + slots // 2 < size:
-                        if records.data[at + 6 + slots // 2]:
-                            self.msvc_shape = True
-                        else:
-                            self.clang_shape = count
+                elif kind == <u32>Leaf.LF_VTSHAPE and half_used_byte(records.data + at, size):
+                    if records.data[at + half_used_byte(records.data + at, size)]:
+                        self.msvc_shape = True
+                    else:
+                        self.clang_shape = count
             elif kind == <u32>Leaf.LF_UDT_MOD_SRC_LINE:
                 self.names_pdb_strings = True
             sizes |= size

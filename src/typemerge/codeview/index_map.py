@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from typemerge._base.files import Buffer
+from typemerge.codeview._kinds import NOT_TRANSLATED
 
-FIRST_INDEX = 0x1000
-NOT_TRANSLATED = 0x0007
 ENTRY_SIZE = 4
 DROPPED_ENTRY = (NOT_TRANSLATED << 1).to_bytes(ENTRY_SIZE, "little")
 

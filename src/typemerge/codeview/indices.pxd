@@ -1,10 +1,9 @@
 # Type indices, and the maps from an input's own indices to merged ones.
 
 from typemerge._base.native cimport Bytes, borrow, fault, load16, load32, u8, u32
+from typemerge.codeview._kinds cimport NOT_TRANSLATED
 
 cdef enum:
-    FIRST_INDEX = 0x1000  # Lower indices are the built-in types, the same in every input.
-    NOT_TRANSLATED = 0x0007
     # A record of 65,537 bytes holds fewer indices than this.
     MOST_FIELDS = 0x4000
     # Results of the functions that list a record's index fields.

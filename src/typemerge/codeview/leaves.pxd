@@ -2,7 +2,7 @@
 # disagree. Offsets count from the record's length field; layouts are those of cvinfo.h.
 
 from typemerge._base.native cimport find_nul, load16, load32, u8, u32
-from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview._kinds cimport HAS_UNIQUE_NAME, Leaf
 from typemerge.codeview.indices cimport (
     CUT_SHORT, ITEM, TYPE, UNKNOWN_KIND, counted_fields, field, field_array, record_kind,
 )
@@ -12,14 +12,31 @@ cdef enum:
     LF_VARSTRING = 0x8010
     LF_UTF8STRING = 0x801B
     LF_PAD0 = 0xF0
-    # The properties of a class, union or enum.
-    FORWARD_REFERENCE = 0x80
-    SCOPED = 0x100
-    HAS_UNIQUE_NAME = 0x200
+    # In LF_FUNC_ID and LF_MFUNC_ID alike.
+    FUNCTION_TYPE = 8
+    FUNCTION_NAME = 12
+    # In LF_UDT_SRC_LINE, and in LF_UDT_MOD_SRC_LINE, whose file is an offset in /names and which alone has a module.
+    SOURCE_TYPE = 4
+    SOURCE_FILE = 8
+    SOURCE_LINE = 12
+    SOURCE_MODULE = 16
+    # In LF_VTSHAPE, which has 4 bits for each slot.
+    SHAPE_COUNT = 4
+    SHAPE_SLOTS = 6
 
 
 cdef inline u32 stream_of(u32 kind) noexcept nogil:
     return ITEM if <u32>Leaf.LF_FUNC_ID <= kind <= <u32>Leaf.LF_UDT_MOD_SRC_LINE else TYPE
+
+
+cdef inline bint is_function_id(const u8* record) noexcept nogil:
+    return <Leaf>record_kind(record) in (Leaf.LF_FUNC_ID, Leaf.LF_MFUNC_ID)
+
+
+cdef inline size_t half_used_byte(const u8* shape, size_t size) noexcept nogil:
+    """The offset of the last byte of an LF_VTSHAPE with an odd number of slots, or 0. Compilers differ in it."""
+    cdef size_t slots = load16(shape + SHAPE_COUNT) if size > SHAPE_SLOTS else 0
+    return SHAPE_SLOTS + slots // 2 if slots & 1 and SHAPE_SLOTS + slots // 2 < size else 0
 
 
 # The two skip_ functions return an offset above `size` if the field is cut short, and accept one as `at`.
@@ -166,7 +183,7 @@ cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept
                   Leaf.LF_HLSL, Leaf.LF_DEFARG, Leaf.LF_BARRAY, Leaf.LF_COBOL0, Leaf.LF_DIMCONU, Leaf.LF_DIMCONLU):
         return field_array(4, 1, TYPE, size, fields)
     elif kind == Leaf.LF_MFUNC_ID:
-        return named_fields(record, size, 4, 2, 12, fields)
+        return named_fields(record, size, 4, 2, FUNCTION_NAME, fields)
     elif kind == Leaf.LF_ARRAY:
         return named_fields(record, size, 4, 2, skip_numeric(record, 12, size), fields)
     elif kind == Leaf.LF_VFTABLE:  # The bytes of names are counted at 16.
@@ -187,10 +204,10 @@ cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept
         fields[0], fields[1] = field(4, TYPE), field(12, TYPE)
         return 2 if size >= 16 else CUT_SHORT
     elif kind == Leaf.LF_FUNC_ID:
-        fields[0], fields[1] = field(4, ITEM), field(8, TYPE)
-        return 2 if has_name(record, 12, size) else CUT_SHORT
+        fields[0], fields[1] = field(4, ITEM), field(FUNCTION_TYPE, TYPE)
+        return 2 if has_name(record, FUNCTION_NAME, size) else CUT_SHORT
     elif kind == Leaf.LF_UDT_SRC_LINE:
-        fields[0], fields[1] = field(4, TYPE), field(8, ITEM)
+        fields[0], fields[1] = field(SOURCE_TYPE, TYPE), field(SOURCE_FILE, ITEM)
         return 2 if size >= 16 else CUT_SHORT
     elif kind == Leaf.LF_STRING_ID:
         return field_array(4, 1, ITEM, size, fields) if has_name(record, 8, size) else CUT_SHORT
@@ -208,7 +225,9 @@ cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept
         count = load32(record + 4) * (2 if kind == Leaf.LF_DIMVARLU else 1)
         return field_array(8, 1 + count, TYPE, size, fields)
     elif kind == Leaf.LF_VTSHAPE:
-        return 0 if size >= 6 and size - 6 >= (<size_t>load16(record + 4) + 1) // 2 else CUT_SHORT  # 4 bits a slot.
+        if size < SHAPE_SLOTS or size - SHAPE_SLOTS < (<size_t>load16(record + SHAPE_COUNT) + 1) // 2:
+            return CUT_SHORT
+        return 0
     elif kind in (Leaf.LF_LABEL, Leaf.LF_NULL, Leaf.LF_NOTTRAN, Leaf.LF_COBOL1, Leaf.LF_MANAGED):
         return 0
     fields[0] = kind

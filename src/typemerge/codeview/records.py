@@ -10,10 +10,6 @@ from typemerge._base.text import decode
 from typemerge.codeview import _decode
 from typemerge.codeview._kinds import Leaf
 
-# The properties of a tag.
-FORWARD_REFERENCE = 0x80
-SCOPED = 0x100
-
 _KIND = struct.Struct("<2xH")
 _MODIFIER = struct.Struct("<4xIH")  # Type, qualifiers.
 _POINTER = struct.Struct("<4xII")  # Type, attributes.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.text import decode
-from typemerge.codeview._kinds import Leaf
+from typemerge.codeview._kinds import CV_SIGNATURE_C13, FIRST_INDEX, Leaf
 from typemerge.codeview._types import TypeRecords
-from typemerge.codeview.index_map import FIRST_INDEX
 
-C13_SIGNATURE = struct.pack("<I", 4)  # Starts .debug$T, .debug$P, .debug$S and module streams.
+C13_SIGNATURE = struct.pack("<I", CV_SIGNATURE_C13)
+OLD_SIGNATURES = (b"\1\0\0\0", b"\2\0\0\0")  # Old libraries still hold such members, and linkers pass over them.
 RECORD_PREFIX = struct.Struct("<HH")  # The length, which does not count itself, and the kind.
 TYPESERVER2 = struct.Struct("<HH16sI")  # The prefix, GUID and age; the path follows.
 PRECOMP = struct.Struct("<HHIII")  # The prefix, first index, count and signature; the path follows.

@@ -1,12 +1,11 @@
-# The one table of where indices sit in symbol records, and the framing of .debug$S. Layouts are those of cvinfo.h.
+# The one table of where indices sit in symbol records. Layouts are those of cvinfo.h.
 
-from typemerge._base.native cimport Bytes, align4, fault, load32, u8, u32
-from typemerge.codeview._kinds cimport Subsection, Sym
+from typemerge._base.native cimport u8, u32
+from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport ITEM, TYPE, UNKNOWN_KIND, counted_fields, field_array, record_kind
 from typemerge.codeview.leaves cimport skip_numeric
 
 cdef enum:
-    CV_SIGNATURE_C13 = 4
     # In every record that opens a scope.
     SCOPE_PARENT = 4
     SCOPE_END = 8
@@ -82,37 +81,3 @@ cdef inline size_t symbol_name(const u8* record, size_t size) noexcept nogil:
     elif kind in (Sym.S_CONSTANT, Sym.S_MANCONSTANT):
         return skip_numeric(record, 8, size)
     return 39 if is_procedure(kind) else 0
-
-
-cdef struct SubsectionSpan:
-    u32 kind  # With bit 31 set, the subsection is to be ignored.
-    size_t start
-    size_t end
-
-
-cdef inline size_t read_subsection(Bytes section, size_t at, SubsectionSpan* out) except 0 nogil:
-    """Describe the subsection whose header is at `at`, and return the offset of the next, which may pass the end."""
-    cdef size_t size
-    if section.size - at < 8:
-        fault(at, "a subsection header is cut short")
-    out.kind, size = load32(section.data + at), load32(section.data + at + 4)
-    out.start = at + 8
-    if size > section.size - out.start:
-        fault(at, "the subsection is cut short: it needs {} bytes and {} are left", size, section.size - out.start)
-    # Visual C++ 7 gives its symbols no length and lets them run to the end. What follows a subsection that is truly
-    # empty is a kind below 0x10000, and so has zeros where a record has its kind.
-    if size == 0 and out.kind == Subsection.DEBUG_S_SYMBOLS and section.size - out.start >= 4:
-        if record_kind(section.data + out.start) & 0x7FFF:
-            size = section.size - out.start
-    out.end = out.start + size
-    return align4(out.end)
-
-
-cdef inline size_t skip_inlinee(Bytes section, const SubsectionSpan* lines, size_t at) except 0 nogil:
-    """The end of the entry at `at` of DEBUG_S_INLINEELINES. Entries follow a u32 signature and start with an id."""
-    cdef size_t left = lines.end - at, size = 12
-    if load32(section.data + lines.start) == 1:  # Each entry goes on with a count and that many file ids.
-        size = 16 + 4 * min(<size_t>load32(section.data + at + 12), left) if left >= 16 else 16
-    if size > left:
-        fault(at, "an inlinee's entry is cut short")
-    return at + size

@@ -4,9 +4,7 @@ cimport cython
 from libc.string cimport memcpy, memset
 
 from typemerge._base.native cimport borrow, extend, release
-
-cdef enum:
-    IMAGE_SCN_MEM_EXECUTE = 0x20000000
+from typemerge.coff._object cimport IMAGE_SCN_MEM_EXECUTE
 
 
 @cython.final

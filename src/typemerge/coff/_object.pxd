@@ -65,7 +65,7 @@ cdef struct Symbol:
     u8 NumberOfAuxSymbols
 
 
-cdef enum:
+cpdef enum:
     IMAGE_SCN_CNT_CODE = 0x20
     IMAGE_SCN_CNT_UNINITIALIZED_DATA = 0x80
     IMAGE_SCN_LNK_INFO = 0x200
@@ -73,9 +73,26 @@ cdef enum:
     IMAGE_SCN_LNK_COMDAT = 0x1000
     IMAGE_SCN_LNK_NRELOC_OVFL = 0x1000000
     IMAGE_SCN_MEM_DISCARDABLE = 0x2000000
+    IMAGE_SCN_MEM_EXECUTE = 0x20000000
     IMAGE_SYM_CLASS_EXTERNAL = 2
     IMAGE_SYM_CLASS_STATIC = 3
     IMAGE_SYM_CLASS_WEAK_EXTERNAL = 105
+
+cdef enum:
+    MOST_PLAIN_SECTIONS = 0xFEFF
+    # In a symbol-table entry.
+    SYMBOL_VALUE = 8
+    SYMBOL_SECTION = 12
+    # In the auxiliary entry that follows a section's own symbol.
+    AUX_LENGTH = 0
+    AUX_CHECKSUM = 8
+    AUX_NUMBER = 12
+    AUX_SELECTION = 14
+    AUX_HIGH_NUMBER = 16
+
+
+cdef inline bint defines_section(const Symbol* symbol) noexcept nogil:
+    return symbol.StorageClass == IMAGE_SYM_CLASS_STATIC and symbol.NumberOfAuxSymbols and not symbol.Type
 
 
 @cython.final

@@ -1,5 +1,7 @@
 from typemerge._base.files import Buffer
 
+IMAGE_SCN_LNK_COMDAT: int
+
 class ObjectFile:
     data: Buffer
     machine: int

@@ -9,13 +9,8 @@ from libc.string cimport memchr, memcmp
 from typemerge._base.native cimport borrow, fault, load16, load32, u64
 
 cdef enum:
-    MOST_PLAIN_SECTIONS = 0xFEFF
     SECTION_NAME_PREFIX = 16
     IMAGE_COMDAT_SELECT_ASSOCIATIVE = 5
-    # In the auxiliary entry that follows a section's own symbol.
-    AUX_NUMBER = 12
-    AUX_SELECTION = 14
-    AUX_HIGH_NUMBER = 16
 
 
 cdef inline void short_name(const u8* field, Bytes* out) noexcept nogil:
@@ -130,11 +125,11 @@ cdef class ObjectFile:
         if index >= self.symbol_count:
             fault(self.symbol_table, "symbol {} is named, but the table holds {}", index, self.symbol_count)
         entry = self.file.data + self.symbol_table + index * self.symbol_size
-        number = <int>load32(entry + 12) if self.bigobj else load16(entry + 12)
+        number = <int>load32(entry + SYMBOL_SECTION) if self.bigobj else load16(entry + SYMBOL_SECTION)
         if not self.bigobj and number > MOST_PLAIN_SECTIONS:
             number -= 0x10000
         tail = entry + self.symbol_size - 4
-        out[0] = Symbol(entry, load32(entry + 8), number, load16(tail), tail[2], tail[3])
+        out[0] = Symbol(entry, load32(entry + SYMBOL_VALUE), number, load16(tail), tail[2], tail[3])
         if number > 0 and <u32>number > self.section_count:
             fault(self.offset_of(entry), "symbol {} is in section {}, which does not exist", index, number)
         if index + out.NumberOfAuxSymbols >= self.symbol_count:

@@ -1,6 +1,6 @@
 cimport cython
 
-from typemerge._base.native cimport Vector, u8, u32
+from typemerge._base.native cimport Vector, u32
 from typemerge.coff._layout cimport ImageLayout
 from typemerge.coff._map cimport Entry, MapIndex
 from typemerge.coff._object cimport ObjectFile, Symbol

@@ -12,19 +12,17 @@ No address is accepted unless the image holds the section's bytes there, outside
 cimport cython
 from libc.string cimport memcmp, memcpy, memset
 
-from typemerge._base.native cimport (
-    Bytes, append32, borrow, contents, extend, fault, load32, release, u64,
-)
+from typemerge._base.native cimport Bytes, append32, borrow, contents, extend, fault, load32, release, u8, u64
 from typemerge._base.xxh64 cimport xxh64
 from typemerge.coff._layout cimport IMAGE_FILE_MACHINE_AMD64
 from typemerge.coff._map cimport next_namesake, static_key
 from typemerge.coff._object cimport (
     IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
-    IMAGE_SYM_CLASS_STATIC, Relocation, Relocations,
+    IMAGE_SYM_CLASS_STATIC, Relocation, Relocations, defines_section,
 )
 from typemerge.coff.relocations cimport (
-    ADDRESS32, ADDRESS64, BRANCH26, IMAGE_REL_AMD64_REL32, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD,
-    RELATIVE32, RVA32, SECTION_OFFSET, Effect, adrp_immediate, effect_of, page_offset, width_of,
+    ADDRESS32, ADDRESS64, BRANCH26, IMAGE_REL_AMD64_REL32, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD, RELATIVE32, RVA32,
+    SECTION_OFFSET, Effect, adrp_immediate, effect_of, page_offset, width_of,
 )
 
 cdef enum:
@@ -92,7 +90,7 @@ cdef class Placement:
             self.coff.symbol(index, &symbol)
             if symbol.SectionNumber > 0:
                 place = &self.places[symbol.SectionNumber - 1]
-                if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC and symbol.NumberOfAuxSymbols and not symbol.Type:
+                if defines_section(&symbol):
                     if self.is_comdat(symbol.SectionNumber - 1):
                         place.parent = self.coff.associated_section(&symbol)
                 elif place.fate != NOT_LOADED and symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:

@@ -13,26 +13,18 @@ from typemerge._base.native cimport (
     uninitialized,
 )
 from typemerge.coff._object cimport (
-    IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SYM_CLASS_STATIC, BigObjHeader, FileHeader, ObjectFile, Relocation,
-    Relocations, SectionHeader, Symbol,
+    AUX_CHECKSUM, AUX_HIGH_NUMBER, AUX_LENGTH, AUX_NUMBER, IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SYM_CLASS_STATIC,
+    MOST_PLAIN_SECTIONS, SYMBOL_SECTION, SYMBOL_VALUE, BigObjHeader, FileHeader, ObjectFile, Relocation, Relocations,
+    SectionHeader, Symbol, defines_section,
 )
 
 from zlib import crc32
 
 cdef enum:
-    MOST_PLAIN_SECTIONS = 0xFEFF
     LINE_NUMBER_SIZE = 6
     IMAGE_SYM_DEBUG = -2
-    FUNCTION_TYPE = 0x20
-    SYMBOL_VALUE = 8
-    SYMBOL_SECTION = 12
-    SYMBOL_TYPE_FROM_END = 4
-    # In the auxiliary entry of a section's own symbol, and of a function's.
-    AUX_LENGTH = 0
-    AUX_CHECKSUM = 8
-    AUX_NUMBER = 12
-    AUX_HIGH_NUMBER = 16
-    AUX_LINE_NUMBERS = 8
+    IMAGE_SYM_DTYPE_FUNCTION = 2
+    AUX_LINE_NUMBERS = 8  # In the auxiliary entry of a function.
     # Owners of extents, other than sections' data.
     OF_OTHERS = -1
     OF_TABLES = -2
@@ -282,12 +274,6 @@ cdef class Splicer:
     cdef u8* entry_of(self, u8* out, size_t index) noexcept nogil:
         return out + self.moved(<u32>self.coff.symbol_table) + index * self.coff.symbol_size
 
-    cdef u32 type_of(self, const Symbol* symbol) noexcept nogil:
-        return load16(symbol.entry + self.coff.symbol_size - SYMBOL_TYPE_FROM_END)
-
-    cdef bint defines_section(self, const Symbol* symbol) noexcept nogil:
-        return symbol.NumberOfAuxSymbols and symbol.StorageClass == IMAGE_SYM_CLASS_STATIC and not self.type_of(symbol)
-
     cdef void set_section(self, u8* entry, u32 number) noexcept nogil:
         if self.coff.bigobj:
             store32(entry + SYMBOL_SECTION, number)
@@ -307,9 +293,9 @@ cdef class Splicer:
                 first_retired, last_retired = min(first_retired, index), index
             elif symbol.SectionNumber > 0:
                 self.set_section(entry, self.fates[symbol.SectionNumber - 1].number)
-                if self.defines_section(&symbol):
+                if defines_section(&symbol):
                     self.write_definition(&symbol, entry + size)
-                elif symbol.NumberOfAuxSymbols and self.type_of(&symbol) & 0x30 == FUNCTION_TYPE:
+                elif symbol.NumberOfAuxSymbols and symbol.Type >> 4 & 3 == IMAGE_SYM_DTYPE_FUNCTION:
                     store32(entry + size + AUX_LINE_NUMBERS, self.moved(load32(entry + size + AUX_LINE_NUMBERS)))
             index += 1 + symbol.NumberOfAuxSymbols
         return self.check_relocations(first_retired, last_retired) if first_retired <= last_retired else 0
@@ -367,7 +353,7 @@ cdef class Splicer:
         cdef size_t index = 0
         while index < self.coff.symbol_count:
             self.coff.symbol(index, &symbol)
-            if self.defines_section(&symbol) and symbol.SectionNumber in names:
+            if defines_section(&symbol) and symbol.SectionNumber in names:
                 set_name(self.entry_of(out, index), names[symbol.SectionNumber])
             index += 1 + symbol.NumberOfAuxSymbols
         return 0

@@ -8,7 +8,6 @@ from typemerge._base.files import Buffer
 from typemerge.coff.archive import MAGIC, THIN_MAGIC
 
 SIDECAR_MAGIC = b"TMGHASH\x1a"
-IMAGE_SCN_LNK_COMDAT = 0x1000
 MACHINES = {
     0x014C: "x86",
     0x0166: "MIPS",

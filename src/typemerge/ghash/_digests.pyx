@@ -6,14 +6,12 @@ it names. Equal types thus get equal digests in every object, however the object
 
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native cimport (
-    Bytes, Vector, borrow, extend, load16, load32, release, store64, u8, u32, uninitialized,
-)
+from typemerge._base.native cimport Bytes, Vector, borrow, extend, load32, release, store64, u8, u32, uninitialized
 from typemerge._base.xxh64 cimport xxh64
-from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview._kinds cimport FIRST_INDEX, Leaf
 from typemerge.codeview._types cimport TypeRecords, position_in, refers_back
-from typemerge.codeview.indices cimport DROPPED, FIRST_INDEX, ITEM, MOST_FIELDS, Space, is_record_of, record_kind
-from typemerge.codeview.leaves cimport type_fields
+from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, Space, is_record_of, record_kind
+from typemerge.codeview.leaves cimport half_used_byte, type_fields
 from typemerge.ghash.blake3 cimport BLAKE3_SIZE, blake3
 from typemerge.ghash.sha1 cimport SHA1_SIZE, sha1
 
@@ -191,7 +189,7 @@ cdef int hash_all(
 
 cdef u8* folded_shape(u8* record, size_t size) noexcept nogil:
     """Clang ends a shape of an odd number of slots with 0, but hashes the byte that MSVC writes there."""
-    cdef size_t slots = load16(record + 4) if size > 6 else 0
-    if slots & 1 and 6 + slots // 2 < size and record[6 + slots // 2] == 0:
-        record[6 + slots // 2] = MSVC_SHAPE_END
+    cdef size_t last = half_used_byte(record, size)
+    if last and record[last] == 0:
+        record[last] = MSVC_SHAPE_END
     return record

@@ -13,8 +13,9 @@ from typemerge._base.native cimport (
     table_alloc, table_free, u8, u32, u64, uninitialized,
 )
 from typemerge._base.record_set cimport RecordSet, keep_last, release_record_set
+from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview._types cimport TypeRecords
-from typemerge.codeview.indices cimport DROPPED, FIRST_INDEX, ITEM, MOST_FIELDS, TYPE, checked_size
+from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, TYPE, checked_size
 
 cdef enum:
     LOOKAHEAD = 64  # How many records ahead a bucket is fetched from memory.

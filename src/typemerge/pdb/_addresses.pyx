@@ -2,22 +2,16 @@
 
 from libc.string cimport memset
 
-from typemerge._base.native cimport Bytes, Vector, append, borrow, contents, extend, load32, release, u8, u16, u32, u64
+from typemerge._base.native cimport (
+    Bytes, Vector, append, borrow, contents, extend, load32, release, store32, u8, u16, u64,
+)
 from typemerge._base.sorting cimport Keyed, sort
 from typemerge.coff._placement cimport PLACED, Placement
 from typemerge.pdb._hashes cimport crc32
 
-
-cdef packed struct Contribution:  # dbi.CONTRIBUTION, for C.
-    u16 section
-    u16 padding
-    u32 offset
-    u32 size
-    u32 flags
-    u16 module
-    u16 more_padding
-    u32 data_crc
-    u32 relocation_crc
+cdef Contribution nothing = Contribution(0xFFFF, 0, 0, 0xFFFFFFFFU, 0, 0xFFFF, 0, 0, 0)
+NO_CONTRIBUTION = (<const char*>&nothing)[:sizeof(Contribution)]
+CONTRIBUTION_SIZE = sizeof(Contribution)
 
 
 def contributions_of(Placement placement, u16 module):
@@ -52,6 +46,14 @@ def sort_contributions(data):
 def sort_frames(data, size_t entry_size):
     """Sort entries that start with their address."""
     return sort_entries(borrow(data), entry_size, False)
+
+
+def move_frame_programs(data, dict strings, names):
+    """Make the writable frame data refer to the string table `names`. `strings` has the old one's, by offset."""
+    cdef Bytes frames = borrow(data)
+    cdef size_t at
+    for at in range(FRAME_PROGRAM, frames.size, FRAME_DATA_SIZE):
+        store32(frames.data + at, names[strings[load32(frames.data + at)]])
 
 
 cdef bytes sort_entries(Bytes data, size_t entry_size, bint contributions):

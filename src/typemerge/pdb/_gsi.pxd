@@ -1,6 +1,12 @@
 from libc.string cimport memcpy
 
-from typemerge._base.native cimport Vector, align4, extend, store16, store32, u8, u16, u32
+from typemerge._base.native cimport Vector, align4, extend, load16, load32, store16, store32, u8, u16, u32, u64
+
+cpdef enum:
+    BUCKETS = 4096
+    BITMAP_SIZE = 516  # It has a bit for one more bucket, which is never used, and is made of whole words.
+    HASH_ENTRY_SIZE = 8  # The offset of a record plus 1, and a reference count.
+    ENTRY_IN_MEMORY = 12  # Buckets give their starts as if entries had the size that Microsoft's library gives them.
 
 cdef enum:
     # S_PUB32 and the references to procedures have one shape: two u32, a u16, and the name.
@@ -9,6 +15,14 @@ cdef enum:
     NAMED_NUMBER = 12  # A public's section, or a reference's module.
     NAMED_NAME = 14
     LONGEST_RECORD = 0xFF00
+
+
+cdef inline u8 lower(u8 letter) noexcept nogil:
+    return letter | 0x20 if c"A" <= letter <= c"Z" else letter
+
+
+cdef inline u64 address_of(const u8* symbol) noexcept nogil:
+    return <u64>load16(symbol + NAMED_NUMBER) << 32 | load32(symbol + NAMED_OFFSET)
 
 
 cdef inline int add_named_record(

@@ -1,6 +1,11 @@
 from typemerge._base.files import Buffer
 from typemerge.coff._map import MapPart
 
+BUCKETS: int
+BITMAP_SIZE: int
+HASH_ENTRY_SIZE: int
+ENTRY_IN_MEMORY: int
+
 class SymbolRecords:
     count: int
     shortened: int  # Names cut to fit a record.

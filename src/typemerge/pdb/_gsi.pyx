@@ -4,7 +4,7 @@ cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.string cimport memcmp, memset, strcmp, strlen
 
-from typemerge._base.native cimport Bytes, append, append32, borrow, contents, load16, load32, release, u64
+from typemerge._base.native cimport Bytes, append, append32, borrow, contents, release, u64
 from typemerge._base.record_set cimport RecordSet, announce, keep_hashed, release_record_set
 from typemerge._base.sorting cimport Keyed, sort
 from typemerge.codeview._kinds cimport Sym
@@ -14,19 +14,12 @@ from typemerge.coff._map cimport Line, MapPart
 from typemerge.pdb._hashes cimport hash_v1
 
 cdef enum:
-    BUCKETS = 4096
-    BITMAP_SIZE = 516  # It has a bit for one more bucket, which is never used.
-    ENTRY_IN_MEMORY = 12  # Buckets give their starts as if entries had the size that Microsoft's library gives them.
     PUBLIC_FUNCTION = 2
     BATCH = 32  # Records whose slots are fetched from memory together.
 
 
 cdef inline const char* name_of(const u8* record) noexcept nogil:
     return <const char*>record + symbol_name(record, record_size(record))
-
-
-cdef inline u8 lower(u8 letter) noexcept nogil:
-    return letter + 32 if c"A" <= letter <= c"Z" else letter
 
 
 cdef inline bint is_reference(const u8* record) noexcept nogil:
@@ -164,7 +157,7 @@ cdef class SymbolRecords:
         cdef size_t at, size
         for at in range(self.count):
             if by_address:
-                items[at] = Keyed(<u64>load16(record + NAMED_NUMBER) << 32 | load32(record + NAMED_OFFSET), record)
+                items[at] = Keyed(address_of(record), record)
             else:
                 size = strlen(name_of(record))
                 items[at] = Keyed(<u64>(hash_v1(<const u8*>name_of(record), size) % BUCKETS) << 32 | size, record)

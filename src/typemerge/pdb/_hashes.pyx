@@ -3,9 +3,9 @@
 from libc.string cimport memcmp
 
 from typemerge._base.native cimport Bytes, Vector, append32, borrow, contents, release
-from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview._kinds cimport FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf
 from typemerge.codeview.indices cimport checked_size, record_kind
-from typemerge.codeview.leaves cimport FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Tag, read_tag, skip_name
+from typemerge.codeview.leaves cimport SOURCE_TYPE, Tag, read_tag, skip_name
 
 cdef enum:
     OFFSET_BLOCK = 8192  # About how far apart the index offsets are.
@@ -74,7 +74,7 @@ cdef u32 type_hash(const u8* record, size_t size) noexcept nogil:
             if tag.properties & HAS_UNIQUE_NAME and end <= size:
                 return hash_v1(record + tag.name_end, end - 1 - tag.name_end)
     elif kind in (Leaf.LF_UDT_SRC_LINE, Leaf.LF_UDT_MOD_SRC_LINE) and size >= 8:
-        return hash_v1(record + 4, 4)
+        return hash_v1(record + SOURCE_TYPE, 4)
     elif kind == Leaf.LF_ALIAS:
         end = skip_name(record, ALIAS_NAME, size)
         if end <= size:

@@ -9,34 +9,28 @@ cimport cython
 from libc.string cimport memchr, memcmp, memcpy, memset
 
 from typemerge._base.native cimport (
-    Bytes, Vector, align4, append, append32, borrow, contents, extend, fault, load32, release, store16, store32,
-    u8, u16, u32,
+    Bytes, Vector, align4, append, append32, borrow, contents, extend, fault, load32, release, store16, store32, u8,
+    u16, u32,
 )
-from typemerge.codeview._kinds cimport Subsection, Sym
+from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, FIRST_INDEX, NOT_TRANSLATED, Subsection, Sym
 from typemerge.codeview.indices cimport (
-    CUT_SHORT, DROPPED, FIRST_INDEX, ITEM, MOST_FIELDS, NOT_TRANSLATED, UNKNOWN_KIND, Space, checked_size, entry_at,
-    make_space, record_kind,
+    CUT_SHORT, DROPPED, ITEM, MOST_FIELDS, UNKNOWN_KIND, Space, checked_size, entry_at, make_space, record_kind,
 )
 from typemerge.codeview.leaves cimport skip_name
+from typemerge.codeview.subsections cimport (
+    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, SubsectionSpan,
+    checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
+)
 from typemerge.codeview.symbols cimport (
-    CV_SIGNATURE_C13, PROC_TYPE, SCOPE_END, SCOPE_PARENT, SubsectionSpan, closes_scope, is_procedure, opens_scope,
-    read_subsection, skip_inlinee, string_field, symbol_fields, symbol_name,
+    PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, opens_scope, string_field, symbol_fields,
+    symbol_name,
 )
 from typemerge.coff._placement cimport Placement
 from typemerge.coff.relocate cimport UNLOCATED, relocate
+from typemerge.pdb._addresses cimport FPO_SIZE, FRAME_DATA_SIZE, FRAME_PROGRAM
 from typemerge.pdb._gsi cimport add_named_record
 
 from typemerge._base.errors import Malformed
-
-cdef enum:
-    LINES_HEADER = 12  # Address, flags and code size. Blocks follow, each a file id, a line count and its own size.
-    LINES_FLAGS = 6
-    CV_LINES_HAVE_COLUMNS = 1
-    LINE_BLOCK_HEADER = 12
-    CHECKSUM_HEADER = 6  # Name offset, checksum size and kind.
-    FRAME_DATA_SIZE = 32
-    FRAME_PROGRAM = 20
-    FPO_SIZE = 16
 
 
 cdef inline bint needs_no_address(Sym kind) noexcept nogil:
@@ -134,7 +128,7 @@ cdef class ModuleBuilder:
         at = 0
         while at < self.checksums.size:
             offsets.append(self.move_string(self.checksums.data + at, files))
-            at = align4(at + CHECKSUM_HEADER + self.checksums.data[at + 4])
+            at = skip_checksum(self.checksums.data, at)
         if self.checksums.size:
             self.add_subsection(Subsection.DEBUG_S_FILECHKSMS, self.checksums.data, self.checksums.size)
         return offsets
@@ -163,7 +157,7 @@ cdef class ModuleBuilder:
         cdef u8* starts = <u8*>memset(extend(&self.marks, self.checksums.size + 1), 0, self.checksums.size + 1)
         while at < self.checksums.size:
             starts[at] = True
-            at = align4(at + CHECKSUM_HEADER + self.checksums.data[at + 4])
+            at = skip_checksum(self.checksums.data, at)
         for at in range(0, self.file_ids.size, 4):
             file = load32(self.file_ids.data + at)
             if file >= self.checksums.size or not starts[file]:
@@ -322,11 +316,10 @@ cdef class ModuleBuilder:
             fault(part.start, "the line table is cut short")
         if not self.has_address(part.start, at):
             return 0
-        cdef size_t line_size = 12 if section.data[part.start + LINES_FLAGS] & CV_LINES_HAVE_COLUMNS else 8
         while at < part.end:
-            size = load32(section.data + at + 8) if part.end - at >= LINE_BLOCK_HEADER else 0
-            if not LINE_BLOCK_HEADER <= size <= part.end - at or (
-                load32(section.data + at + 4) > (size - LINE_BLOCK_HEADER) // line_size
+            size = load32(section.data + at + BLOCK_SIZE) if part.end - at >= BLOCK_HEADER else 0
+            if not BLOCK_HEADER <= size <= part.end - at or (
+                load32(section.data + at + BLOCK_LINES) > (size - BLOCK_HEADER) // line_size(section.data + part.start)
             ):
                 fault(at, "the block of lines does not fit its table")
             append32(&self.file_ids, load32(section.data + at))
@@ -341,9 +334,9 @@ cdef class ModuleBuilder:
             fault(part.start, "the inlinee lines have no known signature")
         while at < part.end:
             end = skip_inlinee(section, part, at)
-            append32(&self.file_ids, load32(section.data + at + 4))
-            if end > at + 16:  # The further files, after their count.
-                append(&self.file_ids, section.data + at + 16, end - at - 16)
+            append32(&self.file_ids, load32(section.data + at + INLINEE_FILE))
+            if end > at + INLINEE_MORE_FILES:
+                append(&self.file_ids, section.data + at + INLINEE_MORE_FILES, end - at - INLINEE_MORE_FILES)
             self.remap(out + at - part.start, ITEM)
             at = end
         return 0
@@ -354,9 +347,9 @@ cdef class ModuleBuilder:
         if self.checksums.size:
             fault(at, "the object has a second table of file checksums")
         while at < part.end:
-            if part.end - at < CHECKSUM_HEADER or part.end - at < <size_t>CHECKSUM_HEADER + section.data[at + 4]:
+            if not checksum_fits(section.data, at, part.end):
                 fault(at, "the file checksum is cut short")
-            at = align4(at + CHECKSUM_HEADER + section.data[at + 4])
+            at = skip_checksum(section.data, at)
         append(&self.checksums, section.data + part.start, part.end - part.start)
         memset(extend(&self.checksums, at - part.end), 0, at - part.end)
         return 0

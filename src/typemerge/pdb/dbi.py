@@ -16,6 +16,7 @@ from typemerge._base.errors import LimitError
 from typemerge._base.files import Buffer
 from typemerge._base.text import encode
 from typemerge.pdb import limits
+from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
 from typemerge.pdb.cursor import U32
 from typemerge.pdb.msf import NO_STREAM
 from typemerge.pdb.names import StringTable
@@ -26,13 +27,10 @@ VERSION_V70 = 19990903
 BUILD = 0x8E0B  # 14.11 with the bit for the new format. Some tools refuse a PDB that names no plausible toolset.
 FLAG_STRIPPED = 2
 
-# Section (from 1), offset, size, flags, module (from 0), CRC of the data, CRC of the relocations.
-CONTRIBUTION = struct.Struct("<H2xiiIH2xII")
 CONTRIBUTIONS_V60 = 0xF12EBA2D
-NO_CONTRIBUTION = CONTRIBUTION.pack(0xFFFF, 0, -1, 0, 0xFFFF, 0, 0)
 # First contribution, flags, stream, bytes of symbols, C11 lines and C13 lines, file count, and two unused names.
 # The module's name and its library's follow.
-MODULE = struct.Struct(f"<4x{CONTRIBUTION.size}sHHIIIH6xII")
+MODULE = struct.Struct(f"<4x{CONTRIBUTION_SIZE}sHHIIIH6xII")
 COUNTS = struct.Struct("<HH")  # Starts the section map and the file info.
 # Flags, overlay, group, frame, name, class name, offset, size.
 SECTION_MAP_ENTRY = struct.Struct("<6HII")
@@ -41,9 +39,6 @@ DEBUG_HEADER_SLOTS = 11
 SLOT_FPO = 0
 SLOT_SECTION_HEADERS = 5
 SLOT_FRAME_DATA = 9
-FPO_SIZE = 16
-FRAME_DATA_SIZE = 32
-FRAME_PROGRAM = 20  # Where a frame data entry refers to /names.
 
 
 class DbiHeader(NamedTuple):

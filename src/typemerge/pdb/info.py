@@ -17,6 +17,7 @@ PAIR = struct.Struct("<II")
 VERSION_VC70 = 20000404
 FEATURE_VC110 = 20091201  # Either feature says that stream 4 is the IPI.
 FEATURE_VC140 = 20140508
+_FASTLINK_FEATURES = {int.from_bytes(word, "little") for word in (b"MINI", b"NOTM")}
 
 
 class HashTable(NamedTuple):
@@ -39,6 +40,10 @@ class Info(NamedTuple):
     @property
     def has_ipi(self) -> bool:
         return FEATURE_VC140 in self.features or FEATURE_VC110 in self.features
+
+    @property
+    def is_fastlink(self) -> bool:
+        return not _FASTLINK_FEATURES.isdisjoint(self.features)
 
 
 def format_guid(guid: bytes) -> str:

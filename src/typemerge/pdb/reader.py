@@ -13,7 +13,6 @@ from typemerge.pdb.msf_reader import MsfReader
 from typemerge.pdb.tpi import HEADER, IPI_STREAM, TPI_STREAM, TpiHeader, read_tpi
 
 _Parsed = TypeVar("_Parsed")
-_FASTLINK_FEATURES = {int.from_bytes(word, "little") for word in (b"MINI", b"NOTM")}
 
 
 class PdbReader:
@@ -24,10 +23,6 @@ class PdbReader:
         except Malformed as fault:
             raise fault.within(path) from None
         self.info = self.parse(info.STREAM, "info stream", info.read_info)
-
-    @property
-    def is_fastlink(self) -> bool:
-        return not _FASTLINK_FEATURES.isdisjoint(self.info.features)
 
     def parse(self, stream: int, part: str, parser: Callable[[memoryview], _Parsed]) -> _Parsed:
         try:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from typemerge._base.errors import LimitError, Malformed
 from typemerge._base.files import Buffer
-from typemerge.codeview.index_map import FIRST_INDEX
+from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.pdb import limits
 from typemerge.pdb._hashes import index_records
 from typemerge.pdb.cursor import Cursor

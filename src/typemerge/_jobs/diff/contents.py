@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer, open_input
 from typemerge._base.text import counted, decode
-from typemerge.codeview._kinds import Leaf, Sym
+from typemerge.codeview._kinds import FIRST_INDEX, Leaf, Sym
 from typemerge.codeview._structure import Structure
-from typemerge.codeview.index_map import FIRST_INDEX
 from typemerge.ghash.hashed import Base, HashedTypes, read_records
 from typemerge.ghash.hashers import XXH64
 from typemerge.pdb import dbi, gsi, tpi
@@ -158,13 +157,7 @@ def _read_module(pdb: PdbReader, module: ModuleInfo) -> ModuleParts:
 
 def _hash_table_entries(data: Buffer) -> Buffer:
     """After an incremental link the stream of records also holds dead ones; only the table knows the living."""
-    if not data:
-        return b""
-    cursor = Cursor(data)
-    signature, version, size, _ = cursor.unpack(gsi.HASH_HEADER, "the header")
-    if (signature, version) != (gsi.HASH_SIGNATURE, gsi.HASH_VERSION):
-        raise Malformed(0, "the hash table is not that of Visual C++ 7 or later")
-    return cursor.take(size, "the list of entries")
+    return gsi.read_entries(Cursor(data))[0] if data else b""
 
 
 def _rows(data: bytes) -> Rows:

@@ -17,7 +17,7 @@ from typemerge._base.text import decode, encode
 from typemerge._jobs.explain.catalog import Array, Catalog, Lookup, entry_of, kind_name
 from typemerge._jobs.explain.loading import Holder
 from typemerge.codeview import _survey
-from typemerge.codeview.index_map import FIRST_INDEX
+from typemerge.codeview._kinds import FIRST_INDEX
 
 
 class Row(NamedTuple):

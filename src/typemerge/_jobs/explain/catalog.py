@@ -19,10 +19,9 @@ from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.text import decode
 from typemerge.codeview import _decode, _survey
-from typemerge.codeview._kinds import Leaf
+from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, SCOPED, Leaf
 from typemerge.codeview._types import TypeRecords
-from typemerge.codeview.index_map import FIRST_INDEX
-from typemerge.codeview.records import FORWARD_REFERENCE, SCOPED, Member, Tag, Type, built_in, read_name, read_type
+from typemerge.codeview.records import Member, Tag, Type, built_in, read_name, read_type
 from typemerge.pdb import tpi
 
 Array: TypeAlias = NDArray[Any]

@@ -20,9 +20,8 @@ from typemerge._jobs.explain.loading import Holder, load
 from typemerge._jobs.explain.names import matcher
 from typemerge._jobs.explain.view import View
 from typemerge.codeview import _decode, _survey
-from typemerge.codeview._kinds import Leaf
-from typemerge.codeview.index_map import FIRST_INDEX
-from typemerge.codeview.records import FORWARD_REFERENCE, Other, Tag, kind_of
+from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, Leaf
+from typemerge.codeview.records import Other, Tag, kind_of
 
 JSON_VERSION = 1
 

@@ -14,7 +14,7 @@ from typemerge._inputs.units import Unit
 from typemerge._jobs.explain.catalog import Array, Catalog, Lookup, SourceLine, entry_of
 from typemerge._jobs.explain.loading import Holder
 from typemerge.codeview._decode import module_language, named_types, section_language
-from typemerge.codeview.index_map import FIRST_INDEX
+from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.coff._object import ObjectFile
 from typemerge.pdb import dbi
 from typemerge.pdb.dbi_reader import read_dbi

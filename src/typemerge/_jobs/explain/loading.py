@@ -16,7 +16,8 @@ from typemerge._inputs.units import Scan, Unit, warn_of_missing_types
 from typemerge._jobs.digest_sources import DigestSources
 from typemerge._jobs.explain.catalog import Catalog, entry_of
 from typemerge._jobs.merge import MergedInput, TypeMerge
-from typemerge.codeview.index_map import FIRST_INDEX, IndexMap
+from typemerge.codeview._kinds import FIRST_INDEX
+from typemerge.codeview.index_map import IndexMap
 from typemerge.codeview.references import ServerReference
 from typemerge.ghash.hashers import AUTO
 from typemerge.ghash.merger import MemoryStream

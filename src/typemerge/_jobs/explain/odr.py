@@ -25,10 +25,8 @@ from typemerge._jobs.explain.holders import CV_CFL_C, CV_CFL_CXX, Origins, find_
 from typemerge._jobs.explain.loading import Holder, Loaded, load
 from typemerge._jobs.explain.names import enclosing_name, is_private, matcher
 from typemerge._jobs.explain.view import View
-from typemerge.codeview._kinds import Leaf
+from typemerge.codeview._kinds import FIRST_INDEX, SCOPED, Leaf
 from typemerge.codeview._survey import name_key
-from typemerge.codeview.index_map import FIRST_INDEX
-from typemerge.codeview.records import SCOPED
 
 JSON_VERSION = 1
 _MEMBERS_IN_C = (Leaf.LF_MEMBER, Leaf.LF_ENUMERATE, Leaf.LF_NESTTYPE)

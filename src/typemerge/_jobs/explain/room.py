@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from typemerge._base.files import InputFile
 from typemerge._base.text import decode
-from typemerge.codeview.index_map import FIRST_INDEX
+from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.pdb import dbi, info, limits, tpi
 from typemerge.pdb.dbi_reader import read_dbi
 from typemerge.pdb.reader import PdbReader

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from typemerge._jobs.explain.catalog import Catalog, kind_name
 from typemerge.codeview import _decode
-from typemerge.codeview._kinds import Leaf
-from typemerge.codeview.index_map import FIRST_INDEX
+from typemerge.codeview._kinds import FIRST_INDEX, Leaf
 from typemerge.codeview.records import Array, BitField, BuiltIn, Function, Pointer, Qualified, Tag, Type
 
 # Real types nest a few levels deep. The limit is for chains and cycles that no compiler wrote.

@@ -10,8 +10,8 @@ from typemerge._base.files import InputFile, open_input
 from typemerge._base.text import counted, some
 from typemerge._inputs.pieces import pieces_of
 from typemerge._inputs.units import Unit, scan_inputs
+from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.codeview._types import TypeRecords
-from typemerge.codeview.index_map import FIRST_INDEX
 from typemerge.codeview.references import ServerReference
 from typemerge.coff import archive
 from typemerge.coff.identify import FileKind, identify

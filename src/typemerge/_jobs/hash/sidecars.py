@@ -27,7 +27,8 @@ from typemerge._jobs.hash.files import (
     why_no_records,
 )
 from typemerge.codeview._ids import move_source_lines
-from typemerge.codeview.index_map import ENTRY_SIZE, FIRST_INDEX
+from typemerge.codeview._kinds import FIRST_INDEX
+from typemerge.codeview.index_map import ENTRY_SIZE
 from typemerge.codeview.references import PrecompReference
 from typemerge.ghash.debug_h import Unusable
 from typemerge.ghash.hashed import Base, HashedTypes, read_records

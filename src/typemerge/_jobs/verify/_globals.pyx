@@ -13,14 +13,8 @@ from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport MOST_FIELDS, checked_size, record_kind, record_size
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.symbols cimport symbol_name
+from typemerge.pdb._gsi cimport BUCKETS, HASH_ENTRY_SIZE, NAMED_NAME, NAMED_NUMBER, NAMED_OFFSET, address_of, lower
 from typemerge.pdb._hashes cimport hash_v1
-
-cdef enum:
-    BUCKETS = 4096
-    ENTRY_SIZE = 8
-    # S_PUB32 has an address here, and a reference the offset in its module and the module's number.
-    OFFSET = 8
-    SECTION = 12
 
 
 # The references to one module form a chain. Links count from 1, so that 0 ends it.
@@ -34,10 +28,6 @@ cdef inline Bytes name_of(const u8* record) noexcept nogil:
     cdef size_t size = record_size(record), start = symbol_name(record, size)
     cdef size_t end = skip_name(record, start, size)
     return Bytes(<u8*>record + start, end - 1 - start) if start and end <= size else Bytes(NULL, 0)
-
-
-cdef inline u8 lower(u8 letter) noexcept nogil:
-    return letter | 0x20 if c"A" <= letter <= c"Z" else letter
 
 
 cdef bint precedes(Bytes first, Bytes second) noexcept nogil:
@@ -92,17 +82,18 @@ cdef class GlobalRecords:
         clear_marks(&self.listed, self.records.size)
         for bucket, first, end in buckets:
             with nogil:
-                self.check_bucket(entries, bucket, first, min(end, entries.size // ENTRY_SIZE), place)
+                self.check_bucket(entries, bucket, first, min(end, entries.size // HASH_ENTRY_SIZE), place)
 
     cdef int check_bucket(self, Bytes entries, u32 bucket, size_t first, size_t end, Place place) except -1 nogil:
         cdef u32 fields[MOST_FIELDS]
         cdef Bytes name, previous = Bytes(NULL, 0)
-        cdef size_t number, at
+        cdef size_t number, at, ahead
         cdef u32 offset, home
         for number in range(first, end):
-            at = number * ENTRY_SIZE
-            if at + 8 * ENTRY_SIZE < entries.size:
-                prefetch(self.records.data + min(<size_t>load32(entries.data + at + 8 * ENTRY_SIZE), self.records.size))
+            at = number * HASH_ENTRY_SIZE
+            ahead = at + 8 * HASH_ENTRY_SIZE
+            if ahead < entries.size:
+                prefetch(self.records.data + min(<size_t>load32(entries.data + ahead), self.records.size))
             offset = load32(entries.data + at) - 1
             if not is_marked(&self.starts, offset):
                 flag(place, Rule.SYMBOL_ENTRIES, at, "no symbol record starts at {:#x}", offset)
@@ -126,7 +117,7 @@ cdef class GlobalRecords:
         return 0
 
     cdef int add_reference(self, u32 offset) except -1 nogil:
-        cdef size_t module = load16(self.records.data + offset + SECTION)
+        cdef size_t module = load16(self.records.data + offset + NAMED_NUMBER)
         cdef u32* chains = <u32*>self.chains.data
         cdef Reference reference
         if not 1 <= module <= self.module_count:
@@ -144,7 +135,7 @@ cdef class GlobalRecords:
             while link:
                 reference = (<Reference*>self.references.data)[link - 1]
                 link = reference.next
-                target = load32(self.records.data + reference.record + OFFSET)
+                target = load32(self.records.data + reference.record + NAMED_OFFSET)
                 if target >= symbols.size or not is_marked(&self.checker.procedures, target):
                     flag(self.place, Rule.PROCEDURE_REFERENCES, reference.record,
                          "no procedure starts at {:#x} of module {}, counting from 1", target, module + 1)
@@ -164,10 +155,10 @@ cdef class GlobalRecords:
             for at in range(0, offsets.size - offsets.size % 4, 4):
                 offset = load32(offsets.data + at)
                 record = self.records.data + offset if is_marked(&self.starts, offset) else NULL
-                if record == NULL or <Sym>record_kind(record) != Sym.S_PUB32 or record_size(record) < SECTION + 2:
+                if record == NULL or <Sym>record_kind(record) != Sym.S_PUB32 or record_size(record) < NAMED_NAME:
                     flag(place, Rule.ADDRESS_MAP, at, "no S_PUB32 starts at {:#x}", offset)
                     continue
-                address = <u64>load16(record + SECTION) << 32 | load32(record + OFFSET)
+                address = address_of(record)
                 if address < previous:
                     flag(place, Rule.ADDRESS_MAP, at, "address {:04x}:{:08x} is below the one before it", address >> 32,
                          <u32>address)

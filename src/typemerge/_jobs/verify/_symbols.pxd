@@ -3,7 +3,7 @@ cimport cython
 from typemerge._base.native cimport Bytes, Vector, u8, u32
 from typemerge._jobs.verify._log cimport Place
 from typemerge._jobs.verify._types cimport Indices
-from typemerge.codeview.symbols cimport SubsectionSpan
+from typemerge.codeview.subsections cimport SubsectionSpan
 
 
 @cython.final

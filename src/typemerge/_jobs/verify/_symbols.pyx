@@ -8,24 +8,20 @@ subsection. After either sign, a fault in the scopes counts as one of its depart
 
 cimport cython
 
-from typemerge._base.native cimport align4, append32, borrow, contents, fault, load16, load32, release, u64
+from typemerge._base.native cimport append32, borrow, contents, fault, load32, release, u64
 from typemerge._jobs.verify._log cimport DEPARTURE, ERROR, Rule, flag
 from typemerge._jobs.verify._marks cimport clear_marks, is_marked, mark, terminated
 from typemerge.codeview._kinds cimport Subsection, Sym
 from typemerge.codeview.indices cimport CUT_SHORT, ITEM, MOST_FIELDS, checked_size, record_kind, record_size
 from typemerge.codeview.leaves cimport skip_name
-from typemerge.codeview.symbols cimport (
-    SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, opens_scope, read_subsection, skip_inlinee, string_field,
-    symbol_fields, symbol_name,
+from typemerge.codeview.subsections cimport (
+    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, checksum_fits, line_size,
+    read_subsection, skip_checksum, skip_inlinee,
 )
-
-cdef enum:
-    CHECKSUM_HEADER = 6  # The name's offset, and a byte each for the checksum's size and kind.
-    LINES_HEADER = 12  # The address, u16 flags at 6, and the size of the code.
-    HAS_COLUMNS = 1
-    BLOCK_HEADER = 12  # The file id, the number of lines, and the size of the block.
-    FRAME_SIZE = 32
-    FRAME_PROGRAM = 20
+from typemerge.codeview.symbols cimport (
+    SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, opens_scope, string_field, symbol_fields, symbol_name,
+)
+from typemerge.pdb._addresses cimport FRAME_DATA_SIZE, FRAME_PROGRAM
 
 
 cdef inline bint is_cross_module(u32 index) noexcept nogil:
@@ -66,14 +62,13 @@ cdef class ModuleChecker:
     def read_checksums(self, data, Place place not None):
         cdef Bytes entries = borrow(data)
         cdef Vector names = Vector(NULL, 0, 0)
-        cdef size_t at = 0, left
+        cdef size_t at = 0
         cdef u32 name
         try:
             with nogil:
                 clear_marks(&self.file_ids, entries.size)
                 while at < entries.size:
-                    left = entries.size - at
-                    if left < CHECKSUM_HEADER or entries.data[at + 4] > left - CHECKSUM_HEADER:
+                    if not checksum_fits(entries.data, at, entries.size):
                         flag(place, Rule.SUBSECTIONS, at, "a file's checksum is cut short")
                         break
                     name = load32(entries.data + at)
@@ -81,7 +76,7 @@ cdef class ModuleChecker:
                         flag(place, Rule.SUBSECTIONS, at, "the string table has no file name at offset {:#x}", name)
                     mark(&self.file_ids, at)
                     append32(&names, name)
-                    at = align4(at + CHECKSUM_HEADER + entries.data[at + 4])
+                    at = skip_checksum(entries.data, at)
             return contents(&names)
         finally:
             release(&names)
@@ -188,17 +183,16 @@ cdef class ModuleChecker:
 
     cdef int check_lines(self, Bytes section, const SubsectionSpan* span, Place place) except -1 nogil:
         cdef size_t at = span.start + LINES_HEADER
-        cdef u64 line_size, size
+        cdef u64 lines, size
         if at > span.end:
             return flag(place, Rule.SUBSECTIONS, span.start, "the header of the lines is cut short")
-        line_size = 12 if load16(section.data + span.start + 6) & HAS_COLUMNS else 8
         while at < span.end:
             if span.end - at < BLOCK_HEADER:
                 return flag(place, Rule.SUBSECTIONS, at, "a block of lines is cut short")
-            size = load32(section.data + at + 8)
-            if size > span.end - at or size < BLOCK_HEADER + line_size * load32(section.data + at + 4):
-                return flag(place, Rule.SUBSECTIONS, at, "a block of {:,} lines cannot have {:,} bytes here",
-                            load32(section.data + at + 4), size)
+            lines, size = load32(section.data + at + BLOCK_LINES), load32(section.data + at + BLOCK_SIZE)
+            if size > span.end - at or size < BLOCK_HEADER + lines * line_size(section.data + span.start):
+                return flag(place, Rule.SUBSECTIONS, at, "a block of {:,} lines cannot have {:,} bytes here", lines,
+                            size)
             self.check_file(section, at, place)
             at += <size_t>size
         return 0
@@ -211,8 +205,8 @@ cdef class ModuleChecker:
             end = skip_inlinee(section, span, at)
             if not is_cross_module(load32(section.data + at)):
                 self.indices.check(load32(section.data + at), ITEM, place, Rule.SUBSECTIONS, at)
-            self.check_file(section, at + 4, place)
-            for extra in range(at + 16, end, 4):
+            self.check_file(section, at + INLINEE_FILE, place)
+            for extra in range(at + INLINEE_MORE_FILES, end, 4):
                 self.check_file(section, extra, place)
             at = end
         return 0
@@ -220,10 +214,10 @@ cdef class ModuleChecker:
     cdef int check_frames(self, Bytes section, const SubsectionSpan* span, Place place) except -1 nogil:
         cdef size_t number, at
         cdef u32 program
-        if (span.end - span.start) % FRAME_SIZE != 4:
+        if (span.end - span.start) % FRAME_DATA_SIZE != 4:
             return flag(place, Rule.FRAME_DATA, span.start, "the frame data is not an address and whole entries")
-        for number in range((span.end - span.start) // FRAME_SIZE):
-            at = span.start + 4 + number * FRAME_SIZE
+        for number in range((span.end - span.start) // FRAME_DATA_SIZE):
+            at = span.start + 4 + number * FRAME_DATA_SIZE
             program = load32(section.data + at + FRAME_PROGRAM)
             if program and program >= self.strings.size:
                 flag(place, Rule.FRAME_DATA, at, "the string table has no string at offset {:#x}", program)

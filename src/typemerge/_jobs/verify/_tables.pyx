@@ -2,18 +2,15 @@
 
 from libc.string cimport strlen, strncmp
 
-from typemerge._base.native cimport Bytes, Vector, borrow, load16, load32, release, u8, u32, u64
+from typemerge._base.native cimport Bytes, Vector, borrow, load32, release, u8, u32, u64
 from typemerge._jobs.verify._log cimport DEPARTURE, ERROR, Place, Rule, flag
 from typemerge._jobs.verify._marks cimport clear_marks, is_marked, mark, terminated
 from typemerge.coff._object cimport ObjectFile, Relocations
+from typemerge.pdb._addresses cimport Contribution
 from typemerge.pdb._hashes cimport hash_v1
 
 cdef enum:
     LONGEST_COMPARED = 4096  # Of a path. Many entries can name one string, so the work for each needs a bound.
-    # In a contribution.
-    OFFSET = 4
-    SIZE = 8
-    MODULE = 16
 
 
 cdef u32 hash_v2(const u8* name, size_t size) noexcept nogil:
@@ -67,20 +64,20 @@ def check_name_slots(names, Place names_place not None, data, Place place not No
 def check_contributions(data, size_t width, size_t module_count, Place place not None):
     cdef Bytes entries = borrow(data)
     cdef u64 start, previous_start = 0, previous_end = 0
-    cdef const u8* entry
+    cdef const Contribution* entry
     cdef size_t number
     with nogil:
         for number in range(entries.size // width):
-            entry = entries.data + number * width
-            start = <u64>load16(entry) << 40 | load32(entry + OFFSET)
+            entry = <const Contribution*>(entries.data + number * width)
+            start = <u64>entry.section << 40 | entry.offset
             if start < previous_end:
                 flag(place, Rule.CONTRIBUTION_ORDER, number * width,
                      "the contribution at {:04x}:{:08x} is below the one before it" if start < previous_start
                      else "the contribution at {:04x}:{:08x} starts inside the one before it", start >> 40, <u32>start)
-            if load16(entry + MODULE) >= module_count:
+            if entry.module >= module_count:
                 flag(place, Rule.MODULE_NUMBERS, number * width, "the contribution is from module {}, and there are {}",
-                     load16(entry + MODULE), module_count)
-            previous_start, previous_end = start, start + load32(entry + SIZE)
+                     entry.module, module_count)
+            previous_start, previous_end = start, start + entry.size
 
 
 def check_frames(data, size_t width, bint lld_sorts, Place place not None):

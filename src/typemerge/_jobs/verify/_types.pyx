@@ -6,16 +6,15 @@ from libc.string cimport memset
 from typemerge._base.native cimport Bytes, Vector, append32, borrow, extend, load32, release
 from typemerge._jobs.verify._log cimport DEPARTURE, WARNING, flag
 from typemerge._jobs.verify._marks cimport terminated
-from typemerge.codeview._kinds cimport Leaf
+from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport (
-    CUT_SHORT, FIRST_INDEX, ITEM, MOST_FIELDS, TYPE, UNKNOWN_KIND, is_record_of, record_kind, record_size,
+    CUT_SHORT, ITEM, MOST_FIELDS, TYPE, UNKNOWN_KIND, is_record_of, record_kind, record_size,
 )
-from typemerge.codeview.leaves cimport FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Tag, read_tag, stream_of, type_fields
+from typemerge.codeview.leaves cimport SOURCE_FILE, Tag, read_tag, stream_of, type_fields
 from typemerge.pdb._hashes cimport crc32, hash_v1, type_hash
 
 cdef enum:
-    SOURCE_FILE = 8  # In LF_UDT_MOD_SRC_LINE.
     # The states of a record in the search for cycles.
     UNSEEN = 0
     OPEN = 1

@@ -11,15 +11,19 @@ from typemerge._jobs.verify._log import Log, Place, Rule
 from typemerge._jobs.verify._tables import check_contributions, check_file_offsets, check_frames
 from typemerge._jobs.verify.findings import reading
 from typemerge.pdb import dbi as layout
+from typemerge.pdb._addresses import CONTRIBUTION_SIZE, FPO_SIZE, FRAME_DATA_SIZE
 from typemerge.pdb.cursor import U32, Cursor
 from typemerge.pdb.dbi_reader import DbiStream, Substream, read_dbi
 from typemerge.pdb.msf import NO_STREAM
 from typemerge.pdb.msf_reader import MsfReader
 
 _CONTRIBUTIONS_V2 = 0xF13151E4  # Adds the section's number in its object.
-_CONTRIBUTION_WIDTHS = {layout.CONTRIBUTIONS_V60: layout.CONTRIBUTION.size, _CONTRIBUTIONS_V2: 32}
+_CONTRIBUTION_WIDTHS = {layout.CONTRIBUTIONS_V60: CONTRIBUTION_SIZE, _CONTRIBUTIONS_V2: CONTRIBUTION_SIZE + 4}
 # Name, bytes of an entry, and whether lld sorts the entries.
-_FRAME_STREAMS = {layout.SLOT_FPO: ("FPO", 16, False), layout.SLOT_FRAME_DATA: ("frame data", 32, True)}
+_FRAME_STREAMS = {
+    layout.SLOT_FPO: ("FPO", FPO_SIZE, False),
+    layout.SLOT_FRAME_DATA: ("frame data", FRAME_DATA_SIZE, True),
+}
 
 
 class FileLists(NamedTuple):

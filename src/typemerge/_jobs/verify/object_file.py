@@ -11,13 +11,18 @@ from typemerge._jobs.verify._types import Indices, check_types
 from typemerge._jobs.verify.findings import reading
 from typemerge.codeview._kinds import Subsection
 from typemerge.codeview._types import TypeRecords
-from typemerge.codeview.references import C13_SIGNATURE, ServerReference, read_end_precomp, read_reference
+from typemerge.codeview.references import (
+    C13_SIGNATURE,
+    OLD_SIGNATURES,
+    ServerReference,
+    read_end_precomp,
+    read_reference,
+)
 from typemerge.coff._object import ObjectFile
 from typemerge.ghash import debug_h
 from typemerge.ghash.hashed import HashedTypes
 
 _START = len(C13_SIGNATURE)
-_OLD_SIGNATURES = (b"\1\0\0\0", b"\2\0\0\0")
 _RELOCATION_SIZE = 10
 
 
@@ -57,7 +62,7 @@ def _check_extents(coff: _Object) -> None:
 
 def _has_signature(coff: _Object, section: Section, rule: Rule) -> bool:
     signature = coff.content(section)[:_START]
-    if signature in _OLD_SIGNATURES:
+    if signature in OLD_SIGNATURES:
         if not coff.coff.find(b".idata$"):  # lib.exe writes such sections into import libraries to this day.
             coff.place(section).warning(rule, 0, "the format is that of Visual C++ 6 or earlier, and is not checked")
     elif signature != C13_SIGNATURE:

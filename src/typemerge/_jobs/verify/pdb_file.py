@@ -15,7 +15,6 @@ from typemerge.pdb.dbi_reader import DbiStream
 from typemerge.pdb.info import Info, format_guid
 
 _LLD_MARK = b"LLD PDB."  # Ends every GUID that lld makes.
-_FEATURES_OF_FASTLINK = {int.from_bytes(word, "little") for word in (b"MINI", b"NOTM")}
 
 
 class Identity(NamedTuple):
@@ -38,7 +37,7 @@ def check_pdb(data: Buffer, wanted: Identity | None, log: Log) -> None:
     indices = check_type_streams(msf, info.has_ipi, strings, log)
     dbi = check_dbi(msf, log)
     _check_identity(info, dbi, wanted, log)
-    if _FEATURES_OF_FASTLINK.intersection(info.features):
+    if info.is_fastlink:
         cause = "the PDB leaves symbols or types in its objects, as /DEBUG:FASTLINK does; its symbols are not checked"
         log.at("info stream").warning(Rule.INFO_STREAM, 0, cause)
     elif dbi:

@@ -10,14 +10,11 @@ from typemerge._jobs.verify._log import Log, Place, Rule
 from typemerge._jobs.verify._symbols import ModuleChecker
 from typemerge._jobs.verify.findings import reading
 from typemerge.pdb import gsi
+from typemerge.pdb._gsi import BITMAP_SIZE, BUCKETS, ENTRY_IN_MEMORY, HASH_ENTRY_SIZE
 from typemerge.pdb.cursor import U32, Cursor
 from typemerge.pdb.dbi_reader import DbiStream
 from typemerge.pdb.msf_reader import MsfReader, words
 
-_BUCKETS = 4096
-_BITMAP_SIZE = 516  # A bit for each bucket and one more, in whole words.
-_ENTRY_SIZE = 8
-_START_UNIT = 12  # The size of an entry in the memory of a 32-bit reader.
 _THUNK_SECTION_SIZE = 8
 
 
@@ -52,22 +49,19 @@ def _check_hash_table(data: memoryview, records: GlobalRecords, place: Place) ->
     """Return the number of entries, or None if they cannot be read."""
     with reading(place, Rule.SYMBOL_BITMAP):
         cursor = Cursor(data)
-        signature, version, entries_size, buckets_size = cursor.unpack(gsi.HASH_HEADER, "the hash table's header")
-        if (signature, version) != (gsi.HASH_SIGNATURE, gsi.HASH_VERSION):
-            raise Malformed(0, "the hash table is not that of Visual C++ 7 or later")
-        entries = cursor.take(entries_size, "the list of entries")
-        count, rest = divmod(len(entries), _ENTRY_SIZE)
+        entries, buckets_size = gsi.read_entries(cursor)
+        count, rest = divmod(len(entries), HASH_ENTRY_SIZE)
         if rest:
-            raise Malformed(0, f"{entries_size:,} bytes are no whole number of entries")
+            raise Malformed(0, f"{len(entries):,} bytes are no whole number of entries")
         at = cursor.offset
         bucket_data = cursor.take(buckets_size, "the bucket data")
-        bitmap = int.from_bytes(bucket_data[:_BITMAP_SIZE], "little")
-        if buckets_size not in (0, _BITMAP_SIZE + U32.size * bitmap.bit_count()):
+        bitmap = int.from_bytes(bucket_data[:BITMAP_SIZE], "little")
+        if buckets_size not in (0, BITMAP_SIZE + U32.size * bitmap.bit_count()):
             raise Malformed(at, f"the bucket data has {buckets_size:,} bytes for {bitmap.bit_count():,} buckets")
-        if bitmap >> _BUCKETS:
-            raise Malformed(at, f"a bucket past the first {_BUCKETS:,} is marked")
-        with reading(place.shifted(at + _BITMAP_SIZE if bitmap else at), Rule.SYMBOL_BUCKETS):
-            buckets = _cut_into_buckets(bitmap, bucket_data[_BITMAP_SIZE:], count)
+        if bitmap >> BUCKETS:
+            raise Malformed(at, f"a bucket past the first {BUCKETS:,} is marked")
+        with reading(place.shifted(at + BITMAP_SIZE if bitmap else at), Rule.SYMBOL_BUCKETS):
+            buckets = _cut_into_buckets(bitmap, bucket_data[BITMAP_SIZE:], count)
             records.check_entries(entries, buckets, place.shifted(gsi.HASH_HEADER.size))
         return count
     return None
@@ -78,9 +72,10 @@ def _cut_into_buckets(bitmap: int, starts: memoryview, count: int) -> list[tuple
         raise Malformed(0, f"no bucket holds the {count:,} entries")
     firsts: list[int] = []
     for position, start in enumerate(words(starts)):
-        first, rest = divmod(start, _START_UNIT)
+        first, rest = divmod(start, ENTRY_IN_MEMORY)
         if rest or first >= count:
-            raise Malformed(U32.size * position, f"bucket start {start:,} is not {_START_UNIT} times an entry's place")
+            cause = f"bucket start {start:,} is not {ENTRY_IN_MEMORY} times an entry's place"
+            raise Malformed(U32.size * position, cause)
         if first <= firsts[-1] if firsts else first:
             raise Malformed(U32.size * position, f"bucket start {start:,} is out of order: they rise from 0")
         firsts.append(first)

@@ -9,8 +9,8 @@ from typemerge._jobs.verify._log import Log, Place, Rule
 from typemerge._jobs.verify._types import Indices, check_hash_values, check_index_offsets, check_types
 from typemerge._jobs.verify.findings import reading
 from typemerge._jobs.verify.names import check_map, name_at, unreachable
+from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.codeview._types import TypeRecords
-from typemerge.codeview.index_map import FIRST_INDEX
 from typemerge.pdb import tpi
 from typemerge.pdb._hashes import name_hash
 from typemerge.pdb.cursor import U32, Cursor
