@@ -25,7 +25,8 @@ static inline uint32_t swap32(uint32_t v) {
 }
 
 #if defined(__GNUC__) || defined(__clang__)
-#define prefetch(p) __builtin_prefetch(p)
+/* Without the empty asm, gcc takes a function that only prefetches to have no effect, and drops the calls. */
+#define prefetch(p) do { __builtin_prefetch(p); __asm__ volatile(""); } while (0)
 #define load_acquire(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define store_release(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
 #elif defined(_MSC_VER)
@@ -37,26 +38,27 @@ static inline uint32_t swap32(uint32_t v) {
 #define prefetch(p) _mm_prefetch((const char *)(p), _MM_HINT_T0)
 #define order_memory() _ReadWriteBarrier() /* x86 keeps the order itself; only the compiler must be told. */
 #endif
-static inline uint32_t load_acquire(const uint32_t *p) {
-    uint32_t v = *(const volatile uint32_t *)p;
+static inline uint64_t load_acquire(const uint64_t *p) {
+    uint64_t v = *(const volatile uint64_t *)p;
     order_memory();
     return v;
 }
-static inline void store_release(uint32_t *p, uint32_t v) {
+static inline void store_release(uint64_t *p, uint64_t v) {
     order_memory();
-    *(volatile uint32_t *)p = v;
+    *(volatile uint64_t *)p = v;
 }
 #else
 #error "typemerge needs gcc, clang or MSVC"
 #endif
 
-static inline size_t lowest_bit(uint32_t bits) {
+static inline size_t lowest_bit(uint64_t bits) {
 #if defined(__GNUC__) || defined(__clang__)
-    return (size_t)__builtin_ctz(bits);
+    return (size_t)__builtin_ctzll(bits);
 #else
     unsigned long position;
-    _BitScanForward(&position, bits);
-    return position;
+    if (_BitScanForward(&position, (uint32_t)bits)) return position;
+    _BitScanForward(&position, (uint32_t)(bits >> 32));
+    return 32 + position;
 #endif
 }
 

@@ -1,45 +1,27 @@
 """The table from digests to merged indices. Its size follows the unique records, not the input.
 
-Any number of threads may `look_up` while one thread at a time runs `number`. That needs no lock: a slot is written
-once, before its tag is, and a reader that misses a record just added leaves it for `number` to find. Growing
-builds new buckets, and readers keep the old ones alive until they are done.
+Any number of threads may `look_up` while one thread at a time runs `number`. A reader that misses a record just added
+leaves it for `number` to find. Growing builds a new index, and readers keep the old one alive until they are done.
 """
 
 cimport cython
 from libc.string cimport memcpy
 
 from typemerge._base.native cimport (
-    Bytes, append, borrow, extend, load64, load_acquire, lowest_bit, out_of_memory, prefetch, store_release,
-    table_alloc, table_free, u8, u32, u64, uninitialized,
+    Bytes, append, borrow, extend, load32, load64, out_of_memory, prefetch, table_alloc, table_free, u8, u32, u64,
+    uninitialized,
 )
 from typemerge._base.record_set cimport RecordSet, keep_last, release_record_set
 from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, TYPE, checked_size
+from typemerge.ghash.key_map cimport (
+    LOGGED_SIZE, logged, run_from, LOOKAHEAD, MOST_LOAD, Index, Log, add, entry_of, find, home, index_size, key_at, place_all, prepare,
+    release_log,
+)
 
 cdef enum:
-    LOOKAHEAD = 64  # How many records ahead a bucket is fetched from memory.
-    SLOTS = 5
-    # A slot's tag is 5 bits of its key and a bit that says that it is in use, so that no digest is special.
-    TAG_BITS = 6
-    TAG_USED = 0x20
-    EVERY_TAG = 0x01041041  # A 1 in each of the five.
-    FULL = TAG_USED << TAG_BITS * (SLOTS - 1)
-    MOST_LOAD = 4  # Records per bucket, on average.
-
-
-# One cache line, so that a look-up is nearly always one miss. A full bucket overflows into the next.
-cdef struct Bucket:
-    u64 keys[SLOTS]
-    u32 entries[SLOTS]
-    u32 tags
-
-
-cdef struct Probing:
-    Bucket* buckets
-    size_t mask
-    int shift
-    u64 multiplier
+    STREAM_AHEAD = 512
 
 
 cdef struct Keys:
@@ -58,66 +40,49 @@ cdef inline u64 key_of(const Keys* keys, size_t number, u32 entry) noexcept nogi
     return key ^ keys.salt ^ (0 - <u64>(entry & ITEM)) & 0x9E3779B97F4A7C15ULL
 
 
-cdef inline Bucket* home(const Probing* table, u64 key) noexcept nogil:
-    return table.buckets + <size_t>((key * table.multiplier) >> table.shift)
+cdef inline size_t follow(const u8* known, size_t most, Keys keys, size_t number, u32* entries) noexcept nogil:
+    """Fill in the entries from `number` on for as long as their keys are those at `known`, and return how many."""
+    cdef size_t done
+    for done in range(most):
+        prefetch(known + STREAM_AHEAD)
+        prefetch(keys.digests + keys.width * number + STREAM_AHEAD)
+        if entries[number] == DROPPED or key_of(&keys, number, entries[number]) != load64(known):
+            return done
+        entries[number] = load32(known + 8)
+        known, number = known + LOGGED_SIZE, number + 1
+    return most
 
 
-cdef inline Bucket* after(const Probing* table, const Bucket* bucket) noexcept nogil:
-    return table.buckets + ((bucket - table.buckets + 1) & table.mask)
+cdef size_t find_all(const Log* log, Index index, Keys keys, u32* entries, size_t count, u32* misses) noexcept nogil:
+    """Objects that share a header list its types in one order, so a known key is mostly followed by the log's next."""
+    cdef size_t number = 0, fetched = 0, missed = 0
+    cdef Py_ssize_t ordinal = 0
+    while number < count:
+        fetched = max(fetched, number)
+        while fetched < min(count, number + LOOKAHEAD):
+            if ordinal < 0:  # New records come in runs too, and the tags are enough to tell them.
+                prefetch(index.tags + home(&index, key_of(&keys, fetched, entries[fetched])))
+            else:
+                prepare(&index, key_of(&keys, fetched, entries[fetched]))
+            fetched += 1
+        if entries[number] == DROPPED:
+            number += 1
+            continue
+        ordinal = find(log, &index, key_of(&keys, number, entries[number]))
+        if ordinal < 0:
+            misses[missed] = <u32>number
+            missed, number = missed + 1, number + 1
+        else:
+            number += follow(logged(log, ordinal), min(count - number, run_from(log, ordinal)), keys, number, entries)
+    return missed
 
 
-cdef inline u32 tag_of(u64 key) noexcept nogil:
-    return <u32>key & (TAG_USED - 1) | TAG_USED
-
-
-cdef inline u32 find(const Probing* table, const Bucket* bucket, u64 key) noexcept nogil:
-    """The entry for `key`, or 0. One subtraction compares all the tags, which spares a branch for each slot."""
-    cdef u32 tags, differing, candidates
-    cdef size_t slot
-    while True:
-        tags = load_acquire(&bucket.tags)
-        differing = tags ^ (tag_of(key) * EVERY_TAG)
-        candidates = (differing - EVERY_TAG) & ~differing & (TAG_USED * EVERY_TAG)
-        while candidates:
-            slot = <u32>lowest_bit(candidates) // TAG_BITS
-            if bucket.keys[slot] == key:
-                return bucket.entries[slot]
-            candidates &= candidates - 1
-        if not tags & FULL:
-            return 0
-        bucket = after(table, bucket)
-
-
-cdef inline void add(const Probing* table, u64 key, u32 entry) noexcept nogil:
-    cdef Bucket* bucket = home(table, key)
-    while bucket.tags & FULL:
-        bucket = after(table, bucket)
-    cdef u32 slot = <u32>lowest_bit(~bucket.tags & (TAG_USED * EVERY_TAG)) // TAG_BITS
-    bucket.keys[slot], bucket.entries[slot] = key, entry
-    store_release(&bucket.tags, bucket.tags | tag_of(key) << TAG_BITS * slot)
-
-
-cdef size_t find_all(Probing table, Keys keys, u32* entries, size_t count, u32* misses) noexcept nogil:
-    """Works in batches: first it asks for every bucket, and then it reads them."""
-    cdef u64 batch[LOOKAHEAD]
-    cdef const Bucket* homes[LOOKAHEAD]
-    cdef size_t start = 0, size, at, missed = 0
-    cdef u32 entry
-    while start < count:
-        size = min(count - start, <size_t>LOOKAHEAD)
-        for at in range(size):
-            batch[at] = key_of(&keys, start + at, entries[start + at])
-            homes[at] = home(&table, batch[at])
-            prefetch(homes[at])
-        for at in range(size):
-            if entries[start + at] != DROPPED:
-                entry = find(&table, homes[at], batch[at])
-                if entry:
-                    entries[start + at] = entry
-                else:
-                    misses[missed] = <u32>(start + at)
-                    missed += 1
-        start += size
+cdef size_t list_all(const u32* entries, size_t count, u32* misses) noexcept nogil:
+    cdef size_t missed = 0, number
+    for number in range(count):
+        if entries[number] != DROPPED:
+            misses[missed] = <u32>number
+            missed += 1
     return missed
 
 
@@ -129,23 +94,23 @@ cdef Keys keys_for(TypeRecords records, object digests, size_t width, u64 salt) 
 
 
 @cython.final
-cdef class Buckets:
-    cdef Probing table
+cdef class SharedIndex:
+    cdef Index index
 
     def __cinit__(self, int bits, u64 multiplier):
-        self.table = Probing(NULL, (<size_t>1 << bits) - 1, 64 - bits, multiplier)
-        self.table.buckets = <Bucket*>table_alloc(sizeof(Bucket) << bits)
-        if self.table.buckets == NULL:
+        cdef u64* tags = <u64*>table_alloc(index_size(bits))
+        if tags == NULL:
             out_of_memory()
+        self.index = Index(tags, <u32*>(tags + (<size_t>1 << bits)), bits, multiplier)
 
     def __dealloc__(self):
-        table_free(self.table.buckets, sizeof(Bucket) * (self.table.mask + 1))
+        table_free(self.index.tags, index_size(self.index.bits))
 
 
 @cython.final
 cdef class DigestTable:
-    cdef Buckets buckets
-    cdef size_t used
+    cdef Log log
+    cdef SharedIndex shared
     cdef u32 next_index[2]
     cdef RecordSet kept[2]
     cdef readonly bint exact
@@ -154,11 +119,12 @@ cdef class DigestTable:
 
     def __cinit__(self, u64 seed, bint exact):
         """`seed` only decides where keys are stored. A random one keeps crafted digests from piling up."""
-        self.buckets = Buckets(8, seed | 1)
+        self.shared = SharedIndex(8, seed | 1)
         self.next_index[<int>TYPE] = self.next_index[<int>ITEM] = FIRST_INDEX
         self.exact = self.by_content = exact
 
     def __dealloc__(self):
+        release_log(&self.log)
         release_record_set(&self.kept[<int>TYPE])
         release_record_set(&self.kept[<int>ITEM])
 
@@ -182,13 +148,15 @@ cdef class DigestTable:
     def look_up(self, TypeRecords records, digests, size_t width, u64 salt):
         """Fill in the map for the records that are known, and return the numbers of the others."""
         cdef Keys keys = keys_for(records, digests, width, salt)
-        # An exact merge believes no digest, so it looks in an empty table.
-        cdef Buckets buckets = Buckets(1, 1) if self.exact else self.buckets
+        cdef SharedIndex shared = self.shared
         cdef size_t missed
         misses = uninitialized(4 * records.count)
         cdef u32* out = <u32*>borrow(misses).data
         with nogil:
-            missed = find_all(buckets.table, keys, records.space.own, records.count, out)
+            if self.exact:  # No digest is believed.
+                missed = list_all(records.space.own, records.count, out)
+            else:
+                missed = find_all(&self.log, shared.index, keys, records.space.own, records.count, out)
         del misses[4 * missed:]
         return misses
 
@@ -213,19 +181,21 @@ cdef class DigestTable:
         size_t* sizes,
     ) except -1 nogil:
         cdef u32 fields[MOST_FIELDS]
-        cdef Probing table = self.buckets.table
+        cdef Index slots = self.shared.index
         cdef u32* entries = records.space.own
         cdef size_t at, number, size
+        cdef Py_ssize_t ordinal
         cdef u32 stream, known, index
         cdef u64 key
         for at in range(count):
             if at + LOOKAHEAD < count:
                 number = misses[at + LOOKAHEAD]
-                prefetch(home(&table, key_of(keys, number, entries[number])))
+                prepare(&slots, key_of(keys, number, entries[number]))
             number = misses[at]
             stream = entries[number] & ITEM
             key = key_of(keys, number, stream)
-            known = find(&table, home(&table, key), key)
+            ordinal = find(&self.log, &slots, key)
+            known = entry_of(&self.log, ordinal) if ordinal >= 0 else 0
             if known and not self.exact:
                 entries[number] = known
                 continue
@@ -241,26 +211,20 @@ cdef class DigestTable:
                 sizes[stream] += size
             entries[number] = index << 1 | stream
             if not known:
-                add(&table, key, entries[number])
-                self.used += 1
+                add(&self.log, &slots, key, entries[number])
             elif known != entries[number]:
                 self.collisions += 1
         return 0
 
     cdef int make_room(self, size_t more) except -1:
-        cdef Probing old = self.buckets.table
-        cdef int bits = 64 - old.shift
-        cdef size_t at, slot
-        while self.used + more > <u64>MOST_LOAD << bits:
-            bits += 1
-        if bits == 64 - old.shift:
+        cdef int bits = self.shared.index.bits
+        # Fourfold, because every other thread soon waits for this one, and the index is the smaller part of the table.
+        while self.log.count + more > <u64>MOST_LOAD << bits:
+            bits += 2
+        if bits == self.shared.index.bits:
             return 0
-        cdef Buckets grown = Buckets(bits, old.multiplier)
+        cdef SharedIndex grown = SharedIndex(bits, self.shared.index.multiplier)
         with nogil:
-            # Homes come from the top bits, so this writes the new buckets nearly in order.
-            for at in range(old.mask + 1):
-                for slot in range(<size_t>SLOTS):
-                    if old.buckets[at].entries[slot]:
-                        add(&grown.table, old.buckets[at].keys[slot], old.buckets[at].entries[slot])
-        self.buckets = grown
+            place_all(&self.log, &grown.index)
+        self.shared = grown
         return 0
