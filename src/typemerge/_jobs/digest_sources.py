@@ -15,6 +15,7 @@ from typemerge.ghash.cache import DigestCache
 from typemerge.ghash.debug_h import Unusable, read_debug_h
 from typemerge.ghash.hashed import Base, Digests, HashedTypes
 from typemerge.ghash.hashers import AUTO, KEY_WIDTH, Hasher, HashFunction, find_hasher
+from typemerge.ghash.memos import Memos
 from typemerge.ghash.merger import Merger, Merging
 from typemerge.ghash.sidecar import SUFFIX, Sidecar, entry_key
 
@@ -39,6 +40,7 @@ class DigestSources:
         self._any_algorithm = choice == AUTO
         self._cache = None if cache is None else DigestCache(os.fspath(cache))
         self._cache_warned = False
+        self._memos = Memos()
         # The members of an archive share one. Each may hold a descriptor, so few stay open.
         self._open_sidecar = lru_cache(maxsize=8)(open_sidecar)
         self._has_sidecar = lru_cache(maxsize=8)(exists)
@@ -56,7 +58,7 @@ class DigestSources:
 
         readers = self._beside(records, base, unit, pdb)
         if not readers and not self._cache:
-            return merger.look_up(HashedTypes.compute(records, self.hasher, base)), _NONE_STORED
+            return merger.look_up(HashedTypes.compute(records, self.hasher, base, memos=self._memos)), _NONE_STORED
         for source, read in readers:
             try:
                 return self._look_up_with(merger, records, base, read()), origin(source)
@@ -73,7 +75,7 @@ class DigestSources:
                 refusals.append((refusal.reason, False))  # The entry is about to be replaced.
         elif self._cache:
             refusals.append(("the cache takes only hashers that are registered by name", False))
-        types = HashedTypes.compute(records, hasher, base)
+        types = HashedTypes.compute(records, hasher, base, memos=self._memos)
         if cache and types.is_regular:
             cache.put(key, types.digests)
         elif cache:
@@ -83,6 +85,7 @@ class DigestSources:
     def finish(self, warn: Callable[[str], None]) -> None:
         """Call this after each batch of inputs."""
         self._open_sidecar.cache_clear()
+        self._memos.clear()
         if self._cache:
             self._cache.trim()
             if self._cache.write_failure and not self._cache_warned:

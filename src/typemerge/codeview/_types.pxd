@@ -22,7 +22,7 @@ cdef class TypeRecords:
     cdef Space space
     cdef size_t item_base
 
-    cdef int scan(self, u32* entries) except -1 nogil
+    cdef Py_ssize_t scan(self, size_t at, size_t room) except -1 nogil
     cdef int remap(self, size_t number, u8* out, u32* fields) except -1 nogil
 
 

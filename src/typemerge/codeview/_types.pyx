@@ -5,7 +5,8 @@ Compilers write nothing else, and the hot loops accept nothing else; `_normalize
 """
 
 cimport cython
-from libc.stdlib cimport free, malloc
+from cpython.bytearray cimport PyByteArray_Resize
+from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
 from typemerge._base.native cimport borrow, fault, load32, out_of_memory, prefetch, store32, uninitialized
@@ -13,45 +14,55 @@ from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
 from typemerge.codeview.indices cimport DROPPED, MOST_FIELDS, UNNUMBERED, checked_size, make_space, record_kind
 from typemerge.codeview.leaves cimport half_used_byte, stream_of, type_fields
 
+cdef enum:
+    USUAL_SIZE = 32  # Below the average record's, so that the tables seldom have to grow.
+    AHEAD = 4096  # How many bytes ahead records are fetched from memory.
+
 
 @cython.final
 cdef class TypeRecords:
     def __cinit__(self, data, borrowed=b"", bint separate_items=False):
         """`borrowed` is the map of the records that these continue: a precompiled header's, or else, with
         `separate_items`, that of the TPI whose IPI this is."""
-        cdef u32* entries
+        cdef size_t room, at = 0
+        cdef u32* offsets
         self.data, self.borrowed, self.separate_items = data, borrowed, separate_items
         self.records = borrow(data)
         if self.records.size > 0x7FFFFFFF:
             fault(0, "{:,} bytes of type records are more than the limit of 2 GiB", self.records.size)
-        # Room for the most records that could fit. The pages that stay untouched cost nothing.
-        self.offsets = <u32*>malloc(self.records.size + 8)
-        entries = <u32*>malloc(self.records.size + 8)
-        try:
-            if self.offsets == NULL or entries == NULL:
+        self.entries, self.padded, self.end_precomp, self.clang_shape = bytearray(), True, -1, -1
+        room = self.records.size // USUAL_SIZE + 1
+        while True:
+            offsets = <u32*>realloc(self.offsets, 4 * (room + 1))
+            if offsets == NULL:
                 out_of_memory()
-            with nogil:
-                self.scan(entries)
-            self.entries = uninitialized(4 * self.count)
+            self.offsets = offsets
+            PyByteArray_Resize(self.entries, 4 * room)
             self.space = make_space(borrowed, self.entries)
-            memcpy(self.space.own, entries, 4 * self.count)
-        finally:
-            free(entries)
+            with nogil:
+                at = self.scan(at, room)
+            if at == self.records.size:
+                break
+            room *= 2
+        PyByteArray_Resize(self.entries, 4 * self.count)
+        self.space = make_space(borrowed, self.entries)
         self.item_base = self.space.split if separate_items else 0
 
     def __dealloc__(self):
         free(self.offsets)
 
-    cdef int scan(self, u32* entries) except -1 nogil:
+    cdef Py_ssize_t scan(self, size_t at, size_t room) except -1 nogil:
+        """Go on from offset `at` until there are `room` records, and return the offset reached."""
         cdef Bytes records = self.records
         cdef u32* offsets = self.offsets
-        cdef size_t at = 0, count = 0, sizes = 0, size
+        cdef u32* entries = self.space.own
+        cdef size_t count = self.count, fetched = at, sizes = 0, size
         cdef u32 kind
-        self.end_precomp = self.clang_shape = -1
-        while at < records.size:
+        while at < records.size and count < room:
             # Each length leads to the next, so the processor cannot run ahead by itself.
-            prefetch(records.data + at + 1024)
-            prefetch(records.data + at + 1088)
+            prefetch(records.data + fetched)
+            prefetch(records.data + fetched + 64)
+            fetched = min(fetched + 128, at + AHEAD)
             size = checked_size(records, at)
             kind = record_kind(records.data + at)
             offsets[count] = <u32>at
@@ -72,8 +83,8 @@ cdef class TypeRecords:
             at += size
         offsets[count] = <u32>at
         self.count = count
-        self.padded = sizes & 3 == 0
-        return 0
+        self.padded &= sizes & 3 == 0
+        return at
 
     def offset(self, size_t number):
         if number > self.count:

@@ -2,6 +2,7 @@ from collections.abc import Callable
 
 from typemerge._base.files import Buffer
 from typemerge.codeview._types import TypeRecords
+from typemerge.ghash._memo import DigestMemo
 
 KERNEL_WIDTHS: dict[str, int]  # The functions that run without Python, and their whole digests' sizes.
 
@@ -12,4 +13,5 @@ def hash_records(
     width: int,
     borrowed: Buffer = b"",
     fold_shapes: bool = False,
+    memo: DigestMemo | None = None,
 ) -> bytearray | None: ...

@@ -12,6 +12,7 @@ from typemerge.codeview._kinds cimport FIRST_INDEX, Leaf
 from typemerge.codeview._types cimport TypeRecords, position_in, refers_back
 from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, Space, is_record_of, record_kind
 from typemerge.codeview.leaves cimport half_used_byte, type_fields
+from typemerge.ghash._memo cimport DigestMemo, Hashing
 from typemerge.ghash.blake3 cimport BLAKE3_SIZE, blake3
 from typemerge.ghash.sha1 cimport SHA1_SIZE, sha1
 
@@ -93,10 +94,13 @@ def hash_bytes(data, function, size_t width):
     return digest[:width]
 
 
-def hash_records(TypeRecords records, function, size_t width, borrowed=b"", bint fold_shapes=False):
+def hash_records(
+    TypeRecords records, function, size_t width, borrowed=b"", bint fold_shapes=False, DigestMemo memo=None
+):
     """One digest for each record, or None if the records are not regular.
 
     `borrowed` has the digests of `records.borrowed`. `fold_shapes` hashes clang's vtable shapes as clang does.
+    A `memo` must only ever see one function and one way of hashing shapes.
     """
     cdef Function chosen = choose(function, width)
     cdef Bytes earlier = borrow(borrowed)
@@ -108,19 +112,21 @@ def hash_records(TypeRecords records, function, size_t width, borrowed=b"", bint
         raise ValueError("one digest is needed for each borrowed record")
     if not records.padded:
         return None
+    if memo is not None and not (width == 8 and memo.admit(records.records.size)):
+        memo = None
     digests = uninitialized(width * records.count)
     cdef u8* out = borrow(digests).data
     # Room for a copy of one record, and behind it for that record with digests in place of its indices.
     middle = extend(&scratch, longest + longest * max(width, <size_t>4) // 4 + 2 * STRIDE) + longest + STRIDE
     try:
         if chosen.algorithm == PYTHON:  # Threads that took the GIL in turns for each record would be slower than one.
-            regular = hash_all(records, &chosen, earlier.data, out, middle, fold_shapes, <General*>NULL)
+            regular = hash_all(records, &chosen, memo, earlier.data, out, middle, fold_shapes, <General*>NULL)
         elif chosen.algorithm == XXH64 and not (records.item_base or fold_shapes):
             with nogil:
-                regular = hash_all(records, &chosen, earlier.data, out, middle, False, <Usual*>NULL)
+                regular = hash_all(records, &chosen, memo, earlier.data, out, middle, False, <Usual*>NULL)
         else:
             with nogil:
-                regular = hash_all(records, &chosen, earlier.data, out, middle, fold_shapes, <General*>NULL)
+                regular = hash_all(records, &chosen, memo, earlier.data, out, middle, fold_shapes, <General*>NULL)
     finally:
         release(&scratch)
     return digests if regular else None
@@ -136,28 +142,30 @@ cdef inline u8* copy_piece(u8* out, const u8* piece, size_t size) noexcept nogil
 
 
 cdef int hash_all(
-    TypeRecords records, const Function* function, const u8* borrowed, u8* digests, u8* scratch, bint fold_shapes,
-    Variant* variant,
+    TypeRecords records, const Function* function, DigestMemo memo, const u8* borrowed, u8* digests, u8* scratch,
+    bint fold_shapes, Variant* variant,
 ) except -1 nogil:
     cdef u32 fields[MOST_FIELDS]
     # Copies, since the compiler must assume that every store of a byte changes the originals.
     cdef Bytes data = records.records
     cdef Space space = records.space
     cdef const u32* offsets = records.offsets
-    cdef size_t item_base = records.item_base, width = function.width, number, size, copied, at, position
+    cdef size_t item_base = records.item_base, width = function.width, number = 0, size, copied, at, position
+    cdef Hashing run = Hashing(data.data, offsets, records.count, space, item_base, borrowed, digests)
     cdef const u8* record
     cdef u8* out
     cdef int count, which
     cdef u32 index
     if Variant is Usual:
         width, item_base = 8, 0
-    for number in range(records.count):
+    while number < run.count:
         record, size = data.data + offsets[number], offsets[number + 1] - offsets[number]
         count = type_fields(record, size, fields)
         if count < 0:
             if space.own[number] != DROPPED:
                 return False
             memset(digests + width * number, 0, width)
+            number += 1
             continue
         if offsets[number + 1] + <size_t>STRIDE > data.size:  # A stride would run past the last record.
             record = <const u8*>memcpy(scratch - STRIDE - size, record, size)
@@ -184,6 +192,7 @@ cdef int hash_all(
             if fold_shapes and record_kind(record) == <u32>Leaf.LF_VTSHAPE:
                 record = folded_shape(<u8*>memcpy(scratch, record, size), size)
             call(function, record, size, digests + width * number)
+        number += 1 if memo is None else 1 + memo.follow(&run, number, fields, count)
     return True
 
 

@@ -16,12 +16,12 @@ from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, TYPE, checked_size
 from typemerge.ghash.key_map cimport (
-    LOGGED_SIZE, logged, run_from, LOOKAHEAD, MOST_LOAD, Index, Log, add, entry_of, find, home, index_size, key_at, place_all, prepare,
-    release_log,
+    LOGGED_SIZE, LOOKAHEAD, MOST_LOAD, Index, Log, add, entry_of, find, home, index_size, logged, place_all, prepare,
+    release_log, run_from,
 )
 
 cdef enum:
-    STREAM_AHEAD = 512
+    STREAM_AHEAD = 512  # How many bytes ahead the log and the digests are fetched from memory.
 
 
 cdef struct Keys:

@@ -13,6 +13,7 @@ from typemerge.codeview._types import TypeRecords
 from typemerge.codeview.index_map import DROPPED_ENTRY, ENTRY_SIZE
 from typemerge.ghash._digests import hash_records
 from typemerge.ghash.hashers import Hasher
+from typemerge.ghash.memos import Memos
 
 
 class Digests(NamedTuple):
@@ -50,17 +51,24 @@ class HashedTypes:
 
     @classmethod
     def compute(
-        cls, source: TypeRecords, hasher: Hasher, base: Base | None = None, fold_shapes: bool = False
+        cls,
+        source: TypeRecords,
+        hasher: Hasher,
+        base: Base | None = None,
+        fold_shapes: bool = False,
+        memos: Memos | None = None,
     ) -> HashedTypes:
         """Hash the records. Those that continue a base are hashed as the base was."""
         hasher, borrowed = (base.digests.hasher, base.digests.values) if base else (hasher, b"")
-        normalized = None
-        values = hash_records(source, hasher.function, hasher.width, borrowed, fold_shapes)
+        normalized, memo = None, memos.take(hasher, fold_shapes) if memos else None
+        values = hash_records(source, hasher.function, hasher.width, borrowed, fold_shapes, memo)
         if values is None:
             normalized = Normalized(source)
-            values = hash_records(normalized.records, hasher.function, hasher.width, borrowed, fold_shapes)
+            values = hash_records(normalized.records, hasher.function, hasher.width, borrowed, fold_shapes, memo)
             if values is None:
                 raise Malformed(0, "the records changed while they were being read")
+        if memos and memo:
+            memos.give_back(hasher, fold_shapes, memo)
         return cls(source, Digests(hasher, values, fold_shapes and source.clang_shape >= 0), base, normalized)
 
     @property

@@ -17,6 +17,7 @@ from typemerge.coff import archive
 from typemerge.coff.identify import FileKind, identify
 from typemerge.ghash.hashed import Base, Digests, HashedTypes, read_records
 from typemerge.ghash.hashers import Hasher
+from typemerge.ghash.memos import Memos
 
 Mode: TypeAlias = Literal["add", "check", "strip"]
 Status: TypeAlias = Literal["hashed", "stripped", "current", "stale", "skipped"]
@@ -105,10 +106,15 @@ def records_of(unit: Unit, base: Base | None = None) -> TypeRecords:
 
 
 def hash_unit(
-    unit: Unit, records: TypeRecords, hasher: Hasher, base: Base | None = None, fold_shapes: bool = False
+    unit: Unit,
+    records: TypeRecords,
+    hasher: Hasher,
+    base: Base | None = None,
+    fold_shapes: bool = False,
+    memos: Memos | None = None,
 ) -> HashedTypes:
     try:
-        return HashedTypes.compute(records, hasher, base, fold_shapes)
+        return HashedTypes.compute(records, hasher, base, fold_shapes, memos)
     except Malformed as fault:
         raise _located(fault, unit) from None
 

@@ -1,25 +1,22 @@
-"""The passes of `typemerge hash`. Each file succeeds or fails by itself."""
+"""The passes of `typemerge hash`."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
-from typemerge._base.errors import TypemergeError, UsageError
-from typemerge._base.files import StrPath, path_list
-from typemerge._base.pipeline import Task
+from typemerge._base.errors import UsageError
+from typemerge._base.files import StrPath
 from typemerge._base.session import Session
-from typemerge._inputs.paths import expand_inputs, without_sidecars
-from typemerge._inputs.response import expand_response_files
-from typemerge._jobs.hash.files import FileWork, Mode, Part, ScannedFile, scan_file
-from typemerge._jobs.hash.result import HashedInput, HashResult
+from typemerge._jobs.hash.batch import Batch, real_path
+from typemerge._jobs.hash.files import Mode, ScannedFile
+from typemerge._jobs.hash.result import HashResult
 from typemerge._jobs.hash.sections import SectionWork, refresh_thin_archive
 from typemerge._jobs.hash.sidecars import Bases, SidecarWork
 from typemerge.coff.identify import FileKind
 from typemerge.ghash.debug_h import ALGORITHMS
 from typemerge.ghash.hashers import AUTO, BLAKE3, Hasher, find_hasher
+from typemerge.ghash.memos import Memos
 from typemerge.ghash.sidecar import SUFFIX
 
 
@@ -45,7 +42,7 @@ def add_hashes(
     mode = _choose_mode(output is not None, hasher != AUTO, sidecar, check, strip)
     chosen = _choose_hasher(hasher, sidecar)
     session = Session(jobs, strict, on_warning, on_progress)
-    batch = _Batch(session)
+    batch, memos = Batch(session), Memos()
     with session.job("hash", time_trace):
         with session.phase("scan inputs"):
             files = batch.scan(batch.expand(inputs))
@@ -58,9 +55,9 @@ def add_hashes(
             session.will_write(*outputs.values(), *(path + SUFFIX for path in paths if sidecar))
         if sidecar:
             bases = Bases(() if strip else files, session.warn)
-            batch.run(files, lambda scanned: SidecarWork(scanned, mode, chosen, bases))
+            batch.run(files, lambda scanned: SidecarWork(scanned, mode, chosen, bases, memos))
         else:
-            batch.run(files, lambda scanned: SectionWork(scanned, mode, chosen, outputs.get(scanned.file.path)))
+            batch.run(files, lambda scanned: SectionWork(scanned, mode, chosen, outputs.get(scanned.file.path), memos))
         for scanned in thin_archives:
             with batch.isolating():
                 batch.changed += filter(None, [refresh_thin_archive(scanned.file.path, chosen)])
@@ -103,12 +100,8 @@ def _with_thin_members_loose(files: Iterable[ScannedFile]) -> list[ScannedFile]:
         units = [(part.unit, part._replace(member=None)) for part in scanned.parts if part.unit and scanned.thin]
         members = [ScannedFile(unit.file, FileKind.OBJECT, False, [part]) for unit, part in units]
         for file in members if scanned.thin else [scanned]:
-            loose.setdefault(_real(file.file.path), file)
+            loose.setdefault(real_path(file.file.path), file)
     return list(loose.values())
-
-
-def _real(path: str) -> str:
-    return os.path.normcase(os.path.realpath(path))
 
 
 def _outputs_under(folder: str, paths: Sequence[str]) -> dict[str, str]:
@@ -119,108 +112,3 @@ def _outputs_under(folder: str, paths: Sequence[str]) -> dict[str, str]:
         common = os.path.commonpath([os.path.dirname(path) for path in whole])
         names = [os.path.relpath(path, common) for path in whole]
     return {path: os.path.join(folder, name) for path, name in zip(paths, names, strict=True)}
-
-
-class _Progress:
-    """How far one file has come."""
-
-    def __init__(self, work: FileWork[Any]) -> None:
-        self.work = work
-        self.inputs: list[HashedInput] = []
-        self.error: str | None = None
-        self.changed: str | None = None
-
-
-class _Item(NamedTuple):
-    name: str
-    progress: _Progress
-    part: Part | None  # None for an archive with no members.
-    last: bool
-
-
-class _Batch:
-    def __init__(self, session: Session) -> None:
-        self.inputs: list[HashedInput] = []
-        self.errors: list[str] = []
-        self.changed: list[str] = []
-        self._session = session
-
-    @contextmanager
-    def isolating(self) -> Iterator[None]:
-        try:
-            yield
-        except TypemergeError as error:
-            self.errors.append(str(error))
-
-    def expand(self, inputs: StrPath | Iterable[StrPath]) -> list[str]:
-        arguments = expand_response_files(path_list(inputs))
-        if not arguments:
-            raise UsageError("no input files")
-        self._session.has_read(source for argument in arguments for source in getattr(argument, "sources", ()))
-        paths: list[str] = []
-        for argument in arguments:
-            with self.isolating():
-                paths += expand_inputs(argument).paths
-        return without_sidecars(paths)
-
-    def scan(self, paths: Sequence[str]) -> list[ScannedFile]:
-        """A file that is named twice is scanned once."""
-        files, seen = [], set()
-        for path in paths:
-            if (real := _real(path)) not in seen:
-                seen.add(real)
-                with self.isolating():
-                    files.append(scan_file(path))
-        members = [part.unit.file.path for scanned in files for part in scanned.parts if part.unit]
-        self._session.has_read([*paths, *members])
-        return files
-
-    def run(self, files: Sequence[ScannedFile], begin: Callable[[ScannedFile], FileWork[Any]]) -> None:
-        begun: list[_Progress] = []
-        items: list[_Item] = []
-        for scanned in files:
-            with self.isolating():
-                begun.append(progress := _Progress(begin(scanned)))
-                parts: Sequence[Part | None] = scanned.parts or [None]
-                for number, part in enumerate(parts, 1):
-                    items.append(_Item(part.name if part else scanned.file.path, progress, part, number == len(parts)))
-        size = sum(part.unit.size if part.unit else scanned.file.size for scanned in files for part in scanned.parts)
-        try:
-            self._session.run("inputs", items, _take_steps, ("hash", "collect", "write"), size)
-        finally:
-            for progress in begun:
-                progress.work.abandon()
-        for progress in begun:
-            if progress.error:
-                self.errors.append(progress.error)
-            else:
-                self.inputs += progress.inputs
-                self.changed += filter(None, [progress.changed])
-
-
-def _take_steps(item: _Item) -> Task:
-    progress, part, work = item.progress, item.part, item.progress.work
-    verdict = product = failure = None
-    try:
-        if part and not progress.error:
-            verdict, product = work.examine(part)
-    except TypemergeError as error:
-        failure = str(error)
-    yield
-    progress.error = progress.error or failure
-    try:
-        if part and verdict and not progress.error:
-            if part.counted:
-                progress.inputs.append(HashedInput(part.name, *verdict))
-            if product is not None:
-                work.collect(part, product)
-    except TypemergeError as error:
-        progress.error = str(error)
-    del product
-    yield
-    if item.last:
-        try:
-            progress.changed = None if progress.error else work.finish()
-        except TypemergeError as error:
-            progress.error = str(error)
-        work.abandon()

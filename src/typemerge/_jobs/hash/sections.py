@@ -30,17 +30,21 @@ from typemerge.coff.identify import FileKind
 from typemerge.coff.rewrite import NewSection, rewrite_object
 from typemerge.ghash.debug_h import SECTION_NAME, Unusable, pack_debug_h, read_debug_h
 from typemerge.ghash.hashers import Hasher
+from typemerge.ghash.memos import Memos
 
 
 class SectionWork(FileWork[Buffer]):
     """Without `output` the file is replaced, if anything in it changes. With it, a thin archive becomes a full one."""
 
-    def __init__(self, scanned: ScannedFile, mode: Mode, hasher: Hasher, output: str | None) -> None:
+    def __init__(
+        self, scanned: ScannedFile, mode: Mode, hasher: Hasher, output: str | None, memos: Memos | None = None
+    ) -> None:
         super().__init__(scanned, mode)
         if scanned.kind is FileKind.PDB:
             raise InputError(f"{self.path}: a PDB has no sections; its hashes need --sidecar")
         self._hasher = hasher
         self._output = output
+        self._memos = memos
         self._open_files = ExitStack()
         self._writer: ArchiveWriter | None = None
         self._content: Buffer | None = None
@@ -60,7 +64,7 @@ class SectionWork(FileWork[Buffer]):
             return (("stripped", ""), _stripped(unit)) if unit.hashes else (("skipped", NO_HASHES), None)
         if reason := why_no_records(part) or _why_ignored(unit):
             return ("skipped", reason), None
-        return (_check(unit), None) if self.mode == "check" else _add(unit, self._hasher)
+        return (_check(unit), None) if self.mode == "check" else _add(unit, self._hasher, self._memos)
 
     def collect(self, part: Part, product: Buffer) -> None:
         if part.member is None:
@@ -133,10 +137,10 @@ def _why_ignored(unit: Unit) -> str | None:
     return "types that continue a precompiled header's (/Yu)" if unit.reference else None
 
 
-def _add(unit: Unit, hasher: Hasher) -> tuple[Verdict, Buffer | None]:
+def _add(unit: Unit, hasher: Hasher, memos: Memos | None) -> tuple[Verdict, Buffer | None]:
     records = records_of(unit)
     # As clang would, so that lld merges these types with those of objects that clang hashed.
-    types = hash_unit(unit, records, hasher, fold_shapes=not records.msvc_shape)
+    types = hash_unit(unit, records, hasher, fold_shapes=not records.msvc_shape, memos=memos)
     if not types.is_regular:
         return ("skipped", IRREGULAR), None
     section = pack_debug_h(types.digests)

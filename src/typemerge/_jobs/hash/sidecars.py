@@ -33,6 +33,7 @@ from typemerge.codeview.references import PrecompReference
 from typemerge.ghash.debug_h import Unusable
 from typemerge.ghash.hashed import Base, HashedTypes, read_records
 from typemerge.ghash.hashers import Hasher
+from typemerge.ghash.memos import Memos
 from typemerge.ghash.sidecar import SUFFIX, could_be_sidecar, entry_key, pack_sidecar
 from typemerge.pdb import tpi
 from typemerge.pdb.names import StringTable
@@ -58,12 +59,13 @@ class Bases:
 
 
 class SidecarWork(FileWork[_Entries]):
-    def __init__(self, scanned: ScannedFile, mode: Mode, hasher: Hasher, bases: Bases) -> None:
+    def __init__(self, scanned: ScannedFile, mode: Mode, hasher: Hasher, bases: Bases, memos: Memos) -> None:
         super().__init__(scanned, mode)
         self._sidecar = self.path + SUFFIX
         self._exists = os.path.exists(self._sidecar)
         self._hasher = hasher
         self._bases = bases
+        self._memos = memos
         self._entries: _Entries = {}
 
     def examine(self, part: Part) -> tuple[Verdict, _Entries | None]:
@@ -114,7 +116,7 @@ class SidecarWork(FileWork[_Entries]):
 
     def _hash_object(self, unit: Unit, hasher: Hasher) -> _Runs:
         base = self._bases.hashed(self._bases.creator_of[unit], hasher) if unit.reference else None
-        return [(hash_unit(unit, records_of(unit, base), hasher, base), base)]
+        return [(hash_unit(unit, records_of(unit, base), hasher, base, memos=self._memos), base)]
 
     def _hash_pdb(self, hasher: Hasher) -> _Runs:
         pdb = PdbReader(self.path, self.scanned.file.view())
