@@ -29,6 +29,8 @@ cdef extern from "portable.h" nogil:
     void prefetch(const void* p)
     u64 load_acquire(const u64* p)
     void store_release(u64* p, u64 value)
+    bint has_clmul()
+    u32 crc32_clmul(const u8* data, size_t size)
     void* table_alloc(size_t size)
     void table_free(void* p, size_t size)
 

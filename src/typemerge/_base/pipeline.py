@@ -28,6 +28,8 @@ Task: TypeAlias = Generator[None, None, None]
 
 # Each task under way may hold a few descriptors, and `ulimit -n 256` must be enough.
 _MOST_UNDER_WAY = 64
+# Enough to keep the others busy through a long ordered step, such as one that grows a table.
+_LEAST_UNDER_WAY = 24
 
 
 def worker_count(jobs: int | None) -> int:
@@ -70,7 +72,7 @@ class _Scheduler:
         self._start = start
         self._end = count  # Lowered by a failure: no task from here on takes another step.
         self._workers = workers
-        self._window = min(4 * workers, _MOST_UNDER_WAY)
+        self._window = min(max(4 * workers, _LEAST_UNDER_WAY), _MOST_UNDER_WAY)
         self._log = log
         self._next = 0
         self._under_way: list[_Progress] = []

@@ -86,6 +86,45 @@ static inline size_t find_nul(const uint8_t *data, size_t at, size_t size) {
 }
 #endif
 
+/* CRC-32 by carry-less multiplication, from 0 and not inverted, of 16 bytes or more. Ask `has_clmul` first. */
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#include <tmmintrin.h>
+#include <wmmintrin.h>
+#if defined(_MSC_VER)
+#include <intrin.h>
+static inline int cpu_features(void) { int registers[4]; __cpuid(registers, 1); return registers[2]; }
+#else
+#include <cpuid.h>
+static inline int cpu_features(void) { unsigned a, b, c = 0, d; __get_cpuid(1, &a, &b, &c, &d); return (int)c; }
+#endif
+static inline int has_clmul(void) { return (cpu_features() & 0x202) == 0x202; /* PCLMULQDQ and SSSE3. */ }
+#if defined(__GNUC__) || defined(__clang__)
+__attribute__((target("pclmul,ssse3")))
+#endif
+static inline uint32_t crc32_clmul(const uint8_t *data, size_t size) {
+    /* Powers of x modulo the polynomial, bit-reversed: those that move a value on by 128 bits, and by 64. */
+    const __m128i by128 = _mm_set_epi64x(0x0CCAA009E, 0x1751997D0), by64 = _mm_set_epi64x(0, 0x163CD6124);
+    const __m128i barrett = _mm_set_epi64x(0x1F7011641, 0x1DB710641), low32 = _mm_set_epi32(0, 0, 0, -1);
+    /* Leading zeros do not change this CRC, so the odd bytes are made the end of a first block. */
+    size_t at = (size - 1) % 16 + 1;
+    const __m128i rising = _mm_set_epi64x(0x0F0E0D0C0B0A0908, 0x0706050403020100);
+    __m128i order = _mm_add_epi8(rising, _mm_set1_epi8((char)(at - 16)));
+    __m128i sum = _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)data), order), quotient;
+    for (; at < size; at += 16) {
+        sum = _mm_xor_si128(_mm_clmulepi64_si128(sum, by128, 0x00), _mm_clmulepi64_si128(sum, by128, 0x11));
+        sum = _mm_xor_si128(sum, _mm_loadu_si128((const __m128i *)(data + at)));
+    }
+    sum = _mm_xor_si128(_mm_clmulepi64_si128(sum, by128, 0x10), _mm_srli_si128(sum, 8));
+    sum = _mm_xor_si128(_mm_clmulepi64_si128(_mm_and_si128(sum, low32), by64, 0x00), _mm_srli_si128(sum, 4));
+    quotient = _mm_and_si128(_mm_clmulepi64_si128(_mm_and_si128(sum, low32), barrett, 0x10), low32);
+    sum = _mm_xor_si128(sum, _mm_clmulepi64_si128(quotient, barrett, 0x00));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_srli_si128(sum, 4));
+}
+#else
+static inline int has_clmul(void) { return 0; }
+static inline uint32_t crc32_clmul(const uint8_t *data, size_t size) { (void)data, (void)size; abort(); }
+#endif
+
 /* Zeroed memory for a hash table. Probes are random, so huge pages save a TLB miss on each. */
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
 #include <sys/mman.h>

@@ -2,7 +2,7 @@
 
 from libc.string cimport memcmp
 
-from typemerge._base.native cimport Bytes, Vector, append32, borrow, contents, release
+from typemerge._base.native cimport Bytes, Vector, append32, borrow, contents, crc32_clmul, has_clmul, release
 from typemerge.codeview._kinds cimport FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf
 from typemerge.codeview.indices cimport checked_size, record_kind
 from typemerge.codeview.leaves cimport SOURCE_TYPE, Tag, read_tag, skip_name
@@ -13,6 +13,7 @@ cdef enum:
 
 # crc_tables[k][b] is the CRC of the byte b followed by k zeros, so that 16 bytes can be taken at a time.
 cdef u32 crc_tables[16][256]
+cdef bint clmul = has_clmul()
 
 
 cdef void fill_crc_tables() noexcept:
@@ -39,6 +40,8 @@ cdef inline u32 crc_word(u32 word, int zeros) noexcept nogil:
 cdef u32 crc32(const u8* data, size_t size) noexcept nogil:
     """Unlike zlib's, this CRC-32 starts from 0 and is not inverted at the end."""
     cdef u32 crc = 0
+    if clmul and size >= 16:
+        return crc32_clmul(data, size)
     while size >= 16:
         crc = (crc_word(load32(data + 4), 8) ^ crc_word(load32(data + 8), 4) ^ crc_word(load32(data + 12), 0)
                ^ crc_word(load32(data) ^ crc, 12))
