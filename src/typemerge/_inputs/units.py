@@ -67,7 +67,19 @@ class Unit:
 
     def view(self, section: Section | None = None) -> memoryview:
         """Map one section, or the whole object."""
-        offset, size = (section.offset, section.size) if section else (0, self.size)
+        return self._view(section.offset, section.size) if section else self._view(0, self.size)
+
+    def type_views(self) -> tuple[memoryview, memoryview | None]:
+        """Its own type records and its .debug$H. One mapping serves both."""
+        assert self.types is not None
+        if self.hashes is None:
+            return self.view(self.types)[self.records_start :], None
+        start = min(self.types.offset, self.hashes.offset)
+        both = self._view(start, max(part.offset + part.size for part in (self.types, self.hashes)) - start)
+        types, hashes = (both[part.offset - start :][: part.size] for part in (self.types, self.hashes))
+        return types[self.records_start :], hashes
+
+    def _view(self, offset: int, size: int) -> memoryview:
         if self.content is not None:
             return memoryview(self.content)[offset : offset + size]
         return self.file.view(self.offset + offset, size)

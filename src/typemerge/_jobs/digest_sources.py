@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple, TypeAlias
 
 from typemerge._base.errors import InputError
-from typemerge._base.files import StrPath, exists, open_input
+from typemerge._base.files import Buffer, StrPath, exists, open_input
 from typemerge._inputs.units import Unit
 from typemerge.codeview._types import TypeRecords
 from typemerge.ghash.cache import DigestCache
@@ -30,6 +30,14 @@ class Origin(NamedTuple):
     damaged: tuple[str, ...] = ()  # What is wrong with stored hashes that were passed over.
 
 
+class Holder(NamedTuple):
+    """The object or PDB that records come from."""
+
+    path: str
+    unit: Unit | None = None
+    debug_h: Buffer | None = None
+
+
 _NONE_STORED = Origin("computed", "it has no stored hashes")
 
 
@@ -46,9 +54,9 @@ class DigestSources:
         self._has_sidecar = lru_cache(maxsize=8)(exists)
 
     def look_up(
-        self, merger: Merger, records: TypeRecords, base: Base | None, unit: Unit | None, pdb: str | None = None
+        self, merger: Merger, records: TypeRecords, base: Base | None, holder: Holder
     ) -> tuple[Merging, Origin]:
-        """Take the merger's first step with the cheapest digests that hold. The records are `unit`'s or `pdb`'s."""
+        """Take the merger's first step with the cheapest digests that hold."""
         refusals: list[tuple[str, bool]] = []  # Not the exceptions, whose tracebacks would keep files mapped.
 
         def origin(source: HashSource) -> Origin:
@@ -56,14 +64,13 @@ class DigestSources:
             damaged = tuple(reason for reason, warn in refusals if warn)
             return Origin(source, reasons if source == "computed" else "", damaged)
 
-        readers = self._beside(records, base, unit, pdb)
-        if not readers and not self._cache:
-            return merger.look_up(HashedTypes.compute(records, self.hasher, base, memos=self._memos)), _NONE_STORED
-        for source, read in readers:
+        for source, read in self._beside(records, base, holder):
             try:
                 return self._look_up_with(merger, records, base, read()), origin(source)
             except Unusable as refusal:
                 refusals.append((refusal.reason, refusal.damaged))
+        if not refusals and not self._cache:
+            return merger.look_up(HashedTypes.compute(records, self.hasher, base, memos=self._memos)), _NONE_STORED
         hasher = base.digests.hasher if base else self.hasher
         cache = self._cache if hasher.registered else None
         if cache:
@@ -93,17 +100,15 @@ class DigestSources:
                 warn(f"{self._cache.folder}: cannot add to the cache: {self._cache.write_failure}")
 
     def _beside(
-        self, records: TypeRecords, base: Base | None, unit: Unit | None, pdb: str | None
-    ) -> list[tuple[HashSource, Callable[[], Digests]]]:
-        readers: list[tuple[HashSource, Callable[[], Digests]]] = []
-        if unit and unit.hashes:
-            readers.append(("stored", partial(self._from_section, records, base, unit)))
-        own = unit.file.path if unit else pdb
+        self, records: TypeRecords, base: Base | None, holder: Holder
+    ) -> Iterator[tuple[HashSource, Callable[[], Digests]]]:
+        own, unit, debug_h = holder
+        if unit and debug_h is not None:
+            yield "stored", partial(self._from_section, records, base, unit, debug_h)
         # A thin archive's member may have the archive's sidecar or one of its own.
         for path in (unit.library, own) if unit and unit.library not in (None, own) else (own,):
             if self._has_sidecar(f"{path}{SUFFIX}"):
-                readers.append(("sidecar", partial(self._from_sidecar, records, base, f"{path}{SUFFIX}")))
-        return readers
+                yield "sidecar", partial(self._from_sidecar, records, base, f"{path}{SUFFIX}")
 
     @staticmethod
     def _look_up_with(merger: Merger, records: TypeRecords, base: Base | None, digests: Digests) -> Merging:
@@ -113,10 +118,10 @@ class DigestSources:
             raise Unusable(_IRREGULAR)
         return merging
 
-    def _from_section(self, records: TypeRecords, base: Base | None, unit: Unit) -> Digests:
+    def _from_section(self, records: TypeRecords, base: Base | None, unit: Unit, debug_h: Buffer) -> Digests:
         if base or unit.precompiled:
             raise Unusable(".debug$H is not used with precompiled headers")
-        digests = read_debug_h(unit.view(unit.hashes), records)
+        digests = read_debug_h(debug_h, records)
         self._check_choice(".debug$H", digests.hasher)
         return digests
 

@@ -17,7 +17,7 @@ from typemerge._base.text import counted, some
 from typemerge._inputs.dependencies import Dependencies
 from typemerge._inputs.servers import Server
 from typemerge._inputs.units import Unit
-from typemerge._jobs.digest_sources import DigestSources, HashSource, Origin
+from typemerge._jobs.digest_sources import DigestSources, HashSource, Holder, Origin
 from typemerge.codeview._ids import move_source_lines
 from typemerge.codeview.index_map import NO_TYPES, IndexMap, Space
 from typemerge.codeview.references import ServerReference
@@ -114,10 +114,10 @@ class TypeMerge:
         except Malformed as fault:
             raise fault.within(server.name, "IPI" if items else "TPI", tpi.HEADER.size) from None
         yield
-        runs = [self._look_up(server.name, "TPI", tpi.HEADER.size, types, None, None)]
+        runs = [self._look_up(Holder(server.name), "TPI", tpi.HEADER.size, types, None)]
         if items:
             base = runs[0].merging.types.as_base(runs[0].merging.types.source.count)
-            runs.append(self._look_up(server.name, "IPI", tpi.HEADER.size, items[1], base, None))
+            runs.append(self._look_up(Holder(server.name), "IPI", tpi.HEADER.size, items[1], base))
         yield
         self._number(server.name, runs)
         yield
@@ -154,15 +154,15 @@ class TypeMerge:
 
     def _look_up_unit(self, unit: Unit, base: Base | None) -> _Run:
         assert unit.types is not None
-        data = unit.view(unit.types)[unit.records_start :]
-        return self._look_up(unit.name, unit.types.name, unit.records_start, data, base, unit)
+        data, debug_h = unit.type_views()
+        return self._look_up(Holder(unit.file.path, unit, debug_h), unit.types.name, unit.records_start, data, base)
 
-    def _look_up(self, name: str, part: str, start: int, data: Buffer, base: Base | None, unit: Unit | None) -> _Run:
+    def _look_up(self, holder: Holder, part: str, start: int, data: Buffer, base: Base | None) -> _Run:
         try:
             records = read_records(data, base, separate_items=part == "IPI")
-            return _Run(*self._sources.look_up(self._merger, records, base, unit, None if unit else name), part, start)
+            return _Run(*self._sources.look_up(self._merger, records, base, holder), part, start)
         except Malformed as fault:
-            raise fault.within(name, part, start) from None
+            raise fault.within(holder.unit.name if holder.unit else holder.path, part, start) from None
 
     def _number(self, name: str, runs: Sequence[_Run]) -> None:
         collisions = self.collisions

@@ -10,7 +10,7 @@ import threading
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import BinaryIO
 
 from xxhash import xxh3_128_intdigest
@@ -80,8 +80,7 @@ class StreamWriter:
         self.size = size
 
     def pages(self) -> Iterator[int]:
-        for run in self._runs:
-            yield from run
+        return chain.from_iterable(self._runs)
 
     def _extents(self, offset: int, size: int) -> Iterator[tuple[int, int, int]]:
         """Cut a part of the stream into pieces: the position in the file, and the start and end within the part."""

@@ -24,6 +24,7 @@ HEADER = struct.Struct("<5I2H2I6I")
 VERSION_V80 = 20040203
 BUCKETS = 0x3FFFF
 
+_VALUE_SIZE = 4
 _LONGEST_TAIL = 256 * 1024
 
 
@@ -60,7 +61,8 @@ class TpiWriter:
 
     def __init__(self, stream: StreamWriter) -> None:
         self._stream = stream
-        self._indexed: list[tuple[bytes, bytes]] = []
+        self._values = bytearray()
+        self._pairs: list[bytes] = []
         self._tail = bytearray()  # Appended records, gathered for one write.
         self._next_index = FIRST_INDEX  # Of the first record in the tail.
         self.count = 0
@@ -99,21 +101,23 @@ class TpiWriter:
 
     def _room(self, size: int) -> Callable[[Buffer], None]:
         """For the records that were counted last."""
-        index, part, offset = self._next_index, len(self._indexed), self._stream.reserve(size)
+        index, part, offset = self._next_index, len(self._pairs), self._stream.reserve(size)
         self._next_index = FIRST_INDEX + self.count
-        self._indexed.append((b"", b""))
+        self._pairs.append(b"")
+        place = slice(len(self._values), _VALUE_SIZE * self.count)
+        self._values += bytes(place.stop - place.start)
 
         def write(records: Buffer) -> None:
-            self._indexed[part] = index_records(records, BUCKETS, index, offset - HEADER.size)
+            self._values[place], self._pairs[part] = index_records(records, BUCKETS, index, offset - HEADER.size)
             self._stream.write(offset, records)
 
         return write
 
     def finish(self, msf: MsfWriter) -> None:
         self._write_tail()
-        hashes = msf.add_stream(f"{self._stream.name} hash", b"".join(values for values, _ in self._indexed))
+        hashes = msf.add_stream(f"{self._stream.name} hash", self._values)
         values_size = hashes.size
-        hashes.append(b"".join(pairs for _, pairs in self._indexed))
+        hashes.append(b"".join(self._pairs))
         header = TpiHeader(
             version=VERSION_V80,
             header_size=HEADER.size,
@@ -122,7 +126,7 @@ class TpiWriter:
             record_bytes=self.size,
             hash_stream=hashes.number,
             auxiliary_stream=NO_STREAM,
-            key_size=4,
+            key_size=_VALUE_SIZE,
             buckets=BUCKETS,
             values_offset=0,
             values_size=values_size,
