@@ -17,6 +17,7 @@ from xxhash import xxh3_128_intdigest
 
 from typemerge._base.errors import LimitError
 from typemerge._base.files import Buffer
+from typemerge._base.shared_file import SharedFile
 from typemerge.pdb import limits
 from typemerge.pdb.msf import MAGIC, SUPERBLOCK, pages_for
 
@@ -57,19 +58,16 @@ class StreamWriter:
         msf = self._msf
         with msf.lock:
             msf.content_digest += digest
-            for position, start, end in self._extents(offset, len(view)):
-                msf.file.seek(position)
-                msf.file.write(view[start:end])
+        for position, start, end in self._extents(offset, len(view)):
+            msf.file.write(position, view[start:end])
 
     def append(self, data: Buffer) -> None:
         self.write(self.reserve(len(data)), data)
 
     def read(self, offset: int, size: int) -> bytearray:
         data = bytearray(size)
-        with self._msf.lock:
-            for position, start, end in self._extents(offset, size):
-                self._msf.file.seek(position)
-                data[start:end] = self._msf.file.read(end - start)
+        for position, start, end in self._extents(offset, size):
+            data[start:end] = self._msf.file.read(position, end - start)
         return data
 
     def adopt(self, pages: Sequence[int], size: int) -> None:
@@ -96,7 +94,7 @@ class StreamWriter:
 
 class MsfWriter:
     def __init__(self, file: BinaryIO, page_size: int) -> None:
-        self.file = file
+        self.file = SharedFile(file)
         self.page_size = page_size
         self.page_count = 3
         self.streams: list[StreamWriter] = []
@@ -163,9 +161,8 @@ class MsfWriter:
         directory.append(entries.tobytes())
         page_list.append(array("I", directory.pages()).tobytes())
         self._write_free_page_maps()
-        self.file.seek(0)
-        self.file.write(SUPERBLOCK.pack(MAGIC, self.page_size, _ACTIVE_MAP, self.page_count, directory.size, 0))
-        self.file.write(array("I", page_list.pages()).tobytes())
+        superblock = SUPERBLOCK.pack(MAGIC, self.page_size, _ACTIVE_MAP, self.page_count, directory.size, 0)
+        self.file.write(0, superblock + array("I", page_list.pages()).tobytes())
         self.file.truncate(self.page_count * self.page_size)
 
     def _write_free_page_maps(self) -> None:
@@ -173,6 +170,5 @@ class MsfWriter:
         whole, rest = divmod(self.page_count, 8)
         bitmap = bytes(whole) + bytes([0xFF << rest & 0xFF])
         for interval, page in enumerate(range(1, self.page_count, self.page_size)):
-            self.file.seek(page * self.page_size)
             part = bitmap[interval * self.page_size :][: self.page_size]
-            self.file.write(2 * part.ljust(self.page_size, b"\xff"))
+            self.file.write(page * self.page_size, 2 * part.ljust(self.page_size, b"\xff"))
