@@ -60,15 +60,13 @@ class HashedTypes:
     ) -> HashedTypes:
         """Hash the records. Those that continue a base are hashed as the base was."""
         hasher, borrowed = (base.digests.hasher, base.digests.values) if base else (hasher, b"")
-        normalized, memo = None, memos.take(hasher, fold_shapes) if memos else None
+        normalized, memo = None, memos.own(hasher, fold_shapes) if memos else None
         values = hash_records(source, hasher.function, hasher.width, borrowed, fold_shapes, memo)
         if values is None:
             normalized = Normalized(source)
             values = hash_records(normalized.records, hasher.function, hasher.width, borrowed, fold_shapes, memo)
             if values is None:
                 raise Malformed(0, "the records changed while they were being read")
-        if memos and memo:
-            memos.give_back(hasher, fold_shapes, memo)
         return cls(source, Digests(hasher, values, fold_shapes and source.clang_shape >= 0), base, normalized)
 
     @property

@@ -1,28 +1,26 @@
-"""Lends each thread that hashes a memo of earlier records; see `_memo`."""
+"""Gives the threads that hash a memo each; see `_memo`."""
 
 from __future__ import annotations
+
+from threading import get_ident
 
 from typemerge.ghash._memo import DigestMemo
 from typemerge.ghash.hashers import Hasher
 
 # Each takes up to 8 times the bytes of the largest input. More threads than this wait for numbering, not for hashing.
-_MOST_LENT = 8
+_MOST_MEMOS = 8
 
 
 class Memos:
     def __init__(self) -> None:
-        self._idle: dict[tuple[Hasher, bool], list[DigestMemo]] = {}
+        self._memos: dict[tuple[int, Hasher, bool], DigestMemo] = {}
 
-    def take(self, hasher: Hasher, fold_shapes: bool) -> DigestMemo | None:
-        if (hasher, fold_shapes) not in self._idle:
-            self._idle.setdefault((hasher, fold_shapes), [DigestMemo() for _ in range(_MOST_LENT)])
-        try:
-            return self._idle[hasher, fold_shapes].pop()
-        except IndexError:
-            return None
-
-    def give_back(self, hasher: Hasher, fold_shapes: bool, memo: DigestMemo) -> None:
-        self._idle[hasher, fold_shapes].append(memo)
+    def own(self, hasher: Hasher, fold_shapes: bool) -> DigestMemo | None:
+        """The calling thread's, unless there are too many."""
+        key = get_ident(), hasher, fold_shapes
+        if key not in self._memos and len(self._memos) < _MOST_MEMOS:
+            self._memos[key] = DigestMemo()
+        return self._memos.get(key)
 
     def clear(self) -> None:
-        self._idle.clear()
+        self._memos.clear()
