@@ -43,6 +43,13 @@ def stored_hash(record):
     return int.from_bytes(index_records(record, 0xFFFFFFFF, r.FIRST, 0)[0], "little")
 
 
+def test_crc_of_every_length_equals_zlibs():
+    payload = random.Random(0).randbytes(5000)
+    for size in [*range(100), 4999]:
+        record = r.record(0x1203, payload[:size], padded=False)
+        assert stored_hash(record) == zlib.crc32(record, 0xFFFFFFFF) ^ 0xFFFFFFFF, size
+
+
 def test_pdb_hash_functions():
     assert (name_hash(b"/names"), name_hash(b"")) == (0x6D6CFC21, 0x20240400)
     assert stored_hash(r.arglist()) == 0x17131EC0

@@ -46,6 +46,13 @@ def test_threads_agree_while_the_table_grows():
     assert all(link(inputs, jobs=jobs).data == alone.data for jobs in (2, 5, 16))
 
 
+def test_a_run_of_known_records_that_is_longer_than_a_chunk_of_the_log():
+    count = (1 << 19) + 100
+    records = [r.modifier(r.INT), *(r.pointer(r.FIRST + n) for n in range(count - 1))]
+    result = typemerge.link(put_objects(records, [*records, r.arglist()]), "out.pdb", jobs=1)
+    assert (result.tpi_records, result.inputs[1].new_bytes) == (count + 1, len(r.arglist()))
+
+
 def test_exact_survives_an_eight_bit_hasher_and_counts_its_collisions():
     inputs = put_objects([r.modifier(r.INT, flags) for flags in range(1000)], [r.pointer(r.INT), r.pointer(r.FIRST)])
     expected = link(inputs, exact=True)

@@ -37,6 +37,13 @@ cdef class DigestMemo:
     cdef size_t count
     cdef size_t indexed  # The records that `places` knows of.
     cdef size_t unknown  # How many in a row were not found.
+    cdef u64 inputs
+    cdef u64 input_bytes
+    # The inputs of this trial, their records, and the inputs still to be passed by.
+    cdef size_t tried
+    cdef size_t hashed
+    cdef size_t recalled
+    cdef size_t resting
 
     cdef bint admit(self, size_t size) except -1
     cdef size_t follow(self, const Hashing* run, size_t number, const u32* fields, int count) noexcept nogil

@@ -17,9 +17,12 @@ cdef enum:
     RECORD_BYTES = 64
     REFERENCES = 2
     LEAST_ROOM = 1 << 13  # Enough for the longest record.
-    INPUTS = 2  # The room is for at least this many of the largest input.
+    INPUTS = 3  # The room is for the largest input, and for this many of the average one.
+    PLACE_BITS = 20  # Limits the room. The other bits of a place are the digest's.
     LARGEST_INPUT = 32 << 20  # A larger one is a type server, which is unlikely to repay a copy of itself.
-    PLACE_BITS = 20  # Enough for that. The other bits of a place are the digest's.
+    # Learning costs about half as much as hashing. After a trial that did not repay that, some inputs are passed by.
+    TRIAL = 8
+    REST = 56
     # New records come in runs, and each look-up misses the cache. After this many in a row, only a sample is looked up.
     PATIENCE = 4
     SAMPLE = 16
@@ -53,9 +56,15 @@ cdef class DigestMemo:
     cdef bint admit(self, size_t size) except -1:
         """Get ready for an input of this size, or return False to pass it by."""
         cdef size_t room = max(self.room, <size_t>LEAST_ROOM), place
-        if size > LARGEST_INPUT:
+        if self.tried == TRIAL:
+            self.resting = REST if 2 * self.recalled < self.hashed else 0
+            self.tried = self.recalled = self.hashed = 0
+        if self.resting or size > LARGEST_INPUT:
+            self.resting -= self.resting > 0
             return False
-        while room * RECORD_BYTES < INPUTS * size:
+        self.tried += 1
+        self.inputs, self.input_bytes = self.inputs + 1, self.input_bytes + size
+        while room < 1 << PLACE_BITS and room * RECORD_BYTES < max(size, INPUTS * self.input_bytes // self.inputs):
             room *= 2
         if room > self.room:
             table_free(self.references, block_size(self.room))
@@ -69,13 +78,14 @@ cdef class DigestMemo:
             self.records, self.room = <u8*>(self.places + room), room
         for place in range(self.indexed, self.count):
             self.places[self.digests[place] & (room - 1)] = tag_of(self.digests[place]) | <u32>place
-        self.indexed = self.count
+        self.indexed, self.unknown = self.count, 0
         return True
 
     cdef size_t follow(self, const Hashing* run, size_t number, const u32* fields, int count) noexcept nogil:
         """Note a record that was just hashed, and return how many of the next have been given their digests."""
         cdef u64 digest = load64(run.digests + WIDTH * number)
         cdef size_t place = self.count, done = 0, window = FIRST_WINDOW, found
+        self.hashed += 1
         if self.unknown < PATIENCE or self.unknown % SAMPLE == 0:
             place = self.places[digest & (self.room - 1)] ^ tag_of(digest)
         if place >= self.count or self.digests[place] != digest:
@@ -87,6 +97,7 @@ cdef class DigestMemo:
             found = self.recall(run, number + 1 + done, place + 1 + done, window)
             done += found
             if found < window:
+                self.recalled += done
                 return done
             window = min(2 * window, <size_t>LAST_WINDOW)
 

@@ -7,7 +7,7 @@ from threading import get_ident
 from typemerge.ghash._memo import DigestMemo
 from typemerge.ghash.hashers import Hasher
 
-# Each takes up to 8 times the bytes of the largest input. More threads than this wait for numbering, not for hashing.
+# Each takes 5 to 11 times the bytes of an average input. More threads than this wait for numbering, not for hashing.
 _MOST_MEMOS = 8
 
 
