@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 # Input number, step number, start, end, worker. Workers record nothing else, so that timing can always be on.
 StepTime: TypeAlias = tuple[int, int, int, int, int]
@@ -60,8 +60,8 @@ class Timeline:
         self._steps.append((self._parent(), inputs, steps, log))
         return log
 
-    def totals(self) -> list[Total]:
-        """Each phase, followed by the sums of its steps."""
+    def totals(self) -> list[dict[str, Any]]:
+        """Each phase, followed by the sums of its steps, as the fields of a `Total`."""
         rows: list[Total] = []
         paths: dict[int | None, str] = {None: ""}
         for position, phase in enumerate(self._phases):
@@ -73,7 +73,7 @@ class Timeline:
                     for _, step, start, end, _ in log:
                         sums[steps[step]] += end - start
                     rows += (Total(f"{paths[position]}/{name}", None, ns) for name, ns in sums.items() if ns)
-        return rows
+        return [row._asdict() for row in rows]
 
     def spans(self) -> list[Span]:
         """The phases, then the steps with their names joined on."""

@@ -12,7 +12,7 @@ from typemerge._jobs.dropin.job import drop_in
 
 
 def _print_time(session: Session) -> None:
-    print_phases(total._asdict() for total in session.timeline.totals())
+    print_phases(session.timeline.totals())
 
 
 def run() -> NoReturn:

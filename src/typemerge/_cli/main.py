@@ -14,7 +14,7 @@ from typemerge._base.errors import UsageError
 from typemerge._base.version import VERSION
 from typemerge._cli import commands
 from typemerge._cli.process import exit_status, run_process
-from typemerge._inputs.response import expand_response_files
+from typemerge._inputs.response import expand_response_files, sources_of
 
 
 class _LazyGroup(click.Group):
@@ -50,9 +50,8 @@ def main(arguments: Sequence[str]) -> int:
 
 def _dispatch(arguments: Sequence[str]) -> int:
     expanded = expand_response_files(arguments)
-    response_files = {source for argument in expanded for source in getattr(argument, "sources", ())}
     try:
-        status = typemerge.main(expanded, "typemerge", standalone_mode=False, obj=response_files)
+        status = typemerge.main(expanded, "typemerge", standalone_mode=False, obj=sources_of(*expanded))
     except click.Abort:
         raise KeyboardInterrupt from None
     except click.exceptions.NoArgsIsHelpError as error:

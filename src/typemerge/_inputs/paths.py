@@ -11,7 +11,7 @@ from typing import NamedTuple
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath, exists, path_list
 from typemerge._base.text import encode
-from typemerge._inputs.response import Argument, expand_response_files
+from typemerge._inputs.response import Argument, expand_response_files, sources_of
 from typemerge.ghash.sidecar import SUFFIX
 
 # Editors write the "ANSI" code page, and `dir /b > list` the console's.
@@ -31,8 +31,7 @@ def expand_inputs(inputs: StrPath | Iterable[StrPath]) -> InputPaths:
         paths += (str(argument),) if exists(argument) else _interpret(argument)
     if not paths:
         raise UsageError("no input files")
-    sources = dict.fromkeys(source for argument in arguments for source in getattr(argument, "sources", ()))
-    return InputPaths(without_sidecars(paths), list(sources))
+    return InputPaths(without_sidecars(paths), sources_of(*arguments))
 
 
 def without_sidecars(paths: list[str]) -> list[str]:
@@ -48,7 +47,7 @@ def _interpret(argument: str) -> list[str]:
         if matches := _match_wildcards(spelling):
             return matches
     cause = "no file matches" if _has_wildcards(argument) else "no such file"
-    if sources := getattr(argument, "sources", ()):
+    if sources := sources_of(argument):
         cause += f" (named in {sources[-1]}"
         cause += ", which is not UTF-8 or UTF-16: save it as one of them)" if _is_guess(argument) else ")"
     raise InputError(f"{argument or repr('')}: {cause}")

@@ -74,6 +74,12 @@ def expand_response_files(arguments: Iterable[str]) -> list[str]:
     return expanded
 
 
+def sources_of(*arguments: str) -> list[str]:
+    """The response files that the arguments came from, each once and after those that led to it."""
+    chains = (argument.sources for argument in arguments if isinstance(argument, Argument))
+    return list(dict.fromkeys(source for chain in chains for source in chain))
+
+
 def split_arguments(text: str) -> list[str]:
     """Split as the Windows C runtime does, except that a line's end also ends a quoted argument."""
     if '"' not in text:

@@ -22,6 +22,7 @@ from typemerge._jobs.modules import Modules
 from typemerge.pdb import gsi
 from typemerge.pdb._gsi import SymbolRecords
 from typemerge.pdb.info import format_guid
+from typemerge.pdb.tpi import TooManyTypes
 from typemerge.pdb.writer import PdbWriter
 
 
@@ -67,10 +68,10 @@ class Link:
         with self.session.phase("merge types"):
             try:
                 self._types.merge(objects, dependencies, then)
-            except LimitError as error:
+            except TooManyTypes as error:
                 largest = sorted(self._types.inputs, key=lambda merged: -merged.new_bytes)[:3]
                 shares = [f"{merged.name} ({merged.new_bytes:,} bytes)" for merged in largest if merged.new_bytes]
-                if not shares or "module" in str(error):
+                if not shares:
                     raise
                 raise LimitError(f"{error}; the largest contributors are {some(shares)}") from None
 

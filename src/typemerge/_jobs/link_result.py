@@ -59,5 +59,5 @@ class LinkResult:
             "version": JSON_VERSION,
             **{name: getattr(self, name) for name in figures},
             "warnings": list(self.warnings),
-            "phases": [total._asdict() for total in self._timeline.totals()],
+            "phases": self._timeline.totals(),
         }

@@ -11,6 +11,10 @@ from typemerge._base.files import Buffer
 from typemerge.pdb.msf import MAGIC, NIL_SIZE, READABLE_PAGE_SIZES, SUPERBLOCK, pages_for
 
 
+class BadDirectory(Malformed):
+    """The fault is in the stream directory, and not in the superblock."""
+
+
 class MsfReader:
     def __init__(self, data: Buffer) -> None:
         self.data = memoryview(data)
@@ -25,7 +29,7 @@ class MsfReader:
         directory_pages = pages_for(self.directory_size, self.page_size)
         list_end = SUPERBLOCK.size + 4 * pages_for(4 * directory_pages, self.page_size)
         if not 0 < directory_pages <= self.page_count or self.directory_size % 4 or list_end > self.page_size:
-            raise Malformed(0, f"{self.directory_size:,} is not a possible size for the stream directory")
+            raise BadDirectory(0, f"{self.directory_size:,} is not a possible size for the stream directory")
         self.list_pages = words(self.data[SUPERBLOCK.size : list_end])
         self.directory_pages = words(self._join(self.list_pages, 4 * directory_pages))
         self._directory = words(self._join(self.directory_pages, self.directory_size))
@@ -34,7 +38,7 @@ class MsfReader:
         self._starts = list(accumulate((pages_for(size, self.page_size) for size in self.sizes), initial=1 + count))
         # The second test keeps a small file from claiming huge streams by naming one page many times.
         if self._starts[-1] > len(self._directory) or self._starts[-1] - self._starts[0] > self.page_count:
-            raise Malformed(self.directory_pages[0] * self.page_size, "the stream sizes do not fit the directory")
+            raise BadDirectory(self.directory_pages[0] * self.page_size, "the stream sizes do not fit the directory")
 
     def pages(self, stream: int) -> Sequence[int]:
         return self._directory[self._starts[stream] : self._starts[stream + 1]]

@@ -41,7 +41,7 @@ class StreamWriter:
         """Lengthen the stream, and return the offset of the new room."""
         offset = self.size
         if offset + size > limits.STREAM_BYTES:
-            raise self.too_long()
+            raise LimitError(self.too_long())
         self.size += size
         if missing := pages_for(self.size, self._msf.page_size) - self._firsts[-1]:
             for run in self._msf.allocate(missing):
@@ -49,8 +49,8 @@ class StreamWriter:
                 self._firsts.append(self._firsts[-1] + len(run))
         return offset
 
-    def too_long(self) -> LimitError:
-        return LimitError(f"the {self.name} stream would pass the limit of {limits.STREAM_BYTES:,} bytes")
+    def too_long(self) -> str:
+        return f"the {self.name} stream would pass the limit of {limits.STREAM_BYTES:,} bytes"
 
     def write(self, offset: int, data: Buffer) -> None:
         view = memoryview(data)

@@ -28,6 +28,10 @@ _VALUE_SIZE = 4
 _LONGEST_TAIL = 256 * 1024
 
 
+class TooManyTypes(LimitError):
+    """TPI or IPI is full."""
+
+
 class TpiHeader(NamedTuple):
     version: int
     header_size: int
@@ -90,9 +94,9 @@ class TpiWriter:
         self.count += count
         self.size += size
         if FIRST_INDEX + self.count - 1 > limits.LAST_INDEX:
-            raise LimitError(f"the {self._stream.name} stream would pass the last index, {limits.LAST_INDEX:#x}")
+            raise TooManyTypes(f"the {self._stream.name} stream would pass the last index, {limits.LAST_INDEX:#x}")
         if HEADER.size + self.size > limits.STREAM_BYTES:
-            raise self._stream.too_long()
+            raise TooManyTypes(self._stream.too_long())
 
     def _write_tail(self) -> None:
         if self._tail:

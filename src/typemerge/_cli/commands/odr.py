@@ -12,7 +12,8 @@ from typemerge._cli.console import Console
 from typemerge._cli.reports import json_option, wrote_json
 
 if TYPE_CHECKING:
-    from typemerge._jobs.explain.odr import Conflict, OdrResult
+    from typemerge._jobs.explain.conflicts import Conflict
+    from typemerge._jobs.explain.odr import OdrResult
 
 
 @click.command("odr")

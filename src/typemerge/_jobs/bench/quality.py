@@ -13,7 +13,7 @@ from typemerge._base.files import Buffer
 from typemerge.ghash.hashers import KEY_WIDTH
 
 KEY_BITS = 8 * KEY_WIDTH
-_MOST_LOAD = 0.7  # As in the deduplicator's table.
+_MOST_LOAD = 0.7  # Keys for each slot, as in a usual table with open addressing.
 
 Keys: TypeAlias = NDArray[np.uint64]
 

@@ -22,7 +22,7 @@ from typemerge._base.session import Session
 from typemerge._base.text import base_name, decode
 from typemerge._jobs.dropin.command_line import CommandLine
 from typemerge._jobs.dropin.linker import Linker, exit_status_of
-from typemerge._jobs.link_options import LinkOptions
+from typemerge._jobs.dropin.options import link_options, number_of
 from typemerge.coff.identify import FileKind, identify
 from typemerge.coff.stamp import reserving_object
 
@@ -91,12 +91,12 @@ class _Attempt:
         self._scratch = scratch
         self._image = image
         self._input_list = line.last("linkreprofullpathrsp") or os.path.join(scratch, "inputs.rsp")
-        self._options = _link_options(line, image, scratch)
+        self._options = link_options(line, image, scratch)
         self._process: subprocess.Popen[bytes]
 
     def run(self, report: Report, on_time: Callable[[Session], None]) -> int:
         line, before = self._line, _state_of(self._image)
-        session = Session(_number(line, "threads"))
+        session = Session(number_of(line, "threads"))
         complete = False
         with tempfile.TemporaryFile(dir=self._scratch) as out, tempfile.TemporaryFile(dir=self._scratch) as err:
             try:
@@ -157,33 +157,6 @@ class _Attempt:
             link_image(session, options, _without_images(self._line.inputs()), DigestSources(AUTO), self)
 
 
-def _link_options(line: CommandLine, image: str, scratch: str) -> LinkOptions:
-    stem, extension = os.path.splitext(image)
-    pdb = line.last("pdb") or f"{stem}.pdb"
-    if not base_name(pdb):
-        pdb = os.path.join(pdb, f"{base_name(stem)}.pdb")
-    variables = {"%_pdb%": base_name(pdb), "%_ext%": extension[1:]}
-    alt_path = re.sub("%_(pdb|ext)%", lambda m: variables[m[0].lower()], line.last("pdbaltpath") or "", flags=re.I)
-    user_map = line.last("map")
-    options = LinkOptions(
-        output=pdb,
-        image=image,
-        map=os.path.join(scratch, "image.map") if user_map is None else user_map or f"{stem}.map",
-        stamp=True,
-        pdb_alt_path=alt_path or os.path.abspath(pdb),
-        stripped=line.last("pdbstripped"),
-        natvis=line.values("natvis"),
-        source_links=line.values("sourcelink"),
-        streams={name: path for name, _, path in (value.partition("=") for value in line.values("pdbstream"))},
-        source_path=line.last("pdbsourcepath") or os.getcwd(),
-        search_paths=[os.path.dirname(image) or "."],
-        page_size=_number(line, "pdbpagesize"),
-        warn_of_missing_files="4099" not in line.words("ignore"),
-    )
-    options.check()
-    return options
-
-
 def _without_images(paths: Iterable[str]) -> list[str]:
     """For MinGW, lld takes a DLL in place of its import library."""
     return [p for p in paths if p.lower().endswith((".obj", ".o")) or identify(open_input(p)[1]) is not FileKind.IMAGE]
@@ -197,14 +170,6 @@ def _is_stripped_pdb(path: str) -> bool:
     except InputError:
         return False
     return bool(stream and stream.header.flags & dbi.FLAG_STRIPPED)
-
-
-def _number(line: CommandLine, option: str) -> int | None:
-    value = line.last(option)
-    try:
-        return None if value is None else int(value, 0)
-    except ValueError:
-        raise UsageError(f"/{option}:{value} is not a number") from None
 
 
 def _replay(out: IO[bytes], err: IO[bytes]) -> None:

@@ -12,7 +12,7 @@ from typemerge._base.files import StrPath, path_list
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._inputs.paths import expand_inputs, without_sidecars
-from typemerge._inputs.response import expand_response_files
+from typemerge._inputs.response import expand_response_files, sources_of
 from typemerge._jobs.hash.files import FileWork, Part, ScannedFile, scan_file
 from typemerge._jobs.hash.result import HashedInput
 
@@ -56,7 +56,7 @@ class Batch:
         arguments = expand_response_files(path_list(inputs))
         if not arguments:
             raise UsageError("no input files")
-        self._session.has_read(source for argument in arguments for source in getattr(argument, "sources", ()))
+        self._session.has_read(sources_of(*arguments))
         paths: list[str] = []
         for argument in arguments:
             with self.isolating():

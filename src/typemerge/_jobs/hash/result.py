@@ -49,5 +49,5 @@ class HashResult:
             "files_changed": list(self.files_changed),
             "errors": list(self.errors),
             "warnings": list(self.warnings),
-            "phases": [total._asdict() for total in self._timeline.totals()],
+            "phases": self._timeline.totals(),
         }

@@ -67,7 +67,7 @@ class PackResult:
             "outputs": list(self.outputs),
             "unpacked_objects": [{"name": name, "reason": reason} for name, reason in self.unpacked_objects],
             "warnings": list(self.warnings),
-            "phases": [total._asdict() for total in self._timeline.totals()],
+            "phases": self._timeline.totals(),
         }
 
 

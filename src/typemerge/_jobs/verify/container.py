@@ -9,7 +9,7 @@ from typemerge._base.files import Buffer
 from typemerge._jobs.verify._log import Place, Rule
 from typemerge.pdb import limits
 from typemerge.pdb.msf import MAGIC, is_reserved, pages_for
-from typemerge.pdb.msf_reader import MsfReader
+from typemerge.pdb.msf_reader import BadDirectory, MsfReader
 
 _OLD_DIRECTORY = 0
 _ACTIVE_MAP_FIELD = len(MAGIC) + 4
@@ -23,7 +23,9 @@ def open_container(data: Buffer, file: Place) -> MsfReader | None:
     try:
         msf = MsfReader(data)
     except Malformed as fault:
-        file.error(Rule.MSF_DIRECTORY if "directory" in fault.cause else Rule.MSF_HEADER, fault.offset, fault.cause)
+        file.error(
+            Rule.MSF_DIRECTORY if isinstance(fault, BadDirectory) else Rule.MSF_HEADER, fault.offset, fault.cause
+        )
         return None
     for owner, pages in _owners(msf):
         if pages and max(pages) >= msf.page_count:
