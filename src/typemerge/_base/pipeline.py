@@ -28,8 +28,6 @@ Task: TypeAlias = Generator[None, None, None]
 
 # Each task under way may hold a few descriptors, and `ulimit -n 256` must be enough.
 _MOST_UNDER_WAY = 64
-# Enough to keep the others busy through a long ordered step, such as one that grows a table.
-_LEAST_UNDER_WAY = 24
 
 
 def worker_count(jobs: int | None) -> int:
@@ -40,11 +38,14 @@ def worker_count(jobs: int | None) -> int:
     return jobs
 
 
-def run_tasks(start: Callable[[int], Task], count: int, jobs: int, log: list[StepTime]) -> None:
-    """Run `start(0)` to `start(count - 1)`. If several fail, the earliest one's exception is raised."""
+def run_tasks(start: Callable[[int], Task], count: int, jobs: int, log: list[StepTime], ahead: int = 0) -> None:
+    """Run `start(0)` to `start(count - 1)`. If several fail, the earliest one's exception is raised.
+
+    Four tasks for each worker may be under way at once, or `ahead` if that is more.
+    """
     workers = min(jobs, count, _MOST_UNDER_WAY)
     if workers > 1:
-        _Scheduler(start, count, workers, log).run()
+        _Scheduler(start, count, workers, min(max(4 * workers, ahead), _MOST_UNDER_WAY), log).run()
         return
     for number in range(count):
         step, began = 0, perf_counter_ns()
@@ -68,11 +69,13 @@ class _Progress:
 
 
 class _Scheduler:
-    def __init__(self, start: Callable[[int], Task], count: int, workers: int, log: list[StepTime]) -> None:
+    def __init__(
+        self, start: Callable[[int], Task], count: int, workers: int, window: int, log: list[StepTime]
+    ) -> None:
         self._start = start
         self._end = count  # Lowered by a failure: no task from here on takes another step.
         self._workers = workers
-        self._window = min(max(4 * workers, _LEAST_UNDER_WAY), _MOST_UNDER_WAY)
+        self._window = window
         self._log = log
         self._next = 0
         self._under_way: list[_Progress] = []

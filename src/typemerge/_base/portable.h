@@ -87,7 +87,7 @@ static inline size_t find_nul(const uint8_t *data, size_t at, size_t size) {
 #endif
 
 /* CRC-32 by carry-less multiplication, from 0 and not inverted, of 16 bytes or more. Ask `has_clmul` first. */
-#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC)
 #include <tmmintrin.h>
 #include <wmmintrin.h>
 #if defined(_MSC_VER)

@@ -16,6 +16,8 @@ from typemerge._base.trace import OPENING, chrome_trace
 
 # With less work per input than this, threads spend longer passing the GIL around than they save.
 _LEAST_BYTES_FOR_THREADS = 32 * 1024
+# Enough input under way to keep the others busy through a long ordered step, such as one that grows a table.
+_BYTES_AHEAD = 48 << 20
 
 
 class _Named(Protocol):
@@ -96,7 +98,8 @@ class Session:
 
         jobs = self.jobs if size >= _LEAST_BYTES_FOR_THREADS * len(items) else 1
         with self.phase(phase):
-            run_tasks(start, len(items), jobs, self.timeline.step_log([item.name for item in items], steps))
+            log = self.timeline.step_log([item.name for item in items], steps)
+            run_tasks(start, len(items), jobs, log, ahead=_BYTES_AHEAD * len(items) // max(size, 1))
 
 
 def _is_trace_or_absent(path: str) -> bool:

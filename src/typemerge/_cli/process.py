@@ -52,7 +52,7 @@ def run_process(main: Callable[[], int]) -> NoReturn:
             stream.reconfigure(errors="backslashreplace")  # A pipe's code page may lack a name's script.
     # A job makes an object or two for each input and hardly any garbage, so frequent collections only cost time.
     gc.set_threshold(100_000)
-    # Once glibc has freed a block this large, it keeps the pages of one input's buffers for the next.
+    # Freeing a large block raises glibc's dynamic mmap and trim thresholds, so one input's pages serve the next.
     bytes(16 << 20)
     status = main()
     gc.freeze()  # Or Python would search all of it once more as it exits.

@@ -30,7 +30,7 @@ class Origin(NamedTuple):
     damaged: tuple[str, ...] = ()  # What is wrong with stored hashes that were passed over.
 
 
-class Holder(NamedTuple):
+class Carrier(NamedTuple):
     """The object or PDB that records come from."""
 
     path: str
@@ -48,13 +48,13 @@ class DigestSources:
         self._any_algorithm = choice == AUTO
         self._cache = None if cache is None else DigestCache(os.fspath(cache))
         self._cache_warned = False
-        self._memos = Memos()
+        self.memos = Memos()
         # The members of an archive share one. Each may hold a descriptor, so few stay open.
         self._open_sidecar = lru_cache(maxsize=8)(open_sidecar)
         self._has_sidecar = lru_cache(maxsize=8)(exists)
 
     def look_up(
-        self, merger: Merger, records: TypeRecords, base: Base | None, holder: Holder
+        self, merger: Merger, records: TypeRecords, base: Base | None, carrier: Carrier
     ) -> tuple[Merging, Origin]:
         """Take the merger's first step with the cheapest digests that hold."""
         refusals: list[tuple[str, bool]] = []  # Not the exceptions, whose tracebacks would keep files mapped.
@@ -64,13 +64,13 @@ class DigestSources:
             damaged = tuple(reason for reason, warn in refusals if warn)
             return Origin(source, reasons if source == "computed" else "", damaged)
 
-        for source, read in self._beside(records, base, holder):
+        for source, read in self._beside(records, base, carrier):
             try:
                 return self._look_up_with(merger, records, base, read()), origin(source)
             except Unusable as refusal:
                 refusals.append((refusal.reason, refusal.damaged))
         if not refusals and not self._cache:
-            return merger.look_up(HashedTypes.compute(records, self.hasher, base, memos=self._memos)), _NONE_STORED
+            return merger.look_up(HashedTypes.compute(records, self.hasher, base, memos=self.memos)), _NONE_STORED
         hasher = base.digests.hasher if base else self.hasher
         cache = self._cache if hasher.registered else None
         if cache:
@@ -82,7 +82,7 @@ class DigestSources:
                 refusals.append((refusal.reason, False))  # The entry is about to be replaced.
         elif self._cache:
             refusals.append(("the cache takes only hashers that are registered by name", False))
-        types = HashedTypes.compute(records, hasher, base, memos=self._memos)
+        types = HashedTypes.compute(records, hasher, base, memos=self.memos)
         if cache and types.is_regular:
             cache.put(key, types.digests)
         elif cache:
@@ -92,7 +92,6 @@ class DigestSources:
     def finish(self, warn: Callable[[str], None]) -> None:
         """Call this after each batch of inputs."""
         self._open_sidecar.cache_clear()
-        self._memos.clear()
         if self._cache:
             self._cache.trim()
             if self._cache.write_failure and not self._cache_warned:
@@ -100,9 +99,9 @@ class DigestSources:
                 warn(f"{self._cache.folder}: cannot add to the cache: {self._cache.write_failure}")
 
     def _beside(
-        self, records: TypeRecords, base: Base | None, holder: Holder
+        self, records: TypeRecords, base: Base | None, carrier: Carrier
     ) -> Iterator[tuple[HashSource, Callable[[], Digests]]]:
-        own, unit, debug_h = holder
+        own, unit, debug_h = carrier
         if unit and debug_h is not None:
             yield "stored", partial(self._from_section, records, base, unit, debug_h)
         # A thin archive's member may have the archive's sidecar or one of its own.

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
@@ -17,7 +17,7 @@ from typemerge._base.text import counted, some
 from typemerge._inputs.dependencies import Dependencies
 from typemerge._inputs.servers import Server
 from typemerge._inputs.units import Unit
-from typemerge._jobs.digest_sources import DigestSources, HashSource, Holder, Origin
+from typemerge._jobs.digest_sources import Carrier, DigestSources, HashSource, Origin
 from typemerge.codeview._ids import move_source_lines
 from typemerge.codeview.index_map import NO_TYPES, IndexMap, Space
 from typemerge.codeview.references import ServerReference
@@ -30,6 +30,8 @@ from typemerge.pdb.reader import PdbReader
 # Goes on with an object whose types are merged, as a task whose first step is free. The map is None if the object
 # depends on a file that is missing.
 Continuation: TypeAlias = Callable[[Unit, IndexMap | None], Task]
+
+_Input = TypeVar("_Input", Unit, Server)
 
 _OBJECT_STEPS = ("hash", "number", "store", "commit", "finish")
 _SERVER_STEPS = ("read", "name files", "hash", "number", "store")
@@ -81,7 +83,7 @@ class TypeMerge:
 
     def merge(self, objects: Sequence[Unit], dependencies: Dependencies, then: Continuation | None = None) -> None:
         """Merge these objects after those of earlier calls."""
-        run = self._session.run
+        run = self._run
         creators = [unit for unit in dependencies.precompiled if unit not in self._precompiled]
         servers = [server for server in dependencies.servers if server not in self.server_maps]
         run("precompiled types", creators, self._merge_creator, _OBJECT_STEPS, _size_of(creators))
@@ -94,6 +96,12 @@ class TypeMerge:
                 " of a different one; comparing the records kept them apart"
             )
             self._collided.clear()
+
+    def _run(
+        self, phase: str, items: Sequence[_Input], task: Callable[[_Input], Task], steps: Sequence[str], size: int
+    ) -> None:
+        self._session.run(phase, items, task, steps, size)
+        self._sources.memos.clear()  # Their threads have ended.
 
     def _merge_creator(self, unit: Unit) -> Task:
         run = self._look_up_unit(unit, None)
@@ -114,10 +122,10 @@ class TypeMerge:
         except Malformed as fault:
             raise fault.within(server.name, "IPI" if items else "TPI", tpi.HEADER.size) from None
         yield
-        runs = [self._look_up(Holder(server.name), "TPI", tpi.HEADER.size, types, None)]
+        runs = [self._look_up(Carrier(server.name), "TPI", tpi.HEADER.size, types, None)]
         if items:
             base = runs[0].merging.types.as_base(runs[0].merging.types.source.count)
-            runs.append(self._look_up(Holder(server.name), "IPI", tpi.HEADER.size, items[1], base))
+            runs.append(self._look_up(Carrier(server.name), "IPI", tpi.HEADER.size, items[1], base))
         yield
         self._number(server.name, runs)
         yield
@@ -155,14 +163,14 @@ class TypeMerge:
     def _look_up_unit(self, unit: Unit, base: Base | None) -> _Run:
         assert unit.types is not None
         data, debug_h = unit.type_views()
-        return self._look_up(Holder(unit.file.path, unit, debug_h), unit.types.name, unit.records_start, data, base)
+        return self._look_up(Carrier(unit.file.path, unit, debug_h), unit.types.name, unit.records_start, data, base)
 
-    def _look_up(self, holder: Holder, part: str, start: int, data: Buffer, base: Base | None) -> _Run:
+    def _look_up(self, carrier: Carrier, part: str, start: int, data: Buffer, base: Base | None) -> _Run:
         try:
             records = read_records(data, base, separate_items=part == "IPI")
-            return _Run(*self._sources.look_up(self._merger, records, base, holder), part, start)
+            return _Run(*self._sources.look_up(self._merger, records, base, carrier), part, start)
         except Malformed as fault:
-            raise fault.within(holder.unit.name if holder.unit else holder.path, part, start) from None
+            raise fault.within(carrier.unit.name if carrier.unit else carrier.path, part, start) from None
 
     def _number(self, name: str, runs: Sequence[_Run]) -> None:
         collisions = self.collisions

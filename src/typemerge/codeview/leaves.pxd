@@ -1,5 +1,7 @@
 # The one table of where indices sit in type records. Hashing, rewriting and checking all read it, so they cannot
 # disagree. Offsets count from the record's length field; layouts are those of cvinfo.h.
+#
+# No index's value may bear on which fields are found, or whether a record is whole: ghash/_memo.pyx relies on that.
 
 from typemerge._base.native cimport find_nul, load16, load32, u8, u32
 from typemerge.codeview._kinds cimport HAS_UNIQUE_NAME, Leaf

@@ -31,11 +31,11 @@ cdef class DigestMemo:
     cdef Reference* references
     cdef u64* digests
     cdef Start* starts  # One more than there are records.
-    cdef u32* places  # By a digest's low bits, the last record that had them.
+    cdef u32* slots  # By a digest's low bits: the place of the last record that had them, below the digest's tag.
     cdef u8* records
     cdef size_t room  # For this many records.
     cdef size_t count
-    cdef size_t indexed  # The records that `places` knows of.
+    cdef size_t indexed  # The records that `slots` knows of.
     cdef size_t unknown  # How many in a row were not found.
     cdef u64 inputs
     cdef u64 input_bytes

@@ -3,6 +3,7 @@
 Objects that share a header list its types in one order. So when a digest turns out to be known, the records behind it
 are held against those that followed it before, many at a time. A record takes over a digest only if its bytes and the
 digests of all that it names are the same, which is the hash function's whole input: a memo never changes a result.
+Such a record need not be parsed either, since no index's value bears on where a record's indices are.
 """
 
 cimport cython
@@ -18,8 +19,8 @@ cdef enum:
     REFERENCES = 2
     LEAST_ROOM = 1 << 13  # Enough for the longest record.
     INPUTS = 3  # The room is for the largest input, and for this many of the average one.
-    PLACE_BITS = 20  # Limits the room. The other bits of a place are the digest's.
-    LARGEST_INPUT = 32 << 20  # A larger one is a type server, which is unlikely to repay a copy of itself.
+    PLACE_BITS = 19  # Of a record's number in the memo. They limit a memo to 58 MiB.
+    LARGEST_INPUT = RECORD_BYTES << PLACE_BITS
     # Learning costs about half as much as hashing. After a trial that did not repay that, some inputs are passed by.
     TRIAL = 8
     REST = 56
@@ -74,10 +75,10 @@ cdef class DigestMemo:
                 out_of_memory()
             self.digests = <u64*>(self.references + REFERENCES * room)
             self.starts = <Start*>(self.digests + room)
-            self.places = <u32*>(self.starts + room + 1)
-            self.records, self.room = <u8*>(self.places + room), room
+            self.slots = <u32*>(self.starts + room + 1)
+            self.records, self.room = <u8*>(self.slots + room), room
         for place in range(self.indexed, self.count):
-            self.places[self.digests[place] & (room - 1)] = tag_of(self.digests[place]) | <u32>place
+            self.slots[self.digests[place] & (room - 1)] = tag_of(self.digests[place]) | <u32>place
         self.indexed, self.unknown = self.count, 0
         return True
 
@@ -87,7 +88,8 @@ cdef class DigestMemo:
         cdef size_t place = self.count, done = 0, window = FIRST_WINDOW, found
         self.hashed += 1
         if self.unknown < PATIENCE or self.unknown % SAMPLE == 0:
-            place = self.places[digest & (self.room - 1)] ^ tag_of(digest)
+            # Another digest's tag does not cancel out, and leaves a number past the last record.
+            place = self.slots[digest & (self.room - 1)] ^ tag_of(digest)
         if place >= self.count or self.digests[place] != digest:
             self.unknown += 1
             self.learn(run, number, fields, count)
@@ -102,6 +104,7 @@ cdef class DigestMemo:
             window = min(2 * window, <size_t>LAST_WINDOW)
 
     cdef void learn(self, const Hashing* run, size_t number, const u32* fields, int count) noexcept nogil:
+        """Add a record, to an emptied memo if it does not fit."""
         cdef size_t size = run.offsets[number + 1] - run.offsets[number], position
         cdef Start start = self.starts[self.count]
         cdef int which

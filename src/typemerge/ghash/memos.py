@@ -7,8 +7,8 @@ from threading import get_ident
 from typemerge.ghash._memo import DigestMemo
 from typemerge.ghash.hashers import Hasher
 
-# Each takes 5 to 11 times the bytes of an average input. More threads than this wait for numbering, not for hashing.
-_MOST_MEMOS = 8
+# Bounds their memory. The more threads there are, the more they wait for numbering and not for hashing.
+_MOST_MEMOS = 4
 
 
 class Memos:

@@ -82,6 +82,7 @@ class StreamWriter:
 
     def _extents(self, offset: int, size: int) -> Iterator[tuple[int, int, int]]:
         """Cut a part of the stream into pieces: the position in the file, and the start and end within the part."""
+        # Another thread may be reserving. It only appends to the lists, behind what is read here.
         page_size = self._msf.page_size
         run = bisect_right(self._firsts, offset // page_size) - 1
         start = 0

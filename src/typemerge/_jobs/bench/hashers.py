@@ -16,7 +16,7 @@ from typemerge._inputs.units import Unit
 from typemerge._jobs.bench.baseline import describe_machine
 from typemerge._jobs.bench.estimates import median
 from typemerge._jobs.bench.quality import KEY_BITS, Collisions, Keys, count_collisions, table_keys, unevenness
-from typemerge._jobs.digest_sources import DigestSources, Holder, Origin
+from typemerge._jobs.digest_sources import Carrier, DigestSources, Origin
 from typemerge._jobs.merge import TypeMerge
 from typemerge.codeview._types import TypeRecords
 from typemerge.ghash.hashed import Base, HashedTypes, read_records
@@ -71,7 +71,7 @@ class _Computing(DigestSources):
         self.times: list[int] = []
 
     def look_up(
-        self, merger: Merger, records: TypeRecords, base: Base | None, holder: Holder
+        self, merger: Merger, records: TypeRecords, base: Base | None, carrier: Carrier
     ) -> tuple[Merging, Origin]:
         began = perf_counter_ns()
         hashed = HashedTypes.compute(records, self.hasher, base)
