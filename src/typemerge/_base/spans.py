@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypedDict
 
 # Input number, step number, start, end, worker. Workers record nothing else, so that timing can always be on.
 StepTime: TypeAlias = tuple[int, int, int, int, int]
@@ -26,7 +26,7 @@ class Span(NamedTuple):
         return self.end_ns - self.start_ns
 
 
-class Total(NamedTuple):
+class Total(TypedDict):
     """A row of the phase table."""
 
     name: str  # With the names of the phases that it is part of: "link/merge types/objects".
@@ -60,20 +60,20 @@ class Timeline:
         self._steps.append((self._parent(), inputs, steps, log))
         return log
 
-    def totals(self) -> list[dict[str, Any]]:
-        """Each phase, followed by the sums of its steps, as the fields of a `Total`."""
+    def totals(self) -> list[Total]:
+        """Each phase, followed by the sums of its steps."""
         rows: list[Total] = []
         paths: dict[int | None, str] = {None: ""}
         for position, phase in enumerate(self._phases):
-            paths[position] = f"{paths[phase.parent]}/{phase.name}".lstrip("/")
-            rows.append(Total(paths[position], phase.duration_ns, None))
+            path = paths[position] = f"{paths[phase.parent]}/{phase.name}".lstrip("/")
+            rows.append(Total(name=path, wall_ns=phase.duration_ns, thread_ns=None))
             for parent, _, steps, log in self._steps:
                 if parent == position:
                     sums = dict.fromkeys(steps, 0)
                     for _, step, start, end, _ in log:
                         sums[steps[step]] += end - start
-                    rows += (Total(f"{paths[position]}/{name}", None, ns) for name, ns in sums.items() if ns)
-        return [row._asdict() for row in rows]
+                    rows += (Total(name=f"{path}/{key}", wall_ns=None, thread_ns=ns) for key, ns in sums.items() if ns)
+        return rows
 
     def spans(self) -> list[Span]:
         """The phases, then the steps with their names joined on."""

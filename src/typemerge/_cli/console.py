@@ -8,10 +8,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from types import TracebackType
-from typing import Any
 
 from typemerge._base.files import write_file
-from typemerge._base.spans import Span
+from typemerge._base.spans import Span, Total
 from typemerge._base.text import printable
 from typemerge._cli.process import report
 
@@ -59,7 +58,7 @@ def print_table(rows: Iterable[Sequence[object]], align: str) -> None:
         print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)).rstrip())
 
 
-def print_phases(phases: Iterable[dict[str, Any]]) -> None:
+def print_phases(phases: Iterable[Total]) -> None:
     """Phases show the time on the clock, and their steps the time of all threads together."""
     rows = [("phase", "wall ms", "thread ms")]
     for phase in phases:
