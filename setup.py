@@ -34,8 +34,8 @@ def kernels() -> list[Extension]:
         Extension(
             ".".join(path.relative_to(SOURCE).with_suffix("").parts),
             [path.as_posix()],
-            include_dirs=["src/typemerge/_base"],
-            depends=["src/typemerge/_base/portable.h"],
+            include_dirs=["src/typemerge/_base/native"],
+            depends=["src/typemerge/_base/native/portable.h"],
         )
         for path in sorted(SOURCE.rglob("*.pyx"))
     ]

@@ -20,7 +20,7 @@ from pathlib import Path
 import corpus
 
 import typemerge
-from typemerge._jobs.bench.measure import TYPEMERGE, join_command
+from typemerge._tools.bench.measure import TYPEMERGE, join_command
 
 SLOWDOWN = 0.3
 PHASE = "link/write PDB"

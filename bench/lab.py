@@ -10,7 +10,7 @@ from pathlib import Path
 import corpus
 
 from typemerge import TypemergeError
-from typemerge._jobs.bench.measure import TYPEMERGE, Command
+from typemerge._tools.bench.measure import TYPEMERGE, Command
 
 PROJECT = Path(__file__).resolve().parents[1]
 LLD = corpus.LLVM / "lld-link"

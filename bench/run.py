@@ -21,9 +21,9 @@ from scenarios import GROUPS, Row, Rows
 
 from typemerge import TypemergeError
 from typemerge._cli.bench_tables import Block, Table, as_markdown, medians_table, with_interval
-from typemerge._jobs.bench.baseline import describe_machine
-from typemerge._jobs.bench.estimates import Estimate
-from typemerge._jobs.bench.measure import alternate
+from typemerge._tools.bench.baseline import describe_machine
+from typemerge._tools.bench.estimates import Estimate
+from typemerge._tools.bench.measure import alternate
 
 NAMES = {scenario: scenario.__name__.replace("_", "-") for group in GROUPS for scenario in group.scenarios}
 

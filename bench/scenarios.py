@@ -19,9 +19,9 @@ import corpus
 from lab import LLD, MODES, PROJECT, Entrant, Lab, like, objects, once
 
 from typemerge import TypemergeError
-from typemerge._jobs.bench.estimates import Estimate
-from typemerge._jobs.bench.measure import Command
-from typemerge._jobs.bench.series import parent_of
+from typemerge._tools.bench.estimates import Estimate
+from typemerge._tools.bench.measure import Command
+from typemerge._tools.bench.series import parent_of
 
 WALL, MEMORY = "wall_ns", "peak_bytes"
 

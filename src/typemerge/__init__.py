@@ -13,46 +13,46 @@ from typemerge._base.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from typemerge._base.spans import Span
-    from typemerge._jobs.bench.hashers import BenchHashResult, bench_hash
-    from typemerge._jobs.bench.links import BenchLinkResult, bench_link
-    from typemerge._jobs.diff.job import DiffResult, diff
-    from typemerge._jobs.explain.dump import DumpResult, dump
-    from typemerge._jobs.explain.odr import OdrResult, odr
-    from typemerge._jobs.explain.stats import StatsResult, stats
-    from typemerge._jobs.hash.job import add_hashes
-    from typemerge._jobs.hash.result import HashResult
-    from typemerge._jobs.link import link
-    from typemerge._jobs.link_result import LinkResult
-    from typemerge._jobs.merge import MergedInput
-    from typemerge._jobs.pack.job import PackResult, pack
-    from typemerge._jobs.verify.findings import Finding, VerifyResult
-    from typemerge._jobs.verify.job import verify
+    from typemerge._tools.bench.hashers import BenchHashResult, bench_hash
+    from typemerge._tools.bench.links import BenchLinkResult, bench_link
+    from typemerge._tools.diff.job import DiffResult, diff
+    from typemerge._tools.explain.dump import DumpResult, dump
+    from typemerge._tools.explain.odr import OdrResult, odr
+    from typemerge._tools.explain.stats import StatsResult, stats
+    from typemerge._tools.hash.job import add_hashes
+    from typemerge._tools.hash.result import HashResult
+    from typemerge._link.job import link
+    from typemerge._link.result import LinkResult
+    from typemerge._merge.types import MergedInput
+    from typemerge._tools.pack.job import PackResult, pack
+    from typemerge._tools.verify.findings import Finding, VerifyResult
+    from typemerge._tools.verify.job import verify
 
 # Loaded on first use, so that no command pays at start-up for the others.
 _HOMES = {
-    "BenchHashResult": "_jobs.bench.hashers",
-    "BenchLinkResult": "_jobs.bench.links",
-    "DiffResult": "_jobs.diff.job",
-    "DumpResult": "_jobs.explain.dump",
-    "Finding": "_jobs.verify.findings",
-    "HashResult": "_jobs.hash.result",
-    "LinkResult": "_jobs.link_result",
-    "MergedInput": "_jobs.merge",
-    "OdrResult": "_jobs.explain.odr",
-    "PackResult": "_jobs.pack.job",
+    "BenchHashResult": "_tools.bench.hashers",
+    "BenchLinkResult": "_tools.bench.links",
+    "DiffResult": "_tools.diff.job",
+    "DumpResult": "_tools.explain.dump",
+    "Finding": "_tools.verify.findings",
+    "HashResult": "_tools.hash.result",
+    "LinkResult": "_link.result",
+    "MergedInput": "_merge.types",
+    "OdrResult": "_tools.explain.odr",
+    "PackResult": "_tools.pack.job",
     "Span": "_base.spans",
-    "StatsResult": "_jobs.explain.stats",
-    "VerifyResult": "_jobs.verify.findings",
-    "add_hashes": "_jobs.hash.job",
-    "bench_hash": "_jobs.bench.hashers",
-    "bench_link": "_jobs.bench.links",
-    "diff": "_jobs.diff.job",
-    "dump": "_jobs.explain.dump",
-    "link": "_jobs.link",
-    "odr": "_jobs.explain.odr",
-    "pack": "_jobs.pack.job",
-    "stats": "_jobs.explain.stats",
-    "verify": "_jobs.verify.job",
+    "StatsResult": "_tools.explain.stats",
+    "VerifyResult": "_tools.verify.findings",
+    "add_hashes": "_tools.hash.job",
+    "bench_hash": "_tools.bench.hashers",
+    "bench_link": "_tools.bench.links",
+    "diff": "_tools.diff.job",
+    "dump": "_tools.explain.dump",
+    "link": "_link.job",
+    "odr": "_tools.explain.odr",
+    "pack": "_tools.pack.job",
+    "stats": "_tools.explain.stats",
+    "verify": "_tools.verify.job",
 }
 
 __all__ = [

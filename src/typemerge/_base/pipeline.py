@@ -2,12 +2,12 @@
 
 A task is a generator. Its `yield`s cut it into steps, which are by turns free and ordered:
 
-    def task(unit):
-        digests = hash(unit)    # free: runs beside any other step
+    def task(obj):
+        digests = hash(obj)    # free: runs beside any other step
         yield
         number(digests)         # ordered: runs after this step of every earlier task, and before that of any later
         yield
-        copy(unit)              # free
+        copy(obj)              # free
 
 Whatever decides the output belongs in an ordered step; then the output cannot depend on the number of threads.
 A worker never waits for its turn. It puts the task aside and takes the oldest one that can go on.

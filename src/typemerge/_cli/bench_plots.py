@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from typemerge._base.text import counted
 from typemerge._cli.bench_tables import UNITS, named_series
 from typemerge._cli.plots import label, plotting
-from typemerge._jobs.bench.hashers import BenchHashResult
-from typemerge._jobs.bench.links import BenchLinkResult
-from typemerge._jobs.bench.series import Series
+from typemerge._tools.bench.hashers import BenchHashResult
+from typemerge._tools.bench.links import BenchLinkResult
+from typemerge._tools.bench.series import Series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

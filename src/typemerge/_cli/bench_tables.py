@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeAlias
 
 from typemerge._base.text import counted, printable
 from typemerge._cli.console import print_table
-from typemerge._jobs.bench.estimates import Estimate
-from typemerge._jobs.bench.hashers import BenchHashResult
-from typemerge._jobs.bench.links import BenchLinkResult
-from typemerge._jobs.bench.series import OUTSIDE, Series
+from typemerge._tools.bench.estimates import Estimate
+from typemerge._tools.bench.hashers import BenchHashResult
+from typemerge._tools.bench.links import BenchLinkResult
+from typemerge._tools.bench.series import OUTSIDE, Series
 
 # Each measure's heading, and how many of its units make one of the heading's.
 UNITS = {"wall_ns": ("wall ms", 1e6), "cpu_ns": ("CPU ms", 1e6), "peak_bytes": ("peak MB", 1e6)}

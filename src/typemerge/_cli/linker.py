@@ -8,7 +8,7 @@ from typing import NoReturn
 from typemerge._base.session import Session
 from typemerge._cli.console import print_phases
 from typemerge._cli.process import exit_status, report, run_process
-from typemerge._jobs.dropin.job import drop_in
+from typemerge._dropin.job import drop_in
 
 
 def _print_time(session: Session) -> None:

@@ -11,7 +11,7 @@ from typemerge._cli.plots import label, plotting
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from typemerge._jobs.explain.stats import StatsResult
+    from typemerge._tools.explain.stats import StatsResult
 
 _MOST_BARS = 30
 _MOST_PDBS = 4

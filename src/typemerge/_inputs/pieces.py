@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError
-from typemerge._inputs.units import Scan, Unit
+from typemerge._inputs.objects import Scan, InputObject
 from typemerge.coff import archive
 from typemerge.coff.identify import FileKind, identify
 
@@ -13,7 +13,7 @@ from typemerge.coff.identify import FileKind, identify
 class Piece(NamedTuple):
     """An object, or anything else that an archive holds."""
 
-    unit: Unit
+    obj: InputObject
     member: archive.Member | None  # None if it is loose.
     unusable: InputError | None = None
 
@@ -21,14 +21,14 @@ class Piece(NamedTuple):
 def pieces_of(data: memoryview, scan: Scan) -> list[Piece]:
     """In the order of the file. `scan` is that of this file alone."""
     unusable = dict(scan.unusable)
-    units = [*scan.objects, *scan.imports, *unusable]
+    objs = [*scan.objects, *scan.imports, *unusable]
     if identify(data) is not FileKind.ARCHIVE:
-        return [Piece(unit, None) for unit in units]
+        return [Piece(obj, None) for obj in objs]
     thin = archive.is_thin(data)
-    for unit, error in unusable.items():
-        if thin and unit.file.path == unit.library:  # The member's own file could not be opened.
+    for obj, error in unusable.items():
+        if thin and obj.file.path == obj.library:  # The member's own file could not be opened.
             raise error
-    placed = {unit.member if thin else unit.offset: unit for unit in units}
+    placed = {obj.member if thin else obj.offset: obj for obj in objs}
     members = [member for member in archive.members(data) if not member.special]
     in_order = [placed[member.name if thin else member.offset] for member in members]
-    return [Piece(unit, member, unusable.get(unit)) for unit, member in zip(in_order, members, strict=True)]
+    return [Piece(obj, member, unusable.get(obj)) for obj, member in zip(in_order, members, strict=True)]

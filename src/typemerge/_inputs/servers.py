@@ -16,7 +16,7 @@ from typing import NamedTuple
 from typemerge._base.errors import InputError
 from typemerge._base.files import InputFile, file_identity, nameable, open_input
 from typemerge._base.text import base_name
-from typemerge._inputs.units import Unit
+from typemerge._inputs.objects import InputObject
 from typemerge.codeview.references import ServerReference
 from typemerge.coff.identify import FileKind, identify
 from typemerge.pdb.reader import PdbReader
@@ -57,8 +57,8 @@ class ServerFinder:
         self._given_by_guid.setdefault(server.guid, server)
         return server
 
-    def find(self, unit: Unit, reference: ServerReference) -> Server | NotFound:
-        homes = (unit.file.path, unit.library or unit.file.path)  # They differ for a thin archive's member.
+    def find(self, obj: InputObject, reference: ServerReference) -> Server | NotFound:
+        homes = (obj.file.path, obj.library or obj.file.path)  # They differ for a thin archive's member.
         return self._search(reference, tuple(os.path.dirname(home) or "." for home in homes))
 
     def _search_uncached(self, reference: ServerReference, homes: tuple[str, ...]) -> Server | NotFound:

@@ -1,6 +1,6 @@
 """Passes over the records of a PDB's TPI or IPI."""
 
-from typemerge._base.native cimport (
+from typemerge._base.native.buffers cimport (
     Bytes, Vector, append32, borrow, contents, fault, load32, release, store16, store32, u8, u32,
 )
 from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf

@@ -8,7 +8,7 @@ round a cycle, or to the wrong stream) becomes NOT_TRANSLATED.
 cimport cython
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native cimport (
+from typemerge._base.native.buffers cimport (
     Bytes, Vector, align4, append32, borrow, contents, extend, fault, load32, release, store16, store32, u8, u16, u32,
     uninitialized,
 )

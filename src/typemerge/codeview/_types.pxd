@@ -1,6 +1,6 @@
 cimport cython
 
-from typemerge._base.native cimport Bytes, u8, u32
+from typemerge._base.native.buffers cimport Bytes, u8, u32
 from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview.indices cimport ITEM, Space, entry_at, is_record_of
 

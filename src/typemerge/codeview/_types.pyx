@@ -9,7 +9,7 @@ from cpython.bytearray cimport PyByteArray_Resize
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
-from typemerge._base.native cimport borrow, fault, load32, out_of_memory, prefetch, store32, uninitialized
+from typemerge._base.native.buffers cimport borrow, fault, load32, out_of_memory, prefetch, store32, uninitialized
 from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
 from typemerge.codeview.indices cimport DROPPED, MOST_FIELDS, UNNUMBERED, checked_size, make_space, record_kind
 from typemerge.codeview.leaves cimport half_used_byte, stream_of, type_fields

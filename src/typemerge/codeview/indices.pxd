@@ -1,6 +1,6 @@
 # Type indices, and the maps from an input's own indices to merged ones.
 
-from typemerge._base.native cimport Bytes, borrow, fault, load16, load32, u8, u32
+from typemerge._base.native.buffers cimport Bytes, borrow, fault, load16, load32, u8, u32
 from typemerge.codeview._kinds cimport NOT_TRANSLATED
 
 cdef enum:

@@ -3,7 +3,7 @@
 #
 # No index's value may bear on which fields are found, or whether a record is whole: ghash/_memo.pyx relies on that.
 
-from typemerge._base.native cimport find_nul, load16, load32, u8, u32
+from typemerge._base.native.buffers cimport find_nul, load16, load32, u8, u32
 from typemerge.codeview._kinds cimport HAS_UNIQUE_NAME, Leaf
 from typemerge.codeview.indices cimport (
     CUT_SHORT, ITEM, TYPE, UNKNOWN_KIND, counted_fields, field, field_array, record_kind,

@@ -1,6 +1,6 @@
 # The values in numeric leaves and in the members of a field list. leaves.pxd knows their sizes.
 
-from typemerge._base.native cimport load16, load32, load64, u8, u32, u64
+from typemerge._base.native.buffers cimport load16, load32, load64, u8, u32, u64
 from typemerge.codeview._kinds cimport Leaf
 from typemerge.codeview.leaves cimport LF_NUMERIC, skip_member, skip_numeric, skip_padding, vtable_offset_size
 

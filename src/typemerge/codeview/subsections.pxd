@@ -1,6 +1,6 @@
 # The subsections of .debug$S and of a module's stream: their framing, and the layouts of all but the symbols.
 
-from typemerge._base.native cimport Bytes, align4, fault, load32, u8, u32
+from typemerge._base.native.buffers cimport Bytes, align4, fault, load32, u8, u32
 from typemerge.codeview._kinds cimport Subsection
 from typemerge.codeview.indices cimport record_kind
 

@@ -1,6 +1,6 @@
 # The one table of where indices sit in symbol records. Layouts are those of cvinfo.h.
 
-from typemerge._base.native cimport u8, u32
+from typemerge._base.native.buffers cimport u8, u32
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport ITEM, TYPE, UNKNOWN_KIND, counted_fields, field_array, record_kind
 from typemerge.codeview.leaves cimport skip_numeric

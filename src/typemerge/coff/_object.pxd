@@ -2,7 +2,7 @@
 
 cimport cython
 
-from typemerge._base.native cimport Bytes, u8, u16, u32
+from typemerge._base.native.buffers cimport Bytes, u8, u16, u32
 
 
 cdef packed struct FileHeader:

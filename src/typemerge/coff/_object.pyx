@@ -6,7 +6,7 @@ Every accessor checks the range that it hands out. Faults carry offsets from the
 cimport cython
 from libc.string cimport memchr, memcmp
 
-from typemerge._base.native cimport borrow, fault, load16, load32, u64
+from typemerge._base.native.buffers cimport borrow, fault, load16, load32, u64
 
 cdef enum:
     SECTION_NAME_PREFIX = 16

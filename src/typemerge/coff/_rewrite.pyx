@@ -8,7 +8,7 @@ cimport cython
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native cimport (
+from typemerge._base.native.buffers cimport (
     Bytes, Vector, append, borrow, extend, fault, load16, load32, release, store16, store32, u8, u16, u32, u64,
     uninitialized,
 )

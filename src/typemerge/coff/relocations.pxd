@@ -1,7 +1,7 @@
 # What each machine's relocation types do, in the few classes that matter here. The numbers are those of winnt.h.
 
-from typemerge._base.native cimport u16, u32
-from typemerge.coff._layout cimport IMAGE_FILE_MACHINE_AMD64, IMAGE_FILE_MACHINE_I386
+from typemerge._base.native.buffers cimport u16, u32
+from typemerge._placement._layout cimport IMAGE_FILE_MACHINE_AMD64, IMAGE_FILE_MACHINE_I386
 
 cdef enum Effect:
     NOTHING

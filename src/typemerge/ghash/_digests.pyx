@@ -6,8 +6,8 @@ it names. Equal types thus get equal digests in every object, however the object
 
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native cimport Bytes, Vector, borrow, extend, load32, release, store64, u8, u32, uninitialized
-from typemerge._base.xxh64 cimport xxh64
+from typemerge._base.native.buffers cimport Bytes, Vector, borrow, extend, load32, release, store64, u8, u32, uninitialized
+from typemerge._base.native.xxh64 cimport xxh64
 from typemerge.codeview._kinds cimport FIRST_INDEX, Leaf
 from typemerge.codeview._types cimport TypeRecords, position_in, refers_back
 from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, Space, is_record_of, record_kind

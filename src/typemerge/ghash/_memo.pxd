@@ -1,6 +1,6 @@
 cimport cython
 
-from typemerge._base.native cimport u8, u32, u64
+from typemerge._base.native.buffers cimport u8, u32, u64
 from typemerge.codeview.indices cimport Space
 
 

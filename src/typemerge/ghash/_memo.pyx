@@ -9,7 +9,7 @@ Such a record need not be parsed either, since no index's value bears on where a
 cimport cython
 from libc.string cimport memcmp, memcpy
 
-from typemerge._base.native cimport load32, load64, out_of_memory, prefetch, store32, table_alloc, table_free
+from typemerge._base.native.buffers cimport load32, load64, out_of_memory, prefetch, store32, table_alloc, table_free
 from typemerge.codeview._types cimport position_in, refers_back
 
 cdef enum:

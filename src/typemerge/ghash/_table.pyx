@@ -7,11 +7,11 @@ leaves it for `number` to find. Growing builds a new index, and readers keep the
 cimport cython
 from libc.string cimport memcpy
 
-from typemerge._base.native cimport (
+from typemerge._base.native.buffers cimport (
     Bytes, append, borrow, extend, load32, load64, out_of_memory, prefetch, table_alloc, table_free, u8, u32, u64,
     uninitialized,
 )
-from typemerge._base.record_set cimport RecordSet, keep_last, release_record_set
+from typemerge._base.native.record_set cimport RecordSet, keep_last, release_record_set
 from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, TYPE, checked_size

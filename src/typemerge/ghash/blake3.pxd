@@ -2,7 +2,7 @@
 
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native cimport rotl32, u8, u32, u64
+from typemerge._base.native.buffers cimport rotl32, u8, u32, u64
 
 cdef enum:
     BLAKE3_SIZE = 32

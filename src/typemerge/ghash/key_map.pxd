@@ -3,7 +3,7 @@
 # Any number of threads may `find` while one thread at a time runs `add`. That needs no lock: all that a tag leads to is
 # written once, before the tag is, and the log never moves.
 
-from typemerge._base.native cimport (
+from typemerge._base.native.buffers cimport (
     load32, load64, load_acquire, lowest_bit, out_of_memory, prefetch, store32, store64, store_release, table_alloc,
     table_free, u8, u32, u64,
 )

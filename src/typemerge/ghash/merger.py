@@ -58,7 +58,7 @@ class MemoryStream:
         return self._data
 
 
-class Merging:
+class PendingRun:
     """A run of records on its way through the merger."""
 
     __slots__ = ("misses", "new_bytes", "salt", "types", "unstored")
@@ -79,43 +79,43 @@ class Merger:
         self._usual_folding: dict[Hasher, bool] = {}
         self._salts: dict[tuple[Hasher, bool], int] = {}
         self._first_salt: int | None = None
-        self._unstored: dict[Merging, threading.Lock] = {}
+        self._unstored: dict[PendingRun, threading.Lock] = {}
 
     @property
     def collisions(self) -> int:
         return self._table.collisions
 
-    def look_up(self, types: HashedTypes) -> Merging:
+    def look_up(self, types: HashedTypes) -> PendingRun:
         salt, digests = self._salt(types), types.digests
-        return Merging(types, salt, self._table.look_up(types.records, digests.values, digests.hasher.width, salt))
+        return PendingRun(types, salt, self._table.look_up(types.records, digests.values, digests.hasher.width, salt))
 
-    def number(self, merging: Merging) -> None:
-        """Give each new record its index. Afterwards the map of `merging.types` is complete."""
-        if not merging.misses:
+    def number(self, pending: PendingRun) -> None:
+        """Give each new record its index. Afterwards the map of `pending.types` is complete."""
+        if not pending.misses:
             return
         if self._first_salt is None:
-            self._first_salt = merging.salt
-        elif merging.salt != self._first_salt and not self._table.by_content:
+            self._first_salt = pending.salt
+        elif pending.salt != self._first_salt and not self._table.by_content:
             for earlier in self._unstored.copy():
                 self.store(earlier)
             self._table.compare_contents(*(stream.records() for stream in self._streams))
-        records, digests = merging.types.records, merging.types.digests
-        new = self._table.number(records, digests.values, digests.hasher.width, merging.salt, merging.misses)
-        merging.new_bytes = new[0][1] + new[1][1]
+        records, digests = pending.types.records, pending.types.digests
+        new = self._table.number(records, digests.values, digests.hasher.width, pending.salt, pending.misses)
+        pending.new_bytes = new[0][1] + new[1][1]
         for stream, (numbers, size) in zip(self._streams, new, strict=True):
             if size > _LARGEST_APPENDED:
-                merging.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))
+                pending.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))
                 self._unstored[merging] = threading.Lock()
             elif size:
                 stream.append(len(numbers) // ENTRY_SIZE, records.remapped(numbers, size))
 
-    def store(self, merging: Merging) -> None:
-        if lock := self._unstored.get(merging):
+    def store(self, pending: PendingRun) -> None:
+        if lock := self._unstored.get(pending):
             with lock:
-                while merging.unstored:
-                    write, numbers, size = merging.unstored.pop()
-                    write(merging.types.records.remapped(numbers, size))
-                self._unstored.pop(merging, None)
+                while pending.unstored:
+                    write, numbers, size = pending.unstored.pop()
+                    write(pending.types.records.remapped(numbers, size))
+                self._unstored.pop(pending, None)
 
     def _salt(self, types: HashedTypes) -> int:
         # Records with no odd shape hash alike both ways, so they join whichever way was seen first.

@@ -2,7 +2,7 @@
 
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native cimport load32, rotl32, store32, swap32, u8, u32, u64
+from typemerge._base.native.buffers cimport load32, rotl32, store32, swap32, u8, u32, u64
 
 cdef enum:
     SHA1_SIZE = 20

@@ -1,4 +1,4 @@
-from typemerge._base.native cimport u16, u32
+from typemerge._base.native.buffers cimport u16, u32
 
 
 cdef packed struct Contribution:

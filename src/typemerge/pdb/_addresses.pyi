@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 from typemerge._base.files import Buffer
-from typemerge.coff._placement import Placement
+from typemerge._placement._sections import Placement
 
 NO_CONTRIBUTION: bytes
 CONTRIBUTION_SIZE: int

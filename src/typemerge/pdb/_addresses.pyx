@@ -2,11 +2,11 @@
 
 from libc.string cimport memset
 
-from typemerge._base.native cimport (
+from typemerge._base.native.buffers cimport (
     Bytes, Vector, append, borrow, contents, extend, load32, release, store32, u8, u16, u64,
 )
-from typemerge._base.sorting cimport Keyed, sort
-from typemerge.coff._placement cimport PLACED, Placement
+from typemerge._base.native.sorting cimport Keyed, sort
+from typemerge._placement._sections cimport PLACED, Placement
 from typemerge.pdb._hashes cimport crc32
 
 cdef Contribution nothing = Contribution(0xFFFF, 0, 0, 0xFFFFFFFFU, 0, 0xFFFF, 0, 0, 0)

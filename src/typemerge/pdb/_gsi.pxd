@@ -1,6 +1,6 @@
 from libc.string cimport memcpy
 
-from typemerge._base.native cimport Vector, align4, extend, load16, load32, store16, store32, u8, u16, u32, u64
+from typemerge._base.native.buffers cimport Vector, align4, extend, load16, load32, store16, store32, u8, u16, u32, u64
 
 cpdef enum:
     BUCKETS = 4096

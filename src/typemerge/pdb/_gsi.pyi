@@ -1,5 +1,5 @@
 from typemerge._base.files import Buffer
-from typemerge.coff._map import MapPart
+from typemerge._placement._map import MapPart
 
 BUCKETS: int
 BITMAP_SIZE: int

@@ -4,13 +4,13 @@ cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.string cimport memcmp, memset, strcmp, strlen
 
-from typemerge._base.native cimport Bytes, append, append32, borrow, contents, release, u64
-from typemerge._base.record_set cimport RecordSet, announce, keep_hashed, release_record_set
-from typemerge._base.sorting cimport Keyed, sort
+from typemerge._base.native.buffers cimport Bytes, append, append32, borrow, contents, release, u64
+from typemerge._base.native.record_set cimport RecordSet, announce, keep_hashed, release_record_set
+from typemerge._base.native.sorting cimport Keyed, sort
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport record_kind, record_size
 from typemerge.codeview.symbols cimport symbol_name
-from typemerge.coff._map cimport Line, MapPart
+from typemerge._placement._map cimport Line, MapPart
 from typemerge.pdb._hashes cimport hash_v1
 
 cdef enum:

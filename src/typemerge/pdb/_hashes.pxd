@@ -1,4 +1,4 @@
-from typemerge._base.native cimport load16, load32, u8, u32
+from typemerge._base.native.buffers cimport load16, load32, u8, u32
 
 
 cdef inline u32 hash_v1(const u8* name, size_t size) noexcept nogil:

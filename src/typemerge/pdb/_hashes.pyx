@@ -2,7 +2,7 @@
 
 from libc.string cimport memcmp
 
-from typemerge._base.native cimport Bytes, Vector, append32, borrow, contents, crc32_clmul, has_clmul, release
+from typemerge._base.native.buffers cimport Bytes, Vector, append32, borrow, contents, crc32_clmul, has_clmul, release
 from typemerge.codeview._kinds cimport FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf
 from typemerge.codeview.indices cimport checked_size, record_kind
 from typemerge.codeview.leaves cimport SOURCE_TYPE, Tag, read_tag, skip_name

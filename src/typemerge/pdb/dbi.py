@@ -18,7 +18,7 @@ from typemerge._base.text import encode
 from typemerge.pdb import limits
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
 from typemerge.pdb.cursor import U32
-from typemerge.pdb.msf import NO_STREAM
+from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.names import StringTable
 
 STREAM = 3

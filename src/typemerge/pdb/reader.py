@@ -9,7 +9,7 @@ from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge.codeview._ids import count_records
 from typemerge.pdb import info, names
-from typemerge.pdb.msf_reader import MsfReader
+from typemerge.pdb.container.msf_reader import MsfReader
 from typemerge.pdb.tpi import HEADER, IPI_STREAM, TPI_STREAM, TpiHeader, read_tpi
 
 _Parsed = TypeVar("_Parsed")

@@ -15,8 +15,8 @@ from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.pdb import limits
 from typemerge.pdb._hashes import index_records
 from typemerge.pdb.cursor import Cursor
-from typemerge.pdb.msf import NO_STREAM
-from typemerge.pdb.msf_writer import MsfWriter, StreamWriter
+from typemerge.pdb.container.msf import NO_STREAM
+from typemerge.pdb.container.msf_writer import MsfWriter, StreamWriter
 
 TPI_STREAM = 2
 IPI_STREAM = 4

@@ -13,8 +13,8 @@ from typemerge._base.text import decode
 from typemerge.pdb import gsi, limits, names
 from typemerge.pdb.dbi import SLOT_SECTION_HEADERS, Dbi
 from typemerge.pdb.info import pack_info
-from typemerge.pdb.msf import USUAL_PAGE_SIZE, WRITABLE_PAGE_SIZES
-from typemerge.pdb.msf_writer import MsfWriter, StreamWriter
+from typemerge.pdb.container.msf import USUAL_PAGE_SIZE, WRITABLE_PAGE_SIZES
+from typemerge.pdb.container.msf_writer import MsfWriter, StreamWriter
 from typemerge.pdb.tpi import TpiWriter
 
 

@@ -18,8 +18,8 @@ from typemerge._cli.plots import check_plot
 from typemerge._cli.process import report
 from typemerge._cli.reports import json_option
 from typemerge._inputs.paths import expand_inputs
-from typemerge._jobs.bench.hashers import USUAL_BITS, bench_hash
-from typemerge._jobs.bench.links import bench_link, check_reports
+from typemerge._tools.bench.hashers import USUAL_BITS, bench_hash
+from typemerge._tools.bench.links import bench_link, check_reports
 
 _STATUSES = {None: 0, "pass": 0, "regression": 1, "inconclusive": 3}
 

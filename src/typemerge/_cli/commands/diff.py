@@ -14,7 +14,7 @@ from typemerge._cli.process import report
 from typemerge._cli.reports import json_option, wrote_json
 
 if TYPE_CHECKING:
-    from typemerge._jobs.diff.job import Difference, DiffResult
+    from typemerge._tools.diff.job import Difference, DiffResult
 
 _TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from "not compared".
 
@@ -38,7 +38,7 @@ def command(a: str, b: str, limit: int, strict: bool, json_path: str | None) -> 
       typemerge diff original.pdb packed.pdb
       typemerge diff old.pdb new.pdb --limit 1000 --json changes.json
     """
-    from typemerge._jobs.diff.job import diff  # It needs numpy, and `typemerge --help` loads every command.
+    from typemerge._tools.diff.job import diff  # It needs numpy, and `typemerge --help` loads every command.
 
     try:
         with Console() as console:

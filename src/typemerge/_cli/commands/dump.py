@@ -14,8 +14,8 @@ from typemerge._cli.console import Console
 from typemerge._cli.reports import json_option, wrote_json
 
 if TYPE_CHECKING:
-    from typemerge._jobs.explain.dump import Record
-    from typemerge._jobs.explain.layout import Field
+    from typemerge._tools.explain.dump import Record
+    from typemerge._tools.explain.layout import Field
 
 
 def _index_range(text: str) -> range:
@@ -48,7 +48,7 @@ def command(ranges: tuple[range, ...], json_path: str | None, **arguments: Any) 
       typemerge dump app.pdb --name "net::Packet*"
       typemerge dump a.obj --index 0x1000-0x1010
     """
-    from typemerge._jobs.explain.dump import dump
+    from typemerge._tools.explain.dump import dump
 
     with Console() as console:
         result = dump(**arguments, indices=chain(*ranges), on_warning=console.warn, on_progress=console.progress)

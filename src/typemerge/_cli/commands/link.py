@@ -11,8 +11,8 @@ from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases, print_slowest, print_table
 from typemerge._cli.process import report
 from typemerge._cli.reports import json_option, wrote_json
-from typemerge._jobs.link import link
-from typemerge._jobs.link_result import LinkResult
+from typemerge._link.job import link
+from typemerge._link.result import LinkResult
 from typemerge.ghash.hashers import AUTO
 
 

@@ -12,8 +12,8 @@ from typemerge._cli.console import Console
 from typemerge._cli.reports import json_option, wrote_json
 
 if TYPE_CHECKING:
-    from typemerge._jobs.explain.conflicts import Conflict
-    from typemerge._jobs.explain.odr import OdrResult
+    from typemerge._tools.explain.conflicts import Conflict
+    from typemerge._tools.explain.odr import OdrResult
 
 
 @click.command("odr")
@@ -33,7 +33,7 @@ def command(json_path: str | None, **arguments: Any) -> int:
       typemerge odr @objs.rsp
       typemerge odr app.pdb --ignore "third_party::*" --json odr.json
     """
-    from typemerge._jobs.explain.odr import odr
+    from typemerge._tools.explain.odr import odr
 
     with Console() as console:
         result = odr(**arguments, on_warning=console.warn, on_progress=console.progress)

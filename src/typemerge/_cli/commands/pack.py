@@ -11,7 +11,7 @@ from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases
 from typemerge._cli.process import report
 from typemerge._cli.reports import json_option, wrote_json
-from typemerge._jobs.pack.job import pack
+from typemerge._tools.pack.job import pack
 
 
 @click.command("pack")

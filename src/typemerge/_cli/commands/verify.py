@@ -10,8 +10,8 @@ from typemerge._base.text import counted
 from typemerge._cli import options
 from typemerge._cli.console import Console
 from typemerge._cli.reports import json_option, wrote_json
-from typemerge._jobs.verify.findings import VerifyResult
-from typemerge._jobs.verify.job import verify
+from typemerge._tools.verify.findings import VerifyResult
+from typemerge._tools.verify.job import verify
 
 
 @click.command("verify")

@@ -1,1 +1,0 @@
-"""The jobs: each is a typed function that returns a result object and prints nothing."""

@@ -1,0 +1,1 @@
+"""The link: objects in, one PDB out. `driver.py` lists its passes."""

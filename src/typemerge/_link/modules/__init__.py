@@ -1,0 +1,1 @@
+"""Builds the PDB's modules: one for each object, and the linker's own."""

@@ -1,0 +1,377 @@
+"""Turns an object's .debug$S sections into a module stream, and sets aside the symbols that are global.
+
+Symbols are remapped, relocated and padded, and their scopes are tied together. The stream is
+    u32 4, symbols, C13 subsections (lines and inlinee lines, then the file checksums), u32 0.
+What the linker discarded is left out. So is whatever has an address that cannot be found, and that is counted.
+"""
+
+cimport cython
+from libc.string cimport memchr, memcmp, memcpy, memset
+
+from typemerge._base.native.buffers cimport (
+    Bytes, Vector, align4, append, append32, borrow, contents, extend, fault, load32, release, store16, store32, u8,
+    u16, u32,
+)
+from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, FIRST_INDEX, NOT_TRANSLATED, Subsection, Sym
+from typemerge.codeview.indices cimport (
+    CUT_SHORT, DROPPED, ITEM, MOST_FIELDS, UNKNOWN_KIND, Space, checked_size, entry_at, make_space, record_kind,
+)
+from typemerge.codeview.leaves cimport skip_name
+from typemerge.codeview.subsections cimport (
+    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, SubsectionSpan,
+    checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
+)
+from typemerge.codeview.symbols cimport (
+    PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, opens_scope, string_field, symbol_fields,
+    symbol_name,
+)
+from typemerge._placement._sections cimport Placement
+from typemerge._placement.relocate cimport UNLOCATED, relocate
+from typemerge.pdb._addresses cimport FPO_SIZE, FRAME_DATA_SIZE, FRAME_PROGRAM
+from typemerge.pdb._gsi cimport add_named_record
+
+from typemerge._base.errors import Malformed
+
+
+cdef inline bint needs_no_address(Sym kind) noexcept nogil:
+    return kind in (Sym.S_UDT, Sym.S_CONSTANT, Sym.S_OBJNAME, Sym.S_COMPILE, Sym.S_COMPILE2, Sym.S_COMPILE3,
+                    Sym.S_ENVBLOCK, Sym.S_BUILDINFO, Sym.S_UNAMESPACE)
+
+
+@cython.final
+cdef class ModuleBuilder:
+    cdef readonly size_t section
+    cdef readonly size_t unlocated, unmapped, unbalanced, shortened, displaced
+    cdef readonly u32 unknown_kind
+    cdef object keep_alive
+    cdef Space spaces[2]
+    cdef Bytes function_types
+    cdef u16 module
+    cdef bint addresses
+    cdef Vector symbols, lines, checksums, strings, globals, frames, fpo, copy, unfilled
+    cdef Vector scopes  # The offset of each open scope's record.
+    cdef Vector string_fields  # The offset in `symbols` of each reference to the string table.
+    cdef Vector file_ids  # Those that lines name: offsets in the checksums, which may come later.
+    cdef size_t skipped_depth  # How many scopes are open within one that is being left out.
+
+    def __cinit__(self, index_map, function_types, u16 module):
+        """`module` counts from 1. `function_types` has the type of each merged id, for procedures."""
+        self.keep_alive = index_map, function_types
+        self.spaces[0] = make_space(index_map.types.borrowed, index_map.types.own)
+        self.spaces[1] = make_space(index_map.items.borrowed, index_map.items.own)
+        self.function_types, self.module = borrow(function_types), module
+        append32(&self.symbols, CV_SIGNATURE_C13)
+
+    def __dealloc__(self):
+        release(&self.symbols)
+        release(&self.lines)
+        release(&self.checksums)
+        release(&self.strings)
+        release(&self.globals)
+        release(&self.frames)
+        release(&self.fpo)
+        release(&self.copy)
+        release(&self.unfilled)
+        release(&self.scopes)
+        release(&self.string_fields)
+        release(&self.file_ids)
+
+    def add_unplaced(self, data, size_t number):
+        """Take from one section only what needs no address."""
+        cdef Bytes section = borrow(data)
+        self.section = number
+        with nogil:
+            self.add_section(section)
+
+    def add_placed(self, Placement placement):
+        """Take all that describes the sections that the linker kept."""
+        cdef size_t index
+        cdef Bytes data
+        cdef const u8* name
+        self.addresses = True
+        with nogil:
+            for index in range(placement.coff.section_count):
+                name = <const u8*>&placement.coff.headers[index]
+                if memcmp(name, b".debug$", 7) or name[7] not in b"SF" or not placement.is_live(index):
+                    continue
+                self.section = 0
+                placement.coff.section_data(index, &data)
+                if not data.size:
+                    continue
+                self.copy.size = 0
+                data.data = <u8*>memcpy(extend(&self.copy, data.size), data.data, data.size)
+                relocate(placement, index, data.data, &self.unfilled)
+                self.section = index + 1
+                if name[7] == c"S":
+                    self.add_section(data)
+                else:
+                    self.add_fpo(data)
+        self.displaced = placement.displaced
+
+    def finish(self, strings, files):
+        """Move the module's strings into the PDB's table, and return the offsets there of its source files.
+
+        Both arguments map a string to that offset; `files` is asked for the names of source files.
+        """
+        cdef size_t at
+        cdef u8 end[4]
+        while self.scopes.size:
+            self.unbalanced += 1
+            store32(end, 2 | <u32>Sym.S_END << 16)
+            self.add_symbol(end, 4, 0)
+        for at in range(0, self.string_fields.size, 4):
+            self.move_string(self.symbols.data + load32(self.string_fields.data + at), strings)
+        for at in range(0, self.frames.size, FRAME_DATA_SIZE):
+            self.move_string(self.frames.data + at + FRAME_PROGRAM, strings)
+        self.check_file_ids()
+        offsets = []
+        at = 0
+        while at < self.checksums.size:
+            offsets.append(self.move_string(self.checksums.data + at, files))
+            at = skip_checksum(self.checksums.data, at)
+        if self.checksums.size:
+            self.add_subsection(Subsection.DEBUG_S_FILECHKSMS, self.checksums.data, self.checksums.size)
+        return offsets
+
+    @property
+    def sizes(self):
+        """Of the symbols and of the lines; both 0 if the module needs no stream."""
+        return self.symbols.size if self.symbols.size > 4 or self.lines.size else 0, self.lines.size
+
+    def stream(self):
+        append(&self.symbols, self.lines.data, self.lines.size)
+        append32(&self.symbols, 0)  # The size of the list of references to globals.
+        stream = contents(&self.symbols)
+        self.symbols.size -= self.lines.size + 4
+        return stream
+
+    def global_records(self):
+        return contents(&self.globals)
+
+    def frame_tables(self):
+        return contents(&self.frames), contents(&self.fpo)
+
+    cdef int check_file_ids(self) except -1 nogil:
+        cdef size_t at = 0, file
+        self.unfilled.size = 0
+        cdef u8* starts = <u8*>memset(extend(&self.unfilled, self.checksums.size + 1), 0, self.checksums.size + 1)
+        while at < self.checksums.size:
+            starts[at] = True
+            at = skip_checksum(self.checksums.data, at)
+        for at in range(0, self.file_ids.size, 4):
+            file = load32(self.file_ids.data + at)
+            if file >= self.checksums.size or not starts[file]:
+                fault(0, "the lines name a file at offset {:#x}, where no file checksum starts", file)
+        return 0
+
+    cdef u32 move_string(self, u8* field, table) except? 0:
+        cdef u32 offset = load32(field)
+        cdef size_t end = skip_name(self.strings.data, offset, self.strings.size)
+        if end > self.strings.size:
+            raise Malformed(0, f"string offset {offset:#x} is outside the string table")
+        offset = table[self.strings.data[offset:end - 1]]
+        store32(field, offset)
+        return offset
+
+    cdef bint has_address(self, size_t start, size_t end) noexcept nogil:
+        """Whether every relocation in this part of the section was applied."""
+        cdef size_t at
+        for at in range(start, end if self.unfilled.size else start):
+            if self.unfilled.data[at]:
+                self.unlocated += memchr(self.unfilled.data + at, UNLOCATED, end - at) != NULL
+                return False
+        return True
+
+    cdef int add_section(self, Bytes section) except -1 nogil:
+        cdef SubsectionSpan part
+        cdef size_t at = 4, record, size
+        # Import libraries and converted resources have an older format that holds nothing of use.
+        if section.size < 4 or load32(section.data) != CV_SIGNATURE_C13:
+            return 0
+        while at < section.size:
+            at = read_subsection(section, at, &part)
+            if part.kind == Subsection.DEBUG_S_SYMBOLS:
+                record = part.start
+                while record < part.end:
+                    size = checked_size(Bytes(section.data, part.end), record)
+                    self.sift_symbol(section.data + record, size, record)
+                    record += size
+            elif not self.addresses or part.start == part.end:
+                pass
+            elif part.kind == Subsection.DEBUG_S_LINES:
+                self.add_lines(section, &part)
+            elif part.kind == Subsection.DEBUG_S_INLINEELINES:
+                self.add_inlinees(section, &part)
+            elif part.kind == Subsection.DEBUG_S_FRAMEDATA:
+                self.add_frames(section, &part)
+            elif part.kind == Subsection.DEBUG_S_FILECHKSMS:
+                self.add_checksums(section, &part)
+            elif part.kind == Subsection.DEBUG_S_STRINGTABLE:
+                if self.strings.size:
+                    fault(part.start, "the object has a second string table")
+                append(&self.strings, section.data + part.start, part.end - part.start)
+        return 0
+
+    cdef int sift_symbol(self, const u8* record, size_t size, size_t at) except -1 nogil:
+        """A scope that is left out takes all that is in it along."""
+        cdef Sym kind = <Sym>record_kind(record)
+        if self.skipped_depth:
+            self.skipped_depth += opens_scope(kind) - closes_scope(kind)
+        elif self.has_address(at, at + size) if self.addresses else needs_no_address(kind):
+            self.add_symbol(record, size, at)
+        else:
+            self.skipped_depth = opens_scope(kind)
+        return 0
+
+    cdef int add_symbol(self, const u8* source, size_t size, size_t at) except -1 nogil:
+        cdef u32 fields[MOST_FIELDS]
+        cdef Sym kind = <Sym>record_kind(source)
+        cdef int count = symbol_fields(source, size, fields), which
+        cdef size_t offset = self.symbols.size, padded = align4(size), name = symbol_name(source, size)
+        cdef size_t string = string_field(kind)
+        cdef u8* record
+        if count == UNKNOWN_KIND:
+            self.unknown_kind = self.unknown_kind or kind or 0xFFFF
+            return 0
+        if count == CUT_SHORT or opens_scope(kind) and size < SCOPE_END + 4 or string and size < string + 4 or (
+            name and skip_name(source, name, size) > size
+        ):
+            fault(at, "the fields of this symbol of kind {:#06x} do not fit its length", kind)
+        if padded - 2 > 0xFFFF:
+            fault(at, "the symbol is too long to be padded")
+        if closes_scope(kind) and not self.scopes.size:
+            self.unbalanced += 1
+            return 0
+        record = extend(&self.symbols, padded)
+        store32(record + padded - 4, 0)
+        memcpy(record, source, size)
+        store16(record, <u16>(padded - 2))
+        for which in range(count):
+            self.remap(record + (fields[which] >> 1), fields[which] & ITEM)
+        if string:
+            append32(&self.string_fields, <u32>(offset + string))
+        if opens_scope(kind):
+            store32(record + SCOPE_PARENT, load32(self.scopes.data + self.scopes.size - 4) if self.scopes.size else 0)
+            append32(&self.scopes, <u32>offset)
+        elif closes_scope(kind):
+            self.close_scope(record, offset)
+        if is_procedure(kind):
+            self.add_procedure(record, offset, name)
+        elif kind == Sym.S_ANNOTATION:
+            self.add_reference(Sym.S_ANNOTATIONREF, offset, record, 0)
+        elif kind in (Sym.S_GDATA32, Sym.S_GTHREAD32) or not self.scopes.size and kind in (Sym.S_UDT, Sym.S_CONSTANT):
+            append(&self.globals, record, padded)
+            self.symbols.size = offset
+        elif kind in (Sym.S_LDATA32, Sym.S_LTHREAD32) and not self.scopes.size:
+            append(&self.globals, record, padded)
+        return 0
+
+    cdef void close_scope(self, u8* record, size_t offset) noexcept nogil:
+        self.scopes.size -= 4
+        cdef u8* opener = self.symbols.data + load32(self.scopes.data + self.scopes.size)
+        cdef bint inlined = <Sym>record_kind(opener) in (Sym.S_INLINESITE, Sym.S_INLINESITE2)
+        store32(opener + SCOPE_END, <u32>offset)
+        store16(record + 2, Sym.S_INLINESITE_END if inlined else Sym.S_END)
+
+    cdef int add_procedure(self, u8* record, size_t offset, size_t name) except -1 nogil:
+        """In an object a procedure may name its id; in a PDB it names its type."""
+        cdef Sym kind = <Sym>record_kind(record)
+        cdef bint public = kind in (Sym.S_GPROC32, Sym.S_GPROC32_ID)
+        cdef size_t position = load32(record + PROC_TYPE) - <size_t>FIRST_INDEX
+        if kind in (Sym.S_GPROC32_ID, Sym.S_LPROC32_ID, Sym.S_LPROC32_DPC_ID):
+            kind = Sym.S_GPROC32 if public else Sym.S_LPROC32 if kind == Sym.S_LPROC32_ID else Sym.S_LPROC32_DPC
+            store16(record + 2, kind)
+            if position < self.function_types.size // 4:
+                store32(record + PROC_TYPE, load32(self.function_types.data + 4 * position))
+        return self.add_reference(Sym.S_PROCREF if public else Sym.S_LPROCREF, offset, record + name,
+                                  skip_name(record, name, self.symbols.size - offset) - name - 1)
+
+    cdef int add_reference(self, Sym kind, size_t offset, const u8* name, size_t size) except -1 nogil:
+        self.shortened += add_named_record(&self.globals, kind, 0, <u32>offset, self.module, name, size)
+        return 0
+
+    cdef void remap(self, u8* field, u32 stream) noexcept nogil:
+        cdef u32 index = load32(field), entry = DROPPED
+        if index < FIRST_INDEX:
+            return
+        if index - FIRST_INDEX < self.spaces[stream].count:
+            entry = entry_at(&self.spaces[stream], index - FIRST_INDEX)
+            # A type that was dropped has had its warning.
+            if entry == DROPPED or entry & ITEM == stream:
+                store32(field, entry >> 1)
+                return
+        self.unmapped += 1
+        store32(field, NOT_TRANSLATED)
+
+    cdef u8* add_subsection(self, u32 kind, const u8* data, size_t size) except NULL nogil:
+        append32(&self.lines, kind)
+        append32(&self.lines, <u32>size)
+        cdef u8* out = extend(&self.lines, align4(size))
+        memset(out + size, 0, align4(size) - size)
+        return <u8*>memcpy(out, data, size)
+
+    cdef int add_lines(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
+        cdef size_t at = part.start + LINES_HEADER, size
+        if at > part.end:
+            fault(part.start, "the line table is cut short")
+        if not self.has_address(part.start, at):
+            return 0
+        while at < part.end:
+            size = load32(section.data + at + BLOCK_SIZE) if part.end - at >= BLOCK_HEADER else 0
+            if not BLOCK_HEADER <= size <= part.end - at or (
+                load32(section.data + at + BLOCK_LINES) > (size - BLOCK_HEADER) // line_size(section.data + part.start)
+            ):
+                fault(at, "the block of lines does not fit its table")
+            append32(&self.file_ids, load32(section.data + at))
+            at += size
+        self.add_subsection(part.kind, section.data + part.start, part.end - part.start)
+        return 0
+
+    cdef int add_inlinees(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
+        cdef u8* out = self.add_subsection(part.kind, section.data + part.start, part.end - part.start)
+        cdef size_t at = part.start + 4, end
+        if at > part.end or load32(section.data + part.start) > 1:
+            fault(part.start, "the inlinee lines have no known signature")
+        while at < part.end:
+            end = skip_inlinee(section, part, at)
+            append32(&self.file_ids, load32(section.data + at + INLINEE_FILE))
+            if end > at + INLINEE_MORE_FILES:
+                append(&self.file_ids, section.data + at + INLINEE_MORE_FILES, end - at - INLINEE_MORE_FILES)
+            self.remap(out + at - part.start, ITEM)
+            at = end
+        return 0
+
+    cdef int add_checksums(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
+        """A file's id is the offset of its entry, so the layout must stay as it is."""
+        cdef size_t at = part.start
+        if self.checksums.size:
+            fault(at, "the object has a second table of file checksums")
+        while at < part.end:
+            if not checksum_fits(section.data, at, part.end):
+                fault(at, "the file checksum is cut short")
+            at = skip_checksum(section.data, at)
+        append(&self.checksums, section.data + part.start, part.end - part.start)
+        memset(extend(&self.checksums, at - part.end), 0, at - part.end)
+        return 0
+
+    cdef int add_frames(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
+        """The entries' addresses count from the word before them."""
+        cdef size_t at = part.start + 4
+        cdef u8* frame
+        if (part.end - part.start) % FRAME_DATA_SIZE != 4:
+            fault(part.start, "the frame data is not a whole number of entries")
+        if self.has_address(part.start, at):
+            while at < part.end:
+                frame = <u8*>memcpy(extend(&self.frames, FRAME_DATA_SIZE), section.data + at, FRAME_DATA_SIZE)
+                store32(frame, load32(frame) + load32(section.data + part.start))
+                at += FRAME_DATA_SIZE
+        return 0
+
+    cdef int add_fpo(self, Bytes section) except -1 nogil:
+        cdef size_t at
+        if section.size % FPO_SIZE:
+            fault(0, "the FPO data is not a whole number of entries")
+        for at in range(section.size // FPO_SIZE):
+            if self.has_address(at * FPO_SIZE, at * FPO_SIZE + 4):
+                append(&self.fpo, section.data + at * FPO_SIZE, FPO_SIZE)
+        return 0

@@ -1,0 +1,63 @@
+"""What a link reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from typemerge._base.spans import Span, Timeline
+from typemerge._merge.types import MergedInput
+
+JSON_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LinkResult:
+    output: str
+    output_bytes: int
+    page_size: int
+    guid: str  # As debuggers show it: 8-4-4-4-12 hexadecimal digits.
+    objects: int
+    type_servers: int
+    tpi_records: int
+    tpi_bytes: int
+    ipi_records: int
+    ipi_bytes: int
+    hasher: str  # The one that computed whatever digests were not stored.
+    collisions: int  # Counted only when records are compared.
+    jobs: int
+    warnings: tuple[str, ...]
+    inputs: tuple[MergedInput, ...] = field(repr=False)
+    files_read: tuple[str, ...] = field(repr=False)
+    _timeline: Timeline = field(repr=False)
+
+    @property
+    def input_records(self) -> int:
+        return sum(merged.records for merged in self.inputs)
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(merged.bytes for merged in self.inputs)
+
+    @property
+    def hashes(self) -> dict[str, int]:
+        """How many inputs had their hashes stored, in a sidecar or cache, or computed."""
+        return {source: sum(m.hashes == source for m in self.inputs) for source in ("stored", "sidecar", "computed")}
+
+    @property
+    def spans(self) -> list[Span]:
+        """The phases, the first of which is the whole link, and then every step taken for every input."""
+        return self._timeline.spans()
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` writes."""
+        figures = (
+            "output", "output_bytes", "page_size", "guid", "objects", "type_servers", "input_records", "input_bytes",
+            "tpi_records", "tpi_bytes", "ipi_records", "ipi_bytes", "hasher", "hashes", "collisions", "jobs",
+        )  # fmt: skip
+        return {
+            "version": JSON_VERSION,
+            **{name: getattr(self, name) for name in figures},
+            "warnings": list(self.warnings),
+            "phases": self._timeline.totals(),
+        }

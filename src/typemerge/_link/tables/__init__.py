@@ -1,0 +1,1 @@
+"""Builds the tables that span all modules: globals, publics, section contributions and frame data."""

@@ -1,0 +1,1 @@
+"""Merges the types of many inputs, with digests from wherever they are cheapest."""

@@ -1,0 +1,149 @@
+"""Decides where each input's digests come from. Nothing is recomputed without a reason that the user can be shown."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import Literal, NamedTuple, TypeAlias
+
+from typemerge._base.errors import InputError
+from typemerge._base.files import Buffer, StrPath, exists, open_input
+from typemerge._inputs.objects import InputObject
+from typemerge.codeview._types import TypeRecords
+from typemerge.ghash.cache import DigestCache
+from typemerge.ghash.debug_h import Unusable, read_debug_h
+from typemerge.ghash.hashed import Base, Digests, HashedTypes
+from typemerge.ghash.hashers import AUTO, KEY_WIDTH, Hasher, HashFunction, find_hasher
+from typemerge.ghash.memos import Memos
+from typemerge.ghash.merger import Merger, PendingRun
+from typemerge.ghash.sidecar import SUFFIX, Sidecar, entry_key
+
+HashSource: TypeAlias = Literal["stored", "sidecar", "computed"]
+
+_IRREGULAR = "its records need reordering or repair"
+
+
+class DigestOrigin(NamedTuple):
+    source: HashSource
+    reason: str = ""  # Why they were computed.
+    damaged: tuple[str, ...] = ()  # What is wrong with stored hashes that were passed over.
+
+
+class RecordSource(NamedTuple):
+    """The object or PDB that records come from."""
+
+    path: str
+    obj: InputObject | None = None
+    debug_h: Buffer | None = None
+
+
+_NONE_STORED = DigestOrigin("computed", "it has no stored hashes")
+
+
+class DigestSources:
+    def __init__(self, choice: str | HashFunction, cache: StrPath | None = None) -> None:
+        self.hasher = find_hasher(choice)
+        # Stored digests of any algorithm are faster than computing the fastest.
+        self._any_algorithm = choice == AUTO
+        self._cache = None if cache is None else DigestCache(os.fspath(cache))
+        self._cache_warned = False
+        self.memos = Memos()
+        # The members of an archive share one. Each may hold a descriptor, so few stay open.
+        self._open_sidecar = lru_cache(maxsize=8)(open_sidecar)
+        self._has_sidecar = lru_cache(maxsize=8)(exists)
+
+    def look_up(
+        self, merger: Merger, records: TypeRecords, base: Base | None, record_source: RecordSource
+    ) -> tuple[PendingRun, DigestOrigin]:
+        """Take the merger's first step with the cheapest digests that hold."""
+        refusals: list[tuple[str, bool]] = []  # Not the exceptions, whose tracebacks would keep files mapped.
+
+        def origin(source: HashSource) -> DigestOrigin:
+            reasons = ", and ".join(dict.fromkeys(reason for reason, _ in refusals)) or _NONE_STORED.reason
+            damaged = tuple(reason for reason, warn in refusals if warn)
+            return DigestOrigin(source, reasons if source == "computed" else "", damaged)
+
+        for source, read in self._beside(records, base, record_source):
+            try:
+                return self._look_up_with(merger, records, base, read()), origin(source)
+            except Unusable as refusal:
+                refusals.append((refusal.reason, refusal.damaged))
+        if not refusals and not self._cache:
+            return merger.look_up(HashedTypes.compute(records, self.hasher, base, memos=self.memos)), _NONE_STORED
+        hasher = base.digests.hasher if base else self.hasher
+        cache = self._cache if hasher.registered else None
+        if cache:
+            key = entry_key(records, base, hasher)
+            try:
+                digests = cache.get(key, hasher, records.count)
+                return self._look_up_with(merger, records, base, digests), origin("sidecar")
+            except Unusable as refusal:
+                refusals.append((refusal.reason, False))  # The entry is about to be replaced.
+        elif self._cache:
+            refusals.append(("the cache takes only hashers that are registered by name", False))
+        types = HashedTypes.compute(records, hasher, base, memos=self.memos)
+        if cache and types.is_regular:
+            cache.put(key, types.digests)
+        elif cache:
+            refusals.append((_IRREGULAR, False))
+        return merger.look_up(types), origin("computed")
+
+    def finish(self, warn: Callable[[str], None]) -> None:
+        """Call this after each batch of inputs."""
+        self._open_sidecar.cache_clear()
+        if self._cache:
+            self._cache.trim()
+            if self._cache.write_failure and not self._cache_warned:
+                self._cache_warned = True
+                warn(f"{self._cache.folder}: cannot add to the cache: {self._cache.write_failure}")
+
+    def _beside(
+        self, records: TypeRecords, base: Base | None, record_source: RecordSource
+    ) -> Iterator[tuple[HashSource, Callable[[], Digests]]]:
+        own, obj, debug_h = record_source
+        if obj and debug_h is not None:
+            yield "stored", partial(self._from_section, records, base, obj, debug_h)
+        # A thin archive's member may have the archive's sidecar or one of its own.
+        for path in (obj.library, own) if obj and obj.library not in (None, own) else (own,):
+            if self._has_sidecar(f"{path}{SUFFIX}"):
+                yield "sidecar", partial(self._from_sidecar, records, base, f"{path}{SUFFIX}")
+
+    @staticmethod
+    def _look_up_with(merger: Merger, records: TypeRecords, base: Base | None, digests: Digests) -> PendingRun:
+        pending = merger.look_up(HashedTypes(records, digests, base))
+        # Records that were found equal earlier ones, which were checked then.
+        if not records.are_regular(pending.misses):
+            raise Unusable(_IRREGULAR)
+        return pending
+
+    def _from_section(self, records: TypeRecords, base: Base | None, obj: InputObject, debug_h: Buffer) -> Digests:
+        if base or obj.precompiled:
+            raise Unusable(".debug$H is not used with precompiled headers")
+        digests = read_debug_h(debug_h, records)
+        self._check_choice(".debug$H", digests.hasher)
+        return digests
+
+    def _from_sidecar(self, records: TypeRecords, base: Base | None, path: str) -> Digests:
+        sidecar = self._open_sidecar(path)
+        hasher = sidecar.hasher()
+        self._check_choice(path, hasher)
+        if base and hasher != base.digests.hasher:
+            raise Unusable(
+                f"{path} holds {hasher.name}, and the records that it continues have {base.digests.hasher.name}"
+            )
+        return sidecar.digests(entry_key(records, base, hasher), hasher, records.count)
+
+    def _check_choice(self, holder: str, hasher: Hasher) -> None:
+        if hasher != self.hasher and not self._any_algorithm:
+            asked = self.hasher.name if self.hasher.registered else "a function"
+            raise Unusable(f"{holder} holds {hasher.name}, and {asked} was asked for")
+        if hasher != self.hasher and hasher.width < KEY_WIDTH:  # The merger compares records only for the link's own.
+            raise Unusable(f"{holder} holds {hasher.name}, whose digests are too short to trust")
+
+
+def open_sidecar(path: str) -> Sidecar:
+    try:
+        return Sidecar(path, open_input(path)[1])
+    except InputError as error:
+        raise Unusable(str(error), damaged=True) from None

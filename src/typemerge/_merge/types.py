@@ -1,0 +1,204 @@
+"""Merges the types of objects and of what they depend on. Every job that needs merged types starts here.
+
+The order is lld's: /Yc objects, type servers, then the other objects, and within each the order of the records.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer
+from typemerge._base.pipeline import Task
+from typemerge._base.session import Session
+from typemerge._base.text import counted, some
+from typemerge._inputs.dependencies import Dependencies
+from typemerge._inputs.servers import Server
+from typemerge._inputs.objects import InputObject
+from typemerge._merge.digest_sources import RecordSource, DigestSources, HashSource, DigestOrigin
+from typemerge.codeview._ids import move_source_lines
+from typemerge.codeview.index_map import NO_TYPES, IndexMap, Space
+from typemerge.codeview.references import ServerReference
+from typemerge.ghash.hashed import Base, read_records
+from typemerge.ghash.hashers import KEY_WIDTH
+from typemerge.ghash.merger import Merger, PendingRun, RecordStream
+from typemerge.pdb import tpi
+from typemerge.pdb.reader import PdbReader
+
+# Goes on with an object whose types are merged, as a task whose first step is free. The map is None if the object
+# depends on a file that is missing.
+OnMerged: TypeAlias = Callable[[InputObject, IndexMap | None], Task]
+
+_Input = TypeVar("_Input", InputObject, Server)
+
+_OBJECT_STEPS = ("hash", "number", "store", "commit", "finish")
+_SERVER_STEPS = ("read", "name files", "hash", "number", "store")
+
+
+class MergedInput(NamedTuple):
+    """The figures of one object or PDB that holds type records."""
+
+    name: str
+    records: int
+    bytes: int
+    new_bytes: int  # Of the records that no earlier input held.
+    hashes: HashSource
+    reason: str  # Why its hashes were computed; empty if they were not.
+
+
+class _Run(NamedTuple):
+    """A run of records, with the place to name in messages."""
+
+    pending: PendingRun
+    origin: DigestOrigin
+    part: str
+    start: int
+
+
+class TypeMerge:
+    def __init__(
+        self,
+        session: Session,
+        streams: tuple[RecordStream, RecordStream],
+        names: Mapping[bytes, int],
+        sources: DigestSources,
+        exact: bool = False,
+    ) -> None:
+        """`streams` are TPI and IPI. `names` is the output's string table, which adds what it is asked for."""
+        self.inputs: list[MergedInput] = []
+        self.server_maps: dict[Server, IndexMap] = {}
+        self._session = session
+        self._names = names
+        self._sources = sources
+        # A digest narrower than the table's key would merge different types all the time.
+        self._merger = Merger(*streams, exact=exact or sources.hasher.width < KEY_WIDTH)
+        self._precompiled: dict[InputObject, tuple[IndexMap, Base]] = {}
+        self._collided: list[str] = []
+
+    @property
+    def collisions(self) -> int:
+        return self._merger.collisions
+
+    def merge(self, objects: Sequence[InputObject], dependencies: Dependencies, on_merged: OnMerged | None = None) -> None:
+        """Merge these objects after those of earlier calls."""
+        run = self._run
+        pch_objects = [obj for obj in dependencies.precompiled if obj not in self._precompiled]
+        servers = [server for server in dependencies.servers if server not in self.server_maps]
+        run("precompiled types", pch_objects, self._merge_pch_object, _OBJECT_STEPS, _size_of(pch_objects))
+        run("type servers", servers, self._merge_server, _SERVER_STEPS, sum(server.file.size for server in servers))
+        run("objects", objects, partial(self._merge_object, dependencies, on_merged), _OBJECT_STEPS, _size_of(objects))
+        self._sources.finish(self._session.warn)
+        if self._collided:
+            self._session.warn(
+                f"{some(self._collided)}: {counted(self.collisions, 'hash collision')}, where a record has the digest"
+                " of a different one; comparing the records kept them apart"
+            )
+            self._collided.clear()
+
+    def _run(
+        self, phase: str, items: Sequence[_Input], task: Callable[[_Input], Task], steps: Sequence[str], size: int
+    ) -> None:
+        self._session.run(phase, items, task, steps, size)
+        self._sources.memos.clear()  # Their threads have ended.
+
+    def _merge_pch_object(self, obj: InputObject) -> Task:
+        run = self._look_up_object(obj, None)
+        yield
+        self._number(obj.name, [run])
+        yield
+        types = run.pending.types
+        self._merger.store(run.pending)
+        own = Space(b"", types.entries())
+        self._precompiled[obj] = IndexMap(own, own), types.as_base(types.source.end_precomp)
+
+    def _merge_server(self, server: Server) -> Task:
+        pdb = PdbReader(server.name, server.file.view())
+        types, items, strings = pdb.tpi()[1], pdb.ipi(), pdb.strings()
+        yield
+        try:
+            move_source_lines(items[1] if items else types, strings, self._names)
+        except Malformed as fault:
+            raise fault.within(server.name, "IPI" if items else "TPI", tpi.HEADER.size) from None
+        yield
+        runs = [self._look_up(RecordSource(server.name), "TPI", tpi.HEADER.size, types, None)]
+        if items:
+            base = runs[0].pending.types.as_base(runs[0].pending.types.source.count)
+            runs.append(self._look_up(RecordSource(server.name), "IPI", tpi.HEADER.size, items[1], base))
+        yield
+        self._number(server.name, runs)
+        yield
+        for run in runs:
+            self._merger.store(run.pending)
+        spaces = [Space(b"", run.pending.types.entries()) for run in runs]
+        self.server_maps[server] = IndexMap(spaces[0], spaces[-1])
+
+    def _merge_object(self, dependencies: Dependencies, on_merged: OnMerged | None, obj: InputObject) -> Task:
+        run = None
+        index_map: IndexMap | None = NO_TYPES
+        if obj in self._precompiled:
+            index_map = self._precompiled[obj][0]
+        elif isinstance(obj.reference, ServerReference):
+            server = dependencies.server_of.get(obj)
+            index_map = self.server_maps[server] if server else None
+        elif obj.reference:
+            pch_object = dependencies.pch_object_of.get(obj)
+            index_map, run = None, self._look_up_object(obj, self._precompiled[pch_object][1]) if pch_object else None
+        elif obj.types:
+            run = self._look_up_object(obj, None)
+        yield
+        for note in obj.notes:
+            self._session.warn(f"{obj.name}: {note}")
+        if run:
+            self._number(obj.name, [run])
+        yield
+        if run:
+            self._merger.store(run.pending)
+            own = Space(run.pending.types.source.borrowed, run.pending.types.entries())
+            index_map, run = IndexMap(own, own), None
+        if on_merged:
+            yield from on_merged(obj, index_map)
+
+    def _look_up_object(self, obj: InputObject, base: Base | None) -> _Run:
+        assert obj.types is not None
+        data, debug_h = obj.type_views()
+        return self._look_up(RecordSource(obj.file.path, obj, debug_h), obj.types.name, obj.records_start, data, base)
+
+    def _look_up(self, record_source: RecordSource, part: str, start: int, data: Buffer, base: Base | None) -> _Run:
+        try:
+            records = read_records(data, base, separate_items=part == "IPI")
+            return _Run(*self._sources.look_up(self._merger, records, base, record_source), part, start)
+        except Malformed as fault:
+            raise fault.within(record_source.obj.name if record_source.obj else record_source.path, part, start) from None
+
+    def _number(self, name: str, runs: Sequence[_Run]) -> None:
+        collisions = self.collisions
+        for fault in dict.fromkeys(runs[0].origin.damaged + runs[-1].origin.damaged):
+            self._session.warn(f"{name}: {fault}, so it is ignored")
+        try:
+            for pending, _, part, start in runs:
+                if pending.types.source.names_pdb_strings and part.startswith(".debug$"):
+                    self._session.warn(f"{name}: {part}: LF_UDT_MOD_SRC_LINE belongs in a PDB; its file names are lost")
+                for offset, loss in pending.types.losses():
+                    self._session.warn(f"{name}: {part}+{start + offset:#x}: {loss}")
+                self._merger.number(pending)
+                pending.types.entries()  # The next run may have borrowed them.
+        finally:  # An input that passes a limit must be named among the largest.
+            self.inputs.append(_figures(name, runs))
+        if self.collisions > collisions:
+            self._collided.append(name)
+
+
+def _figures(name: str, runs: Sequence[_Run]) -> MergedInput:
+    records = size = new_bytes = 0
+    origin = runs[0].origin
+    for pending, run_origin, _, _ in runs:
+        source = pending.types.source
+        records, size, new_bytes = records + source.count, size + len(source.data), new_bytes + pending.new_bytes
+        origin = run_origin if run_origin.source == "computed" else origin
+    return MergedInput(name, records, size, new_bytes, origin.source, origin.reason)
+
+
+def _size_of(objs: Sequence[InputObject]) -> int:
+    return sum(obj.records_size + sum(section.size for section in obj.symbols) for obj in objs)

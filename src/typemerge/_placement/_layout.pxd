@@ -1,0 +1,39 @@
+cimport cython
+
+from typemerge._base.native.buffers cimport Bytes, Vector, u8, u16, u32, u64
+
+
+cdef enum:
+    IMAGE_FILE_MACHINE_I386 = 0x14C
+    IMAGE_FILE_MACHINE_AMD64 = 0x8664
+    IMAGE_FILE_MACHINE_ARM64 = 0xAA64
+
+
+cdef struct OutputSection:
+    u32 rva
+    u32 size
+    u32 raw_offset
+    u32 raw_size
+    bint executable
+
+
+cdef struct Extent:
+    u32 start
+    u32 end
+
+
+@cython.final
+cdef class ImageLayout:
+    cdef object data
+    cdef Bytes file
+    cdef u16 machine
+    cdef u64 base
+    cdef Vector storage
+    cdef OutputSection* sections
+    cdef size_t count
+    cdef u32 tls_start  # What the offsets of thread-local data count from.
+    cdef Extent merged_tls
+    cdef Extent linker_written[2]
+
+    cdef u32 section_at(self, u64 rva) noexcept nogil
+    cdef bint read(self, u32 rva, size_t size, u8* out) noexcept nogil

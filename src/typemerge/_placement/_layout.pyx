@@ -1,0 +1,62 @@
+"""An image as the kernels see it: which section an address is in, and the bytes there."""
+
+cimport cython
+from libc.string cimport memcpy, memset
+
+from typemerge._base.native.buffers cimport borrow, extend, release
+from typemerge.coff._object cimport IMAGE_SCN_MEM_EXECUTE
+
+
+@cython.final
+cdef class ImageLayout:
+    def __cinit__(self, image):
+        cdef size_t number
+        self.data = image.file.view()
+        self.file = borrow(self.data)
+        self.machine, self.base, self.count = image.machine, image.base, len(image.sections)
+        self.sections = <OutputSection*>extend(&self.storage, self.count * sizeof(OutputSection))
+        self.tls_start = image.tls.start & 0xFFFFFFFF
+        for number, section in enumerate(image.sections):
+            if section.name.rstrip(b"\0") == b".tls":
+                self.tls_start = section.rva
+            self.sections[number] = OutputSection(
+                section.rva, section.virtual_size, section.raw_offset, section.raw_size,
+                section.flags & IMAGE_SCN_MEM_EXECUTE != 0,
+            )
+            # link.exe puts the template inside .rdata. Offsets of thread-local data then count from the template.
+            if section.rva < image.tls.start < section.rva + section.virtual_size and section.name[:4] != b".tls":
+                self.merged_tls = Extent(image.tls.start, min(max(image.tls.stop, 0), 0xFFFFFFFF))
+        for number, extent in enumerate(image.linker_written[:2]):
+            self.linker_written[number] = Extent(extent.start, min(extent.stop, 0xFFFFFFFF))
+
+    def __dealloc__(self):
+        release(&self.storage)
+
+    cdef u32 section_at(self, u64 rva) noexcept nogil:
+        """The section's number, from 1, or 0. The address just past a section's end counts as in it."""
+        cdef size_t low = 0, high = self.count, middle
+        while low < high:
+            middle = (low + high) // 2
+            if self.sections[middle].rva <= rva:
+                low = middle + 1
+            else:
+                high = middle
+        return <u32>low if low and rva - self.sections[low - 1].rva <= self.sections[low - 1].size else 0
+
+    cdef bint read(self, u32 rva, size_t size, u8* out) noexcept nogil:
+        """Copy bytes as they are once loaded, if one section holds them all. With no `out`, only check that."""
+        cdef u32 number = self.section_at(rva)
+        cdef const OutputSection* section
+        cdef size_t offset, stored = 0
+        if not number:
+            return False
+        section = &self.sections[number - 1]
+        offset = rva - section.rva
+        if size > section.size - offset:
+            return False
+        if out and offset < section.raw_size:
+            stored = min(size, section.raw_size - offset)
+            memcpy(out, self.file.data + section.raw_offset + offset, stored)
+        if out:
+            memset(out + stored, 0, size - stored)
+        return True

@@ -1,0 +1,62 @@
+cimport cython
+
+from typemerge._base.native.buffers cimport Bytes, Vector, u8, u32, u64
+from typemerge._placement._layout cimport ImageLayout
+
+
+# One line of the map.
+cdef struct Line:
+    const u8* name
+    size_t name_size
+    u64 hash
+    u32 rva
+    u32 owner  # Its run's position in `MapPart.owners`.
+    bint function
+
+
+@cython.final
+cdef class MapPart:
+    cdef object data
+    cdef Bytes text
+    cdef ImageLayout image
+    cdef readonly bint statics
+    cdef readonly bint has_thunks
+    cdef Vector lines
+    cdef Vector owners
+
+    cdef int read_line(self, const u8* line, size_t size) except -1 nogil
+    cdef int read_symbol(self, const u8* line, size_t size) except -1 nogil
+
+
+cdef struct Entry:
+    u64 key
+    u32 rva
+    u32 owner
+    u32 next_namesake  # Entries are numbered from 1, and 0 ends a list.
+    u32 next_public  # Of the same owner.
+    u32 claims  # How many objects of one name could be the one that defined it.
+    bint taken
+
+
+@cython.final
+cdef class MapIndex:
+    cdef Vector storage
+    cdef Entry* entries
+    cdef size_t count
+    cdef u32* slots
+    cdef size_t capacity
+    cdef Vector first_publics  # By owner.
+
+    cdef Entry* find(self, u64 key) noexcept nogil
+    cdef u32* slot_for(self, u64 key) noexcept nogil
+    cdef int make_room(self, size_t more) except -1 nogil
+
+
+cdef inline Entry* next_namesake(Entry* entries, const Entry* entry) noexcept nogil:
+    """From the highest address down, and then NULL."""
+    return &entries[entry.next_namesake] if entry.next_namesake else NULL
+
+
+cdef inline u64 static_key(u64 name_hash, u32 owner) noexcept nogil:
+    """A public symbol's key is the hash of its name alone."""
+    return name_hash ^ (<u64>(owner + 1) * 0x9E3779B97F4A7C15ULL)

@@ -1,0 +1,182 @@
+"""`typemerge bench hash`: the speed and the quality of each hasher, on the user's own records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter_ns
+from typing import Any, NamedTuple
+
+from typemerge._base.errors import InputError, Malformed, UsageError
+from typemerge._base.files import StrPath
+from typemerge._base.session import Session
+from typemerge._inputs.dependencies import Dependencies
+from typemerge._inputs.gather import gather
+from typemerge._inputs.objects import Unit
+from typemerge._tools.bench.baseline import describe_machine
+from typemerge._tools.bench.estimates import median
+from typemerge._tools.bench.quality import KEY_BITS, Collisions, Keys, count_collisions, table_keys, unevenness
+from typemerge._merge.digest_sources import Carrier, DigestSources, Origin
+from typemerge._merge.types import TypeMerge
+from typemerge.codeview._types import TypeRecords
+from typemerge.ghash.hashed import Base, HashedTypes, read_records
+from typemerge.ghash.hashers import XXH64, Hasher, HashFunction, find_hasher, hasher_names
+from typemerge.ghash.merger import MemoryStream, Merger, Merging
+from typemerge.pdb.names import StringTable
+
+JSON_VERSION = 1
+USUAL_BITS = (32, 24)
+
+
+class HasherFigures(NamedTuple):
+    name: str
+    width: int  # The bytes in a digest.
+    python_call: bool  # Its times include a call of Python for each record.
+    hash_ns: int  # All records on one thread, with finding their indices and putting digests in their place.
+    ns_per_record: float
+    gb_per_second: float  # Of records as they are in the inputs.
+    merge_ns: int  # Reading, hashing and deduplicating on all threads; no PDB is written.
+    unevenness: float
+    collisions: tuple[Collisions, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BenchHashResult:
+    records: int
+    bytes: int
+    distinct_records: int
+    runs: int
+    jobs: int
+    machine: dict[str, str]
+    hashers: tuple[HasherFigures, ...]
+    warnings: tuple[str, ...]
+    files_read: tuple[str, ...] = field(repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` writes."""
+        figures = ("records", "bytes", "distinct_records", "runs", "jobs", "machine")
+        return {
+            "version": JSON_VERSION,
+            **{name: getattr(self, name) for name in figures},
+            "hashers": [{**h._asdict(), "collisions": [c._asdict() for c in h.collisions]} for h in self.hashers],
+            "warnings": list(self.warnings),
+        }
+
+
+class _Computing(DigestSources):
+    """Passes over stored hashes, and notes how long computing each input's took."""
+
+    def __init__(self, choice: str | HashFunction) -> None:
+        super().__init__(choice)
+        self.times: list[int] = []
+
+    def look_up(
+        self, merger: Merger, records: TypeRecords, base: Base | None, carrier: Carrier
+    ) -> tuple[Merging, Origin]:
+        began = perf_counter_ns()
+        hashed = HashedTypes.compute(records, self.hasher, base)
+        self.times.append(perf_counter_ns() - began)
+        return merger.look_up(hashed), Origin("computed")
+
+
+class _Workload(NamedTuple):
+    objects: Sequence[Unit]
+    dependencies: Dependencies
+
+    def time(self, choice: str | HashFunction, jobs: int) -> tuple[int, int]:
+        """The time spent hashing, and that of the whole merge."""
+        sources = _Computing(choice)
+        merge = TypeMerge(Session(jobs), (MemoryStream(), MemoryStream()), StringTable(), sources)
+        began = perf_counter_ns()
+        merge.merge(*self)
+        return sum(sources.times), perf_counter_ns() - began
+
+
+def bench_hash(
+    inputs: StrPath | Iterable[StrPath],
+    *,
+    hashers: str | Iterable[str | HashFunction] = (),
+    bits: Iterable[int] = USUAL_BITS,
+    runs: int = 3,
+    search_paths: StrPath | Iterable[StrPath] = (),
+    jobs: int | None = None,
+    on_warning: Callable[[str], None] | None = None,
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> BenchHashResult:
+    """Compare `hashers`, or all that are registered. Collisions are counted at 64 bits and at each of `bits`."""
+    widths = sorted({KEY_BITS, *bits}, reverse=True)
+    if widths[0] > KEY_BITS or widths[-1] < 1:
+        raise UsageError(f"--bits must be from 1 to {KEY_BITS}")
+    if runs < 1:
+        raise UsageError("--runs must be at least 1")
+    session = Session(jobs, on_warning=on_warning)
+    choices = [hashers] if isinstance(hashers, str) else hashers
+    chosen = {choice: find_hasher(choice) for choice in choices} or _registered(session)
+    scan, dependencies = gather(session, inputs, search_paths)
+    work = _Workload(scan.objects, dependencies)
+
+    # Which records are distinct is settled by their bytes. This also warms the page cache.
+    distinct = MemoryStream(), MemoryStream()
+    merge = TypeMerge(session, distinct, StringTable(), _Computing(XXH64.name), exact=True)
+    merge.merge(*work)
+    records, size = sum(merged.records for merged in merge.inputs), sum(merged.bytes for merged in merge.inputs)
+    if not any(stream.count for stream in distinct):
+        raise InputError("no input holds CodeView types, so there is nothing to hash")
+
+    times: dict[str | HashFunction, list[tuple[int, int]]] = {choice: [] for choice in chosen}
+    for done, choice in enumerate([*chosen] * runs):
+        if on_progress:
+            on_progress("hashers", done, runs * len(chosen))
+        # On several threads, the time of hashing would include waiting for the GIL.
+        hash_ns, merge_ns = work.time(choice, 1)
+        times[choice].append((hash_ns, merge_ns if session.jobs == 1 else work.time(choice, session.jobs)[1]))
+
+    figures = []
+    for choice, hasher in chosen.items():
+        hash_ns, merge_ns = (max(round(median(column).value), 1) for column in zip(*times[choice], strict=True))
+        keys = _keys_of(distinct, hasher)
+        figures.append(
+            HasherFigures(
+                name=hasher.name,
+                width=hasher.width,
+                python_call=not hasher.in_kernel,
+                hash_ns=hash_ns,
+                ns_per_record=hash_ns / records,
+                gb_per_second=size / hash_ns,
+                merge_ns=merge_ns,
+                unevenness=unevenness(keys, hasher.width),
+                collisions=tuple(count_collisions(keys, width) for width in widths),
+            )
+        )
+    return BenchHashResult(
+        records=records,
+        bytes=size,
+        distinct_records=sum(stream.count for stream in distinct),
+        runs=runs,
+        jobs=session.jobs,
+        machine=describe_machine(),
+        hashers=tuple(figures),
+        warnings=tuple(session.warnings),
+        files_read=tuple(session.files_read),
+    )
+
+
+def _registered(session: Session) -> dict[str | HashFunction, Hasher]:
+    found: dict[str | HashFunction, Hasher] = {}
+    for name in hasher_names():
+        try:
+            found[name] = find_hasher(name)
+        except UsageError as error:
+            session.warn(f"{error}; it is left out")
+    return found
+
+
+def _keys_of(merged: tuple[MemoryStream, MemoryStream], hasher: Hasher) -> list[Keys]:
+    """A digest does not depend on how records are numbered, so the merged ones have those of their originals."""
+    try:
+        types = HashedTypes.compute(read_records(merged[0].records()), hasher)
+        base = types.as_base(types.source.count)
+        items = HashedTypes.compute(read_records(merged[1].records(), base, separate_items=True), hasher, base)
+    except Malformed as fault:
+        raise fault.within("the merged types") from None
+    return [table_keys(hashed.source_digests().values, hasher.width) for hashed in (types, items)]

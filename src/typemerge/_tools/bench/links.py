@@ -1,0 +1,198 @@
+"""`typemerge bench link`: times whole links, each in a process of its own."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from typemerge._base.errors import TypemergeError, UsageError
+from typemerge._base.files import StrPath, file_identity, refuse_overwriting, write_file
+from typemerge._base.text import encode, printable
+from typemerge._inputs.dependencies import resolve_dependencies
+from typemerge._inputs.paths import InputPaths, expand_inputs
+from typemerge._inputs.response import expand_response_files, quote_argument
+from typemerge._inputs.servers import ServerFinder
+from typemerge._inputs.objects import scan_inputs
+from typemerge._tools.bench import gate
+from typemerge._tools.bench.baseline import MOST_RUNS, Recording, describe_machine, fingerprint, read_baseline
+from typemerge._tools.bench.estimates import LEAST_RUNS
+from typemerge._tools.bench.measure import TYPEMERGE, Command, CommandFailed, alternate, join_command, split_command
+
+# A gate that cannot tell yet takes as many runs again, until it has had this many batches.
+_MOST_BATCHES = 3
+_MOST_ASKED = MOST_RUNS // (_MOST_BATCHES + 1)
+_ERROR_PREFIX = "typemerge: error: "
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BenchLinkResult:
+    recording: Recording
+    baseline: Recording | None = None
+    max_regression: float | None = None
+    link_output: str = ""  # What the last link printed.
+
+    @property
+    def comparisons(self) -> list[gate.Comparison]:
+        """With the other command and then with the baseline, where there are such. The gate judges the last."""
+        now = self.recording
+        found = [gate.compare_with_other(now.link, now.against)] if now.against else []
+        return [*found, gate.compare_with_baseline(now, self.baseline)] if self.baseline else found
+
+    @property
+    def verdict(self) -> gate.Verdict | None:
+        """None if no limit was set."""
+        return None if self.max_regression is None else gate.judge(self.comparisons[-1], self.max_regression)[0]
+
+    @property
+    def reason(self) -> str:
+        return "" if self.max_regression is None else gate.judge(self.comparisons[-1], self.max_regression)[1]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        now, baseline = self.recording, self.baseline
+        found = now.differences(baseline) if baseline else []
+        if baseline and (now.against or baseline.against) and not gate.share_reference(now, baseline):
+            found.append("the baseline's --against differs, so times are compared with it, and not ratios")
+        everything = {"the link": now.link, "the other command": now.against}
+        if baseline:
+            everything |= {"the baseline": baseline.link, "the baseline's other command": baseline.against}
+        for name, series in everything.items():
+            if series:
+                found += (f"run {number} of {name} is rejected: {why}" for number, why in series.rejected)
+        return tuple(map(printable, found))
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` writes. It also serves as a baseline."""
+        return {
+            **self.recording.as_json(),
+            "comparisons": [comparison.as_json() for comparison in self.comparisons],
+            **{name: getattr(self, name) for name in ("max_regression", "verdict", "reason")},
+            "warnings": list(self.warnings),
+        }
+
+
+def bench_link(
+    inputs: StrPath | Iterable[StrPath],
+    output: StrPath | None = None,
+    *,
+    options: Sequence[StrPath] = (),
+    runs: int = 10,
+    warmup: int = 1,
+    against: str | Sequence[StrPath] | None = None,
+    save: StrPath | None = None,
+    compare: StrPath | None = None,
+    max_regression: float | None = None,
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> BenchLinkResult:
+    """Time `typemerge link`. With no `output`, the PDB goes to a temporary folder.
+
+    `options` are further words for its command line, such as `["-j", "2"]`. `max_regression` is 0.1 for 10%.
+    A regression is not raised: see the result's `verdict`.
+    """
+    words = [os.fspath(word) for word in options]
+    output, save, compare = (None if path is None else os.fspath(path) for path in (output, save, compare))
+    _check_arguments(runs, warmup, max_regression, against is not None or compare is not None)
+    if output is None and "--stamp" in words:
+        raise UsageError("--stamp needs -o, or the image would name a temporary PDB")
+    baseline = None if compare is None else read_baseline(compare)
+    other = [] if against is None else [Command(_words_of(against))]
+    # Wildcards are left to each link, as they are to the other command: matching them is part of its time.
+    arguments = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    named = expand_response_files(os.fspath(argument) for argument in arguments)
+    given = expand_inputs(named)
+    check_reports([] if save is None else [save], given, output, words)
+    # The link itself never sees the response files or the baseline, so it cannot guard them.
+    for path in filter(None, [output, *_values_of(words)]):
+        refuse_overwriting([path], [*given.response_files, *filter(None, [compare])])
+
+    with tempfile.TemporaryDirectory(prefix="typemerge-") as scratch:
+        listing = os.path.join(scratch, "inputs.rsp")
+        write_file(listing, encode("".join(f"{quote_argument(_plain(path))}\n" for path in named)))
+        pdb = os.path.join(scratch, "out.pdb") if output is None else output
+        link = Command(
+            [*TYPEMERGE, "link", f"@{listing}", f"--output={pdb}", *words],
+            shown=join_command(["typemerge", "link", *words]),
+        )
+        recording = Recording(describe_machine(), "", words, link.series, other[0].series if other else None)
+        for batch in range(_MOST_BATCHES):
+            _run_batch([link, *other], runs, 0 if batch else warmup, on_progress)
+            so_far = BenchLinkResult(recording=recording, baseline=baseline, max_regression=max_regression)
+            if so_far.verdict != "inconclusive":
+                break
+    recording = recording._replace(fingerprint=fingerprint(scan_inputs(given.paths, every_member=False).files))
+    result = BenchLinkResult(
+        recording=recording, baseline=baseline, max_regression=max_regression, link_output=link.output
+    )
+    # Otherwise running a failed gate again would pass it.
+    replaces_baseline = save is not None and compare is not None and file_identity(save) == file_identity(compare)
+    if save is not None and not (replaces_baseline and result.verdict not in (None, "pass")):
+        write_file(save, json.dumps(recording.as_json(), indent=2).encode() + b"\n")
+    return result
+
+
+def check_reports(reports: Sequence[str], given: InputPaths, output: str | None, options: Sequence[str]) -> None:
+    """Raise, before any time is spent, if a report would replace a file of the link or has no folder to go to."""
+    if not reports:
+        return
+    for report in reports:
+        if not os.path.isdir(os.path.dirname(report) or "."):
+            raise UsageError(f"{report}: there is no such folder to write to")
+    scan = scan_inputs(given.paths, every_member=False)
+    values = _values_of(options)
+    finder = ServerFinder(output, list(filter(os.path.isdir, values)))
+    servers = resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, lambda _: None).servers
+    read = [*given.response_files, *scan.files, *(server.name for server in servers), *values]
+    refuse_overwriting(reports, read)
+    for path in filter(None, [output, *values]):
+        refuse_overwriting([*reports, path], ())
+
+
+def _values_of(options: Sequence[str]) -> list[str]:
+    """Whatever in these words could be a path: all of one, or what follows any "=" in it."""
+    parts = [word.split("=") for word in options]
+    return ["=".join(split[at:]) for split in parts for at in range(len(split))]
+
+
+def _check_arguments(runs: int, warmup: int, limit: float | None, has_reference: bool) -> None:
+    if not (1 <= runs <= _MOST_ASKED and 0 <= warmup <= _MOST_ASKED):
+        raise UsageError(f"--runs must be from 1 to {_MOST_ASKED:,}, and --warmup from 0")
+    if limit is None:
+        return
+    if not 0 <= limit < math.inf:
+        raise UsageError("--max-regression must be a percentage from 0% up")
+    if not has_reference:
+        raise UsageError("--max-regression needs --compare or --against, to have something to compare with")
+    if runs < LEAST_RUNS:
+        raise UsageError(f"--max-regression needs at least {LEAST_RUNS} runs")
+
+
+def _words_of(command: str | Sequence[StrPath]) -> list[str]:
+    try:
+        words = split_command(command) if isinstance(command, str) else [os.fspath(word) for word in command]
+    except ValueError as error:
+        raise UsageError(f"--against: {str(error).lower()}") from None
+    if not words:
+        raise UsageError("--against: the command is empty")
+    return words
+
+
+def _plain(path: str) -> str:
+    """A spelling that is not taken for an option or a response file."""
+    return os.path.join(os.curdir, path) if path.startswith(("-", "@")) else path
+
+
+def _run_batch(
+    commands: Sequence[Command], runs: int, warmup: int, on_progress: Callable[[str, int, int], None] | None
+) -> None:
+    try:
+        alternate(commands, runs, warmup, on_progress)
+    except CommandFailed as failure:
+        if failure.command is not commands[0] or not failure.last_words.startswith(_ERROR_PREFIX):
+            raise
+        kind = UsageError if failure.status == 2 else TypemergeError
+        raise kind(failure.last_words.removeprefix(_ERROR_PREFIX)) from None

@@ -1,0 +1,168 @@
+"""One PDB as the comparison sees it: a row of hashes for each symbol, and the way back from a row to its names."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import lru_cache, partial
+from itertools import accumulate
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer, open_input
+from typemerge._base.text import counted, decode
+from typemerge.codeview._kinds import FIRST_INDEX, Leaf, Sym
+from typemerge._tools.diff._structure import Structure
+from typemerge.ghash.hashed import Base, HashedTypes, read_records
+from typemerge.ghash.hashers import XXH64
+from typemerge.pdb import dbi, gsi, tpi
+from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.dbi_reader import DbiStream, ModuleInfo, ModuleParts, read_dbi
+from typemerge.pdb.reader import PdbReader
+
+ROW = np.dtype([("identity", "<u8"), ("value", "<u8"), ("place", "<u4"), ("scope", "<u4")])
+Rows: TypeAlias = NDArray[np.void]
+
+
+class Referent(NamedTuple):
+    type_index: int
+    position: int | None  # None for a built-in type.
+    digest: int
+
+
+class Described(NamedTuple):
+    kind: str
+    name: str
+    referents: list[Referent]
+    scope: str = ""
+    module: str = ""
+
+
+class _Run(NamedTuple):
+    rows: Rows
+    part: Literal["symbols", "inlinees", "globals"]
+    module: ModuleInfo | None = None
+
+
+class Contents:
+    def __init__(self, path: str, warn: Callable[[str], None]) -> None:
+        self._pdb = PdbReader(path, open_input(path)[1])
+        self._warn = warn
+        self._structure = self._read_types()
+        self._records: Buffer = b""
+        # A bound method would make a cycle, which keeps the file mapped, and on Windows locked, after the job.
+        self._parts = lru_cache(1)(partial(_read_module, self._pdb))
+        stream = self._pdb.parse(dbi.STREAM, "DBI", read_dbi)
+        self.describes_image = stream is not None and self._has_section_headers(stream)
+        self._runs = [] if stream is None else self._read_symbols(stream)
+        self._starts = list(accumulate((len(run.rows) for run in self._runs), initial=0))
+        self.rows: Rows = np.concatenate([_rows(b""), *(run.rows for run in self._runs)])
+        self._runs = [run._replace(rows=_rows(b"")) for run in self._runs]
+        if unknown := self._structure.unknown:
+            warn(f"{path}: {counted(unknown, 'symbol')} of unknown kinds cannot be compared")
+        if unresolved := self._structure.unresolved:
+            warn(f"{path}: {counted(unresolved, 'reference')} from symbols to records that it lacks count as equal")
+
+    def tags(self) -> tuple[NDArray[np.uint64], Rows]:
+        """The names that symbols reach as declarations, and the definitions that they reach in any way."""
+        rows = _rows(self._structure.tags())
+        declared = rows["scope"] != 0
+        return np.unique(rows["identity"][declared]), rows[~declared]
+
+    def add_named_records(self) -> None:
+        """Give each definition and function id a row too, after those of the symbols."""
+        self.rows = np.concatenate([self.rows, _distinct(_rows(self._structure.named_records()))])
+
+    def describe(self, number: int) -> Described:
+        """What row `number` stands for."""
+        if number >= self._starts[-1]:
+            return self.definition(self.rows[number])
+        _, part, module = self._runs[bisect_right(self._starts, number) - 1]
+        at, scope = int(self.rows[number]["place"]), int(self.rows[number]["scope"])
+        if module and part == "inlinees":
+            inlinee = Referent(*self._structure.referent(U32.unpack_from(self._parts(module).c13, at)[0], True))
+            name = "" if inlinee.position is None else self.record(inlinee.position).name
+            return Described("inlinee lines", name, [inlinee], module=module.name)
+        data = self._parts(module).symbols if module else self._records
+        kind, own_name, referents = self._structure.describe_symbol(data, at)
+        outer = self._structure.describe_symbol(data, scope)[1] if scope else b""
+        names = decode(outer), module.name if module else ""
+        return Described(Sym(kind).name, decode(own_name), list(map(Referent._make, referents)), *names)
+
+    def record(self, position: int) -> Described:
+        kind, name, referents = self._structure.describe_record(position)
+        known = kind in Leaf.__members__.values()
+        return Described(Leaf(kind).name if known else f"{kind:#06x}", decode(name), [*map(Referent._make, referents)])
+
+    def definition(self, row: np.void) -> Described:
+        """The row of a record, as if it were a symbol that refers to the record."""
+        position = int(row["place"])
+        index = FIRST_INDEX + (position if position < self._type_count else position - self._type_count)
+        return self.record(position)._replace(referents=[Referent(index, position, int(row["value"]))])
+
+    def _read_types(self) -> Structure:
+        types, ipi = self._hash("TPI", self._pdb.tpi()[1], None), self._pdb.ipi()
+        self._type_count = types.source.count
+        digests = bytes(types.source_digests().values)
+        if ipi is None:
+            return Structure(types.source, None, digests)
+        items = self._hash("IPI", ipi[1], types.as_base(types.source.count))
+        return Structure(types.source, items.source, digests + items.source_digests().values)
+
+    def _hash(self, part: str, data: Buffer, base: Base | None) -> HashedTypes:
+        try:
+            hashed = HashedTypes.compute(read_records(data, base, separate_items=base is not None), XXH64, base)
+        except Malformed as fault:
+            raise fault.within(self._pdb.path, part, tpi.HEADER.size) from None
+        for offset, loss in hashed.losses():
+            self._warn(f"{self._pdb.path}: {part}+{tpi.HEADER.size + offset:#x}: {loss}")
+        return hashed
+
+    def _has_section_headers(self, stream: DbiStream) -> bool:
+        return self._pdb.parse(stream.debug_stream(dbi.SLOT_SECTION_HEADERS), "section headers", len) > 0
+
+    def _read_symbols(self, stream: DbiStream) -> list[_Run]:
+        runs = []
+        streams_read = set()
+        for module in stream.modules:
+            if module.stream in streams_read:  # Only in a damaged file, where it could cost the square of the size.
+                continue
+            streams_read.add(module.stream)
+            symbols, inlinees = self._pdb.parse(module.stream, f"module {module.name}", partial(self._scan, module))
+            runs += [_Run(symbols, "symbols", module), _Run(inlinees, "inlinees", module)]
+        entries = self._pdb.parse(stream.header.globals_stream, "globals", _hash_table_entries)
+        rows = self._pdb.parse(stream.header.records_stream, "symbol records", partial(self._scan_globals, entries))
+        # Whether a linker keeps equal globals once or many times can depend on the numbering.
+        return [*runs, _Run(_distinct(rows), "globals")]
+
+    def _scan(self, module: ModuleInfo, data: Buffer) -> tuple[Rows, Rows]:
+        parts = module.split(data)
+        symbols = _rows(self._structure.module_symbols(parts.symbols))
+        try:
+            return symbols, _rows(self._structure.inlinees(parts.c13))
+        except Malformed as fault:
+            raise Malformed(parts.c13_offset + fault.offset, fault.cause) from None
+
+    def _scan_globals(self, entries: Buffer, records: Buffer) -> Rows:
+        self._records = records
+        return _rows(self._structure.global_symbols(records, entries))
+
+
+def _read_module(pdb: PdbReader, module: ModuleInfo) -> ModuleParts:
+    return pdb.parse(module.stream, f"module {module.name}", module.split)
+
+
+def _hash_table_entries(data: Buffer) -> Buffer:
+    """After an incremental link the stream of records also holds dead ones; only the table knows the living."""
+    return gsi.read_entries(Cursor(data))[0] if data else b""
+
+
+def _rows(data: bytes) -> Rows:
+    return np.frombuffer(data, ROW)
+
+
+def _distinct(rows: Rows) -> Rows:
+    return rows[np.sort(np.unique(rows["value"], return_index=True)[1])]

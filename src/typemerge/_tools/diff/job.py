@@ -1,0 +1,143 @@
+"""The passes of `typemerge diff`, and its result."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple
+
+from typemerge._base.errors import UsageError
+from typemerge._base.files import StrPath
+from typemerge._base.session import Session
+from typemerge._tools.diff.compare import Mismatch, compare_definitions, compare_rows
+from typemerge._tools.diff.contents import Contents, Described, Referent
+
+JSON_VERSION = 1
+_DEEPEST = 1000  # Records may form a cycle.
+
+
+class Difference(NamedTuple):
+    change: Literal["changed", "only_a", "only_b"]
+    kind: str  # Of the symbol or type record: S_LOCAL, LF_STRUCTURE.
+    name: str
+    scope: str  # The procedure that it is in, if any.
+    module: str  # Empty for a global symbol and for a type.
+    index_a: int | None  # The index that differs, as each PDB numbers it.
+    index_b: int | None
+    within: str  # The innermost named type or function that holds the difference, if any.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DiffResult:
+    a: str
+    b: str
+    compared: Literal["symbols", "types"]  # If neither PDB describes an image: the symbols and all named records.
+    count_a: int
+    count_b: int
+    changed: int
+    only_a: int
+    only_b: int
+    changed_definitions: int  # Of types that symbols reach through a forward declaration.
+    defined_only_a: int  # Such types that only one PDB defines. They do not count as differences.
+    defined_only_b: int
+    differences: tuple[Difference, ...] = field(repr=False)  # The first few.
+    warnings: tuple[str, ...]
+
+    @property
+    def files_read(self) -> tuple[str, ...]:
+        return self.a, self.b
+
+    @property
+    def total(self) -> int:
+        return self.changed + self.only_a + self.only_b + self.changed_definitions
+
+    @property
+    def equal(self) -> bool:
+        return not self.total
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` writes."""
+        figures = (
+            "a", "b", "equal", "compared", "count_a", "count_b", "changed", "only_a", "only_b", "changed_definitions",
+            "defined_only_a", "defined_only_b",
+        )  # fmt: skip
+        return {
+            "version": JSON_VERSION,
+            **{name: getattr(self, name) for name in figures},
+            "differences": [difference._asdict() for difference in self.differences],
+            "warnings": list(self.warnings),
+        }
+
+
+def diff(
+    a: StrPath, b: StrPath, *, limit: int = 20, strict: bool = False, on_warning: Callable[[str], None] | None = None
+) -> DiffResult:
+    """Compare the types of the symbols in two PDBs, whatever their numbering. All differences are counted, and the
+    first `limit` described. If neither PDB describes an image, all their definitions are compared too.
+
+    Raises `TypemergeError` if a file cannot be read.
+    """
+    if limit < 0:
+        raise UsageError(f"the limit must be at least 0, not {limit}")
+    session = Session(1, strict, on_warning)
+    first, second = (Contents(os.fspath(path), session.warn) for path in (a, b))
+    has_image = first.describes_image or second.describes_image
+    if has_image:
+        defined_a, defined_b, alone = compare_definitions(first, second)
+    else:  # The types are what such a PDB is for, and its few symbols lead to only some of them.
+        defined_a, defined_b, alone = first.rows[:0], second.rows[:0], (0, 0)
+        first.add_named_records()
+        second.add_named_records()
+    mismatch = compare_rows(first.rows, second.rows)
+    # Definitions come first: a changed one is often the cause of all the rest.
+    pairs = chain(
+        zip(map(first.definition, defined_a), map(second.definition, defined_b), strict=True),
+        zip(map(first.describe, mismatch.changed_a), map(second.describe, mismatch.changed_b), strict=True),
+    )
+    changes = (_explain(first, second, *pair) for pair in pairs)
+    return DiffResult(
+        a=os.fspath(a),
+        b=os.fspath(b),
+        compared="symbols" if has_image else "types",
+        count_a=len(first.rows),
+        count_b=len(second.rows),
+        changed=len(mismatch.changed_a),
+        only_a=len(mismatch.only_a),
+        only_b=len(mismatch.only_b),
+        changed_definitions=len(defined_a),
+        defined_only_a=alone[0],
+        defined_only_b=alone[1],
+        differences=tuple(islice(chain(changes, _unpaired(first, second, mismatch)), limit)),
+        warnings=tuple(session.warnings),
+    )
+
+
+def _unpaired(first: Contents, second: Contents, mismatch: Mismatch) -> Iterator[Difference]:
+    for kind, name, referents, scope, module in map(first.describe, mismatch.only_a):
+        yield Difference("only_a", kind, name, scope, module, referents[0].type_index, None, "")
+    for kind, name, referents, scope, module in map(second.describe, mismatch.only_b):
+        yield Difference("only_b", kind, name, scope, module, None, referents[0].type_index, "")
+
+
+def _explain(first: Contents, second: Contents, a: Described, b: Described) -> Difference:
+    """Walk down both types, always along the first reference that differs."""
+    top = step = _first_unequal(a, b)
+    within = ""
+    for _ in range(_DEEPEST):
+        if step is None or step[0].position is None or step[1].position is None:
+            break
+        record_a, record_b = first.record(step[0].position), second.record(step[1].position)
+        if (record_a.kind, record_a.name) != (record_b.kind, record_b.name):
+            break
+        within, step = record_a.name or within, _first_unequal(record_a, record_b)
+    index_a, index_b = (referent.type_index for referent in top or (a.referents[0], b.referents[0]))
+    return Difference("changed", a.kind, a.name, a.scope, a.module, index_a, index_b, within)
+
+
+def _first_unequal(a: Described, b: Described) -> tuple[Referent, Referent] | None:
+    """None also if the lists differ in length, as then their entries need not correspond."""
+    if len(a.referents) != len(b.referents):
+        return None
+    return next(((x, y) for x, y in zip(a.referents, b.referents, strict=True) if x.digest != y.digest), None)

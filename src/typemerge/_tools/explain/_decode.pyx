@@ -1,0 +1,109 @@
+"""Takes single records apart for Python, by the same tables that merging uses. Faults carry offsets in the record."""
+
+from typemerge._base.native.buffers cimport Bytes, Vector, append32, borrow, contents, fault, load16, load32, release, u8, u32
+from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, HAS_UNIQUE_NAME, Leaf, Subsection, Sym
+from typemerge.codeview.indices cimport CUT_SHORT, ITEM, MOST_FIELDS, checked_size, record_kind
+from typemerge.codeview.leaves cimport LF_NUMERIC, Tag, read_tag, skip_numeric, type_fields
+from typemerge.codeview.members cimport LF_CHAR, LF_LONG, LF_OCTWORD, LF_QUADWORD, LF_SHORT, Member, read_member
+from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection
+from typemerge.codeview.symbols cimport symbol_fields
+
+
+def numeric(bytes record, size_t at):
+    """The integer in the numeric leaf at `at`, and the offset after it."""
+    cdef const u8* data = record
+    cdef size_t end = skip_numeric(data, at, len(record))
+    cdef u32 tag
+    if end > <size_t>len(record):
+        fault(at, "a number is cut short")
+    tag = load16(data + at)
+    if tag < LF_NUMERIC:
+        return tag, end
+    signed = tag in (LF_CHAR, LF_SHORT, LF_LONG, LF_QUADWORD, LF_OCTWORD)
+    return int.from_bytes(record[at + 2:end], "little", signed=signed), end
+
+
+def references(bytes record):
+    cdef const u8* data = record
+    cdef u32 fields[MOST_FIELDS]
+    cdef int count = type_fields(data, checked_size(borrow(record), 0), fields), which
+    if count == CUT_SHORT:
+        fault(0, "the record is too short for its kind")
+    return [(load32(data + (fields[which] >> 1)), <bint>(fields[which] & ITEM)) for which in range(count)]
+
+
+def tag_parts(bytes record):
+    cdef Tag tag
+    if not read_tag(record, checked_size(borrow(record), 0), &tag):
+        return None
+    unique_name = record[tag.name_end:].partition(b"\0")[0] if tag.properties & HAS_UNIQUE_NAME else b""
+    size = numeric(record, tag.size_at)[0] if tag.size_at else 0
+    return tag.properties, size, record[tag.name:tag.name_end - 1], unique_name
+
+
+def members(bytes record):
+    cdef const u8* data = record
+    cdef size_t at = 4, size = len(record), following
+    cdef Member member
+    found = []
+    while at < size:
+        following = read_member(data, at, size, &member)
+        if following == 0:
+            fault(at, "a member is cut short or of an unknown kind")
+        value, after = numeric(record, member.value) if member.value else (0, 0)
+        virtual = member.kind in (Leaf.LF_VBCLASS, Leaf.LF_IVBCLASS)
+        pointer, slot = (load32(data + at + 8), numeric(record, after)[0]) if virtual else (0, 0)
+        name = record[member.name:member.end - 1] if member.name else b""
+        found.append((<u32>member.kind, member.type, value, name, pointer, slot))
+        at = following
+    return found
+
+
+cdef int language_in(Bytes symbols, size_t at) except -2:
+    cdef size_t size
+    cdef Sym kind
+    while at + 4 <= symbols.size:
+        size = checked_size(symbols, at)
+        kind = <Sym>record_kind(symbols.data + at)
+        if size >= 8 and kind in (Sym.S_COMPILE, Sym.S_COMPILE2, Sym.S_COMPILE3):
+            return symbols.data[at + (5 if kind == Sym.S_COMPILE else 4)]
+        at += size
+    return -1
+
+
+def module_language(symbols):
+    return language_in(borrow(symbols), 4)
+
+
+def section_language(data):
+    cdef Bytes section = borrow(data)
+    cdef SubsectionSpan span
+    cdef size_t at = 4
+    cdef int language = -1
+    while at < section.size and language < 0 and load32(section.data) == CV_SIGNATURE_C13:
+        at = read_subsection(section, at, &span)
+        if span.kind == Subsection.DEBUG_S_SYMBOLS:
+            language = language_in(Bytes(section.data, span.end), span.start)
+    return language
+
+
+def named_types(data):
+    cdef Bytes section = borrow(data)
+    cdef Vector found = Vector(NULL, 0, 0)
+    cdef SubsectionSpan span
+    cdef u32 fields[MOST_FIELDS]
+    cdef size_t following = 4, at, size
+    cdef int which
+    try:
+        while following < section.size and load32(section.data) == CV_SIGNATURE_C13:
+            following = read_subsection(section, following, &span)
+            at = span.start
+            while span.kind == Subsection.DEBUG_S_SYMBOLS and at + 4 <= span.end:
+                size = checked_size(Bytes(section.data, span.end), at)
+                for which in range(symbol_fields(section.data + at, size, fields)):
+                    if not fields[which] & ITEM:
+                        append32(&found, load32(section.data + at + (fields[which] >> 1)))
+                at += size
+        return contents(&found)
+    finally:
+        release(&found)

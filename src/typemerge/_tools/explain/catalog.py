@@ -1,0 +1,230 @@
+"""A TPI and an IPI in memory: whole tables for numpy, and single records for what is reported.
+
+A *tag* is a class, structure, union or enum. Most records name one through a forward reference, which has only its
+name and unique name; the definitions that go with it are those with the same *key*.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typemerge._base.errors import InputError, Malformed
+from typemerge._base.files import Buffer
+from typemerge._base.text import decode
+from typemerge.codeview import _decode, _survey
+from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, SCOPED, Leaf
+from typemerge.codeview._types import TypeRecords
+from typemerge._tools.explain.records import Member, Tag, Type, built_in, read_name, read_type
+from typemerge.pdb import tpi
+
+Array: TypeAlias = NDArray[Any]
+
+# The rows of _survey.pyx.
+_TAG_ROW = np.dtype(
+    [("name", "u8"), ("identity", "u8"), ("family", "u8"), ("number", "u4"), ("properties", "u2"), ("unnamed", "u2")]
+)
+_LINE_ROW = np.dtype(
+    [("number", "u4"), ("type", "u4"), ("file", "u4"), ("line", "u4"), ("module", "u2"), ("in_names", "u2")]
+)
+
+
+class SourceLine(NamedTuple):
+    item: int  # The index of the record that says so.
+    file: str
+    line: int
+    module: int  # Counted from 1; 0 if it is not known.
+
+
+def entry_of(index: Any, item: bool = False) -> Any:
+    """What an index map holds for a merged index, or for each of an array of them."""
+    return index * 2 + item
+
+
+def kind_name(kind: int) -> str:
+    try:
+        return Leaf(kind).name
+    except ValueError:
+        return f"kind {kind:#06x}"
+
+
+class Lookup:
+    """Finds the values that go with a key."""
+
+    def __init__(self, keys: Array, values: Array) -> None:
+        order = np.argsort(keys, kind="stable")
+        self._keys, self._values = keys[order], values[order]
+
+    def all(self, key: int) -> list[int]:
+        # A Python integer would make numpy convert all the keys.
+        wanted = self._keys.dtype.type(key)
+        found: list[int] = self._values[
+            self._keys.searchsorted(wanted) : self._keys.searchsorted(wanted, "right")
+        ].tolist()
+        return found
+
+    def first(self, keys: Array, otherwise: Array | int) -> Array:
+        if not len(self._keys):
+            return np.broadcast_to(otherwise, keys.shape)
+        at = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        return np.where(self._keys[at] == keys, self._values[at], otherwise)
+
+
+class Catalog:
+    def __init__(self, name: str, types: Buffer, items: Buffer, strings: bytes) -> None:
+        self.name = name
+        self.types, self.items = self._cut(types, "TPI"), self._cut(items, "IPI")
+        self._strings = strings
+        self._decoded: dict[int, Type] = {}
+
+    def _cut(self, data: Buffer, part: str) -> TypeRecords:
+        try:
+            return TypeRecords(data)
+        except Malformed as fault:
+            raise fault.within(self.name, part, tpi.HEADER.size) from None
+
+    @cached_property
+    def tags(self) -> Array:
+        return np.frombuffer(_survey.tags(self.types), _TAG_ROW)
+
+    @cached_property
+    def tag_indices(self) -> Array:
+        indices: Array = self.tags["number"] + FIRST_INDEX
+        return indices
+
+    @cached_property
+    def defined(self) -> Array:
+        """Which rows of `tags` are definitions."""
+        mask: Array = self.tags["properties"] & FORWARD_REFERENCE == 0
+        return mask
+
+    @cached_property
+    def keys(self) -> Array:
+        """The unique name's hash for each tag. One without, as in C, takes that of a namesake, or else its name's."""
+        tags = self.tags
+        keys: Array = tags["identity"].copy()
+        bare = keys == 0
+        names = tags["name"][bare]
+        lenders = tags[np.isin(tags["name"], names) & ~bare & self.defined & (tags["properties"] & SCOPED == 0)]
+        keys[bare] = Lookup(lenders["name"], lenders["identity"]).first(names, names)
+        return keys
+
+    @cached_property
+    def fingerprints(self) -> Array:
+        """One for each row of `tags`."""
+        prints: Array = np.frombuffer(_survey.fingerprints(self.types), np.uint64)[self.tags["number"]]
+        return prints
+
+    @cached_property
+    def lines(self) -> Array:
+        try:
+            return np.frombuffer(_survey.source_lines(self.items), _LINE_ROW)
+        except Malformed as fault:
+            raise fault.within(self.name, "IPI", tpi.HEADER.size) from None
+
+    @cached_property
+    def lines_of(self) -> Lookup:
+        """From a type's index to rows of `lines`."""
+        return Lookup(self.lines["type"], np.arange(len(self.lines)))
+
+    @cached_property
+    def _definitions(self) -> tuple[Lookup, Lookup]:
+        indices = self.tag_indices[self.defined]
+        return Lookup(self.keys[self.defined], indices), Lookup(self.tags["name"][self.defined], indices)
+
+    def row_of(self, index: int) -> int:
+        return int(self.tag_indices.searchsorted(np.uint32(index)))
+
+    def definitions(self, index: int) -> list[int]:
+        """Those that the tag at `index` may stand for."""
+        if not self.tag(index).properties & FORWARD_REFERENCE:
+            return [index]
+        by_key, by_name = self._definitions
+        row = self.row_of(index)
+        namesakes = by_name.all(self.tags["name"][row])
+        return by_key.all(self.keys[row]) or [other for other in namesakes if not self.tag(other).unique_name]
+
+    def record(self, index: int, item: bool = False) -> bytes:
+        records = self.items if item else self.types
+        if not 0 <= index - FIRST_INDEX < records.count:
+            extent = f"ends at {FIRST_INDEX + records.count - 1:#x}" if records.count else "is empty"
+            raise InputError(f"{self.name}: no record has the index {index:#x}; the {_part(item)} {extent}")
+        return records.record(index - FIRST_INDEX)
+
+    @contextmanager
+    def reading(self, index: int, item: bool = False) -> Iterator[bytes]:
+        """Yield a record, and give its place to any fault that is found in it."""
+        record = self.record(index, item)
+        start = tpi.HEADER.size + (self.items if item else self.types).offset(index - FIRST_INDEX)
+        try:
+            yield record
+        except Malformed as fault:
+            raise fault.within(self.name, _part(item), start) from None
+        except struct.error:
+            raise Malformed(0, "the record is too short for its kind").within(self.name, _part(item), start) from None
+
+    def type(self, index: int) -> Type:
+        if index < FIRST_INDEX:
+            return built_in(index)
+        if index not in self._decoded:
+            if len(self._decoded) > 100_000:  # A dump of everything would keep it all.
+                self._decoded.clear()
+            with self.reading(index) as record:
+                self._decoded[index] = read_type(record)
+        return self._decoded[index]
+
+    def tag(self, index: int) -> Tag:
+        found = self.type(index)
+        if not isinstance(found, Tag):
+            raise InputError(f"{self.name}: type {index:#x} is no class, union or enum")
+        return found
+
+    def members(self, field_list: int) -> list[Member]:
+        """Those of a field list and its continuations."""
+        found: list[Member] = []
+        pending, seen = [field_list], set()
+        while pending:
+            if (index := pending.pop()) >= FIRST_INDEX and index not in seen:
+                seen.add(index)
+                with self.reading(index) as record:
+                    for kind, of, value, name, pointer, slot in _decode.members(record):
+                        if kind == Leaf.LF_INDEX:
+                            pending.append(of)
+                        else:
+                            found.append(Member(kind, of, value, decode(name), pointer, slot))
+        return found
+
+    def source_lines(self, index: int) -> list[SourceLine]:
+        return [self.source_line(row) for row in self.lines_of.all(index)]
+
+    def source_line(self, row: int) -> SourceLine:
+        number, _, file, line, module, in_names = self.lines[row].tolist()
+        name = decode(self._strings[file : self._strings.find(b"\0", file)]) if in_names else self.string(file)
+        return SourceLine(FIRST_INDEX + number, name, line, module)
+
+    def string(self, item: int) -> str:
+        """An LF_STRING_ID's text. A long one starts in a list of others."""
+        lists = self._ids_in(item)
+        return "".join(map(self.item_name, [*(part for found in lists for part in self._ids_in(found)), item]))
+
+    def item_name(self, item: int) -> str:
+        if item < FIRST_INDEX:
+            return ""
+        with self.reading(item, True) as record:
+            return read_name(record)
+
+    def _ids_in(self, item: int) -> list[int]:
+        if item < FIRST_INDEX:
+            return []
+        with self.reading(item, True) as record:
+            return [index for index, is_item in _decode.references(record) if is_item and index >= FIRST_INDEX]
+
+
+def _part(item: bool) -> str:
+    return "IPI" if item else "TPI"

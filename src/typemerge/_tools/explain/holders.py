@@ -1,0 +1,125 @@
+"""Which inputs hold chosen records, and in what language they were written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer, InputFile
+from typemerge._inputs.objects import InputObject
+from typemerge._tools.explain.catalog import Array, Catalog, Lookup, SourceLine, entry_of
+from typemerge._tools.explain.loading import Holder
+from typemerge._tools.explain._decode import module_language, named_types, section_language
+from typemerge.codeview._kinds import FIRST_INDEX
+from typemerge.coff._object import ObjectFile
+from typemerge.pdb import dbi
+from typemerge.pdb.dbi_reader import read_dbi
+from typemerge.pdb.reader import PdbReader
+
+CV_CFL_C = 0
+CV_CFL_CXX = 1
+
+
+def find_holders(catalog: Catalog, holders: Sequence[Holder], wanted: Array) -> Lookup:
+    """From each of the `wanted` map entries to positions in `holders`."""
+    mask = np.zeros(entry_of(FIRST_INDEX + max(catalog.types.count, catalog.items.count)), np.bool_)
+    mask[wanted] = True
+
+    def hits(buffer: Buffer) -> Array:
+        entries = np.frombuffer(buffer, np.uint32)
+        return entries[mask.take(entries)]
+
+    shared = {id(holder.borrowed): holder.borrowed for holder in holders}
+    borrowed = {key: hits(buffer) for key, buffer in shared.items()}
+    found = [np.unique(np.concatenate([borrowed[id(h.borrowed)], *map(hits, h.own)])) for h in holders]
+    return Lookup(np.concatenate(found), np.repeat(np.arange(len(found)), list(map(len, found))))
+
+
+class Origin(NamedTuple):
+    name: str
+    languages: set[int]  # Which of C and C++ it has code in, or else what other language; none if it does not say.
+
+
+class Origins:
+    """Traces definitions to objects. Symbols are read only when asked, which is when a conflict has been found."""
+
+    def __init__(self, holders: Sequence[Holder], definitions: Array, merged: bool) -> None:
+        self._holders = holders
+        self._definitions = definitions
+        self._merged = merged
+        self._modules = cache(_read_modules)
+        self._language = cache(_read_language)
+        self._users = cache(self._find_users)
+
+    def of(self, position: int, definition: int, lines: Sequence[SourceLine]) -> list[Origin]:
+        """As near as can be told: the objects behind a definition in a holder, or else the holder itself."""
+        holder = self._holders[position]
+        if holder.pdb and (users := self._users(position).get(definition)):
+            return [_origin(obj.name, [self._language(obj)]) for obj in users]
+        if holder.objs or not holder.pdb:
+            return [_origin(holder.name, map(self._language, holder.objs))]
+        modules = self._modules(holder.pdb)
+        # Microsoft's linker notes which module first had each definition. PendingRun does not keep the numbers.
+        named = [modules[line.module - 1] for line in lines if not self._merged and 0 < line.module <= len(modules)]
+        whole = _origin(holder.name, (language for _, language in modules))
+        return [_origin(name, [language]) for name, language in named] or [whole]
+
+    def _find_users(self, position: int) -> dict[int, list[InputObject]]:
+        """A type server pools the types of its objects, but their symbols still say who uses which."""
+        holder = self._holders[position]
+        entries = np.frombuffer(holder.own[0], np.uint32)
+        numbers = np.flatnonzero(np.isin(entries, entry_of(self._definitions)))
+        users: dict[int, list[InputObject]] = {}
+        for obj in holder.objs:
+            for entry in entries[numbers[np.isin(numbers + FIRST_INDEX, _read_named_types(obj))]].tolist():
+                users.setdefault(entry // 2, []).append(obj)
+        return users
+
+
+def _origin(name: str, languages: Iterable[int]) -> Origin:
+    known = set(languages) - {-1}
+    return Origin(name, known & {CV_CFL_C, CV_CFL_CXX} or known)
+
+
+def _read_named_types(obj: InputObject) -> Array:
+    data, found = obj.view(), []
+    try:
+        sections = ObjectFile(data).find(b".debug$S")
+    except Malformed as fault:
+        raise fault.within(obj.name) from None
+    for _, _, offset, size in sections:
+        try:
+            found.append(named_types(data[offset : offset + size]))
+        except Malformed as fault:
+            raise fault.within(obj.name, ".debug$S") from None
+    return np.frombuffer(b"".join(found), np.uint32)
+
+
+def _read_language(obj: InputObject) -> int:
+    for section in obj.symbols:
+        try:
+            if (language := section_language(obj.view(section))) >= 0:
+                return language
+        except Malformed as fault:
+            raise fault.within(obj.name, section.name) from None
+    return -1
+
+
+def _read_modules(file: InputFile) -> list[tuple[str, int]]:
+    """The name and language of each module of a PDB."""
+    pdb = PdbReader(file.path, file.view())
+    stream = pdb.parse(dbi.STREAM, "DBI", read_dbi)
+    found = []
+    for module in stream.modules if stream else ():
+        part = f"module {module.name}"
+        symbols = pdb.parse(module.stream, part, module.split).symbols
+        name = module.name if module.library in ("", module.name) else f"{module.library}({module.name})"
+        try:
+            found.append((name, module_language(symbols)))
+        except Malformed as fault:
+            raise fault.within(file.path, part) from None
+    return found

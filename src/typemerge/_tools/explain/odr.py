@@ -1,0 +1,66 @@
+"""`typemerge odr`: finds types that have one name and different layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from typemerge._base.files import StrPath
+from typemerge._base.session import Session
+from typemerge._tools.explain.conflicts import Conflict, ConflictSearch
+from typemerge._tools.explain.loading import Holder, load
+from typemerge._tools.explain.names import matcher
+
+JSON_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OdrResult:
+    conflicts: tuple[Conflict, ...]
+    c_namesakes: tuple[Conflict, ...]  # C allows these.
+    ignored: tuple[str, ...]
+    definitions: int
+    warnings: tuple[str, ...]
+    files_read: tuple[str, ...] = field(repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` writes."""
+        return {
+            "version": JSON_VERSION,
+            "definitions": self.definitions,
+            "conflicts": [conflict.as_json() for conflict in self.conflicts],
+            "c_namesakes": [conflict.as_json() for conflict in self.c_namesakes],
+            "ignored": list(self.ignored),
+            "warnings": list(self.warnings),
+        }
+
+
+def odr(
+    inputs: StrPath | Iterable[StrPath],
+    *,
+    ignore: str | Iterable[str] = (),
+    search_paths: StrPath | Iterable[StrPath] = (),
+    strict: bool = False,
+    jobs: int | None = None,
+    on_warning: Callable[[str], None] | None = None,
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> OdrResult:
+    """Find the types in `inputs` that have one name and different layouts. The options are those of `typemerge odr`.
+
+    Conflicts are returned and not raised.
+    """
+    session = Session(jobs, strict, on_warning, on_progress)
+    is_ignored = matcher(ignore)
+    holders: list[Holder] = []
+    loaded = load(session, inputs, search_paths, holders.append, keep_lone_pdb=True)
+    found = sorted(ConflictSearch(loaded, holders).conflicts(), key=lambda pair: pair[0].name)
+    reported = [(conflict, fails) for conflict, fails in found if not is_ignored(conflict.name)]
+    return OdrResult(
+        conflicts=tuple(conflict for conflict, fails in reported if fails),
+        c_namesakes=tuple(conflict for conflict, fails in reported if not fails),
+        ignored=tuple(conflict.name for conflict, _ in found if is_ignored(conflict.name)),
+        definitions=int(loaded.catalog.defined.sum()),
+        warnings=tuple(session.warnings),
+        files_read=tuple(session.files_read),
+    )

@@ -1,0 +1,104 @@
+"""`typemerge stats`: where the bytes of the types go, before and after merging."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from typemerge._base.errors import UsageError
+from typemerge._base.files import StrPath
+from typemerge._base.session import Session
+from typemerge._tools.explain import DEFAULT_TOP, GROUPINGS
+from typemerge._tools.explain.breakdown import Breakdown, Row, Table, Tally
+from typemerge._tools.explain.loading import load
+from typemerge._tools.explain.room import PdbRoom, measure
+from typemerge._merge.types import MergedInput
+
+JSON_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StatsResult:
+    input_records: int
+    input_bytes: int
+    merged_records: int
+    merged_bytes: int
+    tables: dict[str, Table] = field(repr=False)  # By grouping.
+    pdbs: tuple[PdbRoom, ...] = field(repr=False)  # The grouping by stream.
+    warnings: tuple[str, ...]
+    files_read: tuple[str, ...] = field(repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` writes."""
+        figures = ("input_records", "input_bytes", "merged_records", "merged_bytes")
+        return {
+            "version": JSON_VERSION,
+            **{name: getattr(self, name) for name in figures},
+            "tables": {
+                name: {"rows": [row._asdict() for row in rows], "total_rows": total, "other": other and other._asdict()}
+                for name, (rows, total, other) in self.tables.items()
+            },
+            "pdbs": [
+                {
+                    **pdb._asdict(),
+                    "streams": [stream._asdict() for stream in pdb.streams],
+                    "limits": [{**limit._asdict(), "left": limit.left} for limit in pdb.limits],
+                }
+                for pdb in self.pdbs
+            ],
+            "warnings": list(self.warnings),
+        }
+
+
+def stats(
+    inputs: StrPath | Iterable[StrPath],
+    *,
+    by: str | Iterable[str] = (),
+    top: int | None = DEFAULT_TOP,
+    search_paths: StrPath | Iterable[StrPath] = (),
+    strict: bool = False,
+    jobs: int | None = None,
+    on_warning: Callable[[str], None] | None = None,
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> StatsResult:
+    """Say where the bytes of the types in `inputs` go. The options are those of `typemerge stats`.
+
+    Without `by`, every grouping is made. With `top` 0 or None, every row is kept.
+    """
+    asked = [by] if isinstance(by, str) else list(by)
+    if unknown := [name for name in asked if name not in GROUPINGS]:
+        raise UsageError(f"cannot group by '{unknown[0]}'; choose from {', '.join(GROUPINGS)}")
+    if top is not None and top < 0:
+        raise UsageError(f"the number of rows cannot be {top}")
+    groupings, top = dict.fromkeys(asked or GROUPINGS), top or None
+    session = Session(jobs, strict, on_warning, on_progress)
+    tally = Tally()
+    loaded = load(session, inputs, search_paths, tally.add, keep_lone_pdb=False)
+    if "stream" in asked and not loaded.pdbs:
+        raise UsageError("only a PDB has streams, and no input is one")
+    catalog = loaded.catalog
+    breakdown = Breakdown(catalog, tally.copies(catalog), top)
+    makers: dict[str, Callable[[], Table]] = {
+        "kind": breakdown.by_kind,
+        "name": breakdown.by_name,
+        "template": breakdown.by_template,
+        "header": breakdown.by_header,
+        "object": lambda: _by_object(loaded.inputs, top),
+    }
+    return StatsResult(
+        input_records=sum(merged.records for merged in loaded.inputs),
+        input_bytes=sum(merged.bytes for merged in loaded.inputs),
+        merged_records=catalog.types.count + catalog.items.count,
+        merged_bytes=len(catalog.types.data) + len(catalog.items.data),
+        tables={name: makers[name]() for name in groupings if name in makers},
+        pdbs=tuple(measure(file, top) for file in loaded.pdbs if "stream" in groupings),
+        warnings=tuple(session.warnings),
+        files_read=tuple(session.files_read),
+    )
+
+
+def _by_object(inputs: Sequence[MergedInput], top: int | None) -> Table:
+    """A merged record counts for the first input that holds it."""
+    ranked = sorted(inputs, key=lambda merged: (-merged.new_bytes, -merged.bytes))[:top]
+    return Table(tuple(Row(m.name, m.records, m.bytes, None, m.new_bytes) for m in ranked), len(inputs))

@@ -1,0 +1,168 @@
+"""Adds, checks or removes the .debug$H sections of one object or archive."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import BinaryIO
+
+from typemerge._base.errors import InputError, Malformed, OutputError, describe
+from typemerge._base.files import Buffer, InputFile, replacing
+from typemerge._inputs.objects import InputObject
+from typemerge._tools.hash.files import (
+    IRREGULAR,
+    NO_HASHES,
+    FileWork,
+    Mode,
+    Part,
+    ScannedFile,
+    Verdict,
+    compare,
+    hash_unit,
+    records_of,
+    scan_file,
+    why_no_records,
+)
+from typemerge.coff._object import ObjectFile
+from typemerge.coff.archive_writer import ArchiveWriter
+from typemerge.coff.identify import FileKind
+from typemerge.coff.rewrite import NewSection, rewrite_object
+from typemerge.ghash.debug_h import SECTION_NAME, Unusable, pack_debug_h, read_debug_h
+from typemerge.ghash.hashers import Hasher
+from typemerge.ghash.memos import Memos
+
+
+class SectionWork(FileWork[Buffer]):
+    """Without `output` the file is replaced, if anything in it changes. With it, a thin archive becomes a full one."""
+
+    def __init__(
+        self, scanned: ScannedFile, mode: Mode, hasher: Hasher, output: str | None, memos: Memos | None = None
+    ) -> None:
+        super().__init__(scanned, mode)
+        if scanned.kind is FileKind.PDB:
+            raise InputError(f"{self.path}: a PDB has no sections; its hashes need --sidecar")
+        self._hasher = hasher
+        self._output = output
+        self._memos = memos
+        self._open_files = ExitStack()
+        self._writer: ArchiveWriter | None = None
+        self._content: Buffer | None = None
+
+    def examine(self, part: Part) -> tuple[Verdict, Buffer | None]:
+        assert part.obj is not None
+        try:
+            verdict, content = self._examine(part, part.obj)
+        except Malformed as fault:
+            raise fault.within(part.name) from None
+        if content is None and self._output and self.scanned.thin:
+            return verdict, part.obj.view()
+        return verdict, content
+
+    def _examine(self, part: Part, obj: InputObject) -> tuple[Verdict, Buffer | None]:
+        if self.mode == "strip":
+            return (("stripped", ""), _stripped(obj)) if obj.hashes else (("skipped", NO_HASHES), None)
+        if reason := why_no_records(part) or _why_ignored(obj):
+            return ("skipped", reason), None
+        return (_check(obj), None) if self.mode == "check" else _add(obj, self._hasher, self._memos)
+
+    def collect(self, part: Part, product: Buffer) -> None:
+        if part.member is None:
+            self._content = product
+            return
+        with self._writing():
+            if self._writer is None:
+                self._writer = ArchiveWriter(self._open(), self.scanned.file.view(), embed=bool(self._output))
+            self._writer.replace(part.member, product)
+
+    def finish(self) -> str | None:
+        if self._writer is None and self._content is None and self._output is None:
+            return None
+        with self._writing(), self._open_files:
+            if self._writer:
+                self._writer.finish()
+            else:
+                self._open().write(self._content or self.scanned.file.view())
+            self._writer = self._content = None
+        return self._output or self.path
+
+    def abandon(self) -> None:
+        self._writer = self._content = None
+        with suppress(_Abandoned, OutputError), self._open_files:
+            raise _Abandoned
+
+    def _open(self) -> BinaryIO:
+        if self._output:
+            os.makedirs(os.path.dirname(self._output), exist_ok=True)
+            return self._open_files.enter_context(replacing(self._output))
+        return self._open_files.enter_context(_replacing_unchanged(self.scanned.file))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Malformed as fault:
+            raise fault.within(self.path) from None
+        except OSError as error:
+            raise OutputError(f"{self._output or self.path}: cannot write: {describe(error)}") from None
+
+
+class _Abandoned(Exception):
+    """Makes an open `replacing` discard its file."""
+
+
+@contextmanager
+def _replacing_unchanged(file: InputFile) -> Iterator[BinaryIO]:
+    """Keeps permissions and times, and does not undo the work of a compiler that wrote the file in the meantime."""
+    with replacing(file.path, like=os.stat(file.path)) as new:
+        yield new
+        file.view(0, 0)
+
+
+def refresh_thin_archive(path: str, hasher: Hasher) -> str | None:
+    """Bring the sizes that a thin archive records up to date with its members' files."""
+    work = SectionWork(scan_file(path), "add", hasher, None)
+    try:
+        for part in work.scanned.parts:
+            if part.obj and part.member and part.obj.size != part.member.size:
+                work.collect(part, part.obj.view())
+        return work.finish()
+    finally:
+        work.abandon()
+
+
+def _why_ignored(obj: InputObject) -> str | None:
+    if obj.types and obj.types.name == ".debug$P":
+        return "a precompiled header's types (/Yc)"
+    return "types that continue a precompiled header's (/Yu)" if obj.reference else None
+
+
+def _add(obj: InputObject, hasher: Hasher, memos: Memos | None) -> tuple[Verdict, Buffer | None]:
+    records = records_of(obj)
+    # As clang would, so that lld merges these types with those of objects that clang hashed.
+    types = hash_unit(obj, records, hasher, fold_shapes=not records.msvc_shape, memos=memos)
+    if not types.is_regular:
+        return ("skipped", IRREGULAR), None
+    section = pack_debug_h(types.digests)
+    if obj.hashes is None:
+        return ("hashed", ""), rewrite_object(obj.view(), add=[NewSection(SECTION_NAME, section)])
+    if bytes(obj.view(obj.hashes)) == section:
+        return ("current", ""), None
+    return ("hashed", ""), rewrite_object(obj.view(), contents={obj.hashes.number: section})
+
+
+def _check(obj: InputObject) -> Verdict:
+    if obj.hashes is None:
+        return "skipped", NO_HASHES
+    records = records_of(obj)
+    try:
+        stored = read_debug_h(obj.view(obj.hashes), records)
+    except Unusable as refusal:
+        return "stale", refusal.reason
+    types = hash_unit(obj, records, stored.hasher, fold_shapes=stored.folded)
+    return compare(".debug$H", stored, types.digests) if types.is_regular else ("skipped", IRREGULAR)
+
+
+def _stripped(obj: InputObject) -> Buffer:
+    data = obj.view()
+    return rewrite_object(data, remove=[number for _, number, _, _ in ObjectFile(data).find(SECTION_NAME)])

@@ -1,0 +1,149 @@
+"""Writes, checks or deletes the sidecar of one object, archive or PDB."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import TypeAlias
+
+from typemerge._base.errors import InputError, Malformed, OutputError, describe
+from typemerge._base.files import Buffer, open_input, write_file
+from typemerge._inputs.dependencies import resolve_dependencies
+from typemerge._inputs.servers import ServerFinder
+from typemerge._inputs.objects import InputObject
+from typemerge._merge.digest_sources import open_sidecar
+from typemerge._tools.hash.files import (
+    IRREGULAR,
+    NO_HASHES,
+    FileWork,
+    Mode,
+    Part,
+    ScannedFile,
+    Verdict,
+    compare,
+    hash_unit,
+    records_of,
+    why_no_records,
+)
+from typemerge.codeview._ids import move_source_lines
+from typemerge.codeview._kinds import FIRST_INDEX
+from typemerge.codeview.index_map import ENTRY_SIZE
+from typemerge.codeview.references import PrecompReference
+from typemerge.ghash.debug_h import Unusable
+from typemerge.ghash.hashed import Base, HashedTypes, read_records
+from typemerge.ghash.hashers import Hasher
+from typemerge.ghash.memos import Memos
+from typemerge.ghash.sidecar import SUFFIX, could_be_sidecar, entry_key, pack_sidecar
+from typemerge.pdb import tpi
+from typemerge.pdb.names import StringTable
+from typemerge.pdb.reader import PdbReader
+
+_Entries: TypeAlias = dict[bytes, Buffer]
+_Runs: TypeAlias = list[tuple[HashedTypes, Base | None]]
+
+
+class Bases:
+    """The precompiled types that the /Yu objects among the inputs continue."""
+
+    def __init__(self, files: Iterable[ScannedFile], warn: Callable[[str], None]) -> None:
+        objs = [part.obj for file in files for part in file.parts if part.obj]
+        users = [obj for obj in objs if isinstance(obj.reference, PrecompReference)]
+        self.pch_object_of = resolve_dependencies(users, (), objs, ServerFinder(None, ()), warn).pch_object_of
+        self.hashed = cache(self._hash)
+
+    @staticmethod
+    def _hash(pch_object: InputObject, hasher: Hasher) -> Base:
+        records = records_of(pch_object)
+        return hash_unit(pch_object, records, hasher).as_base(records.end_precomp)
+
+
+class SidecarWork(FileWork[_Entries]):
+    def __init__(self, scanned: ScannedFile, mode: Mode, hasher: Hasher, bases: Bases, memos: Memos) -> None:
+        super().__init__(scanned, mode)
+        self._sidecar = self.path + SUFFIX
+        self._exists = os.path.exists(self._sidecar)
+        self._hasher = hasher
+        self._bases = bases
+        self._memos = memos
+        self._entries: _Entries = {}
+
+    def examine(self, part: Part) -> tuple[Verdict, _Entries | None]:
+        if reason := why_no_records(part) if part.obj else None:
+            return ("skipped", reason), None
+        if self.mode != "add" and not self._exists:
+            return ("skipped", NO_HASHES), None
+        if self.mode == "strip":
+            return ("stripped", ""), None
+        if part.obj and part.obj.reference and part.obj not in self._bases.pch_object_of:
+            return ("skipped", "a /Yc object that is not among the inputs"), None
+        try:
+            hasher = open_sidecar(self._sidecar).hasher() if self.mode == "check" else self._hasher
+        except Unusable as refusal:
+            return ("stale", refusal.reason), None
+        runs = self._hash_object(part.obj, hasher) if part.obj else self._hash_pdb(hasher)
+        keyed = {entry_key(types.source, base, hasher): types for types, base in runs if types.is_regular}
+        if not keyed:
+            return ("skipped", IRREGULAR), None
+        verdict = self._check(keyed) if self._exists else ("stale", "")
+        if self.mode == "check":
+            return verdict, None
+        entries = {key: types.digests.values for key, types in keyed.items()}
+        return verdict if verdict[0] == "current" else ("hashed", ""), entries
+
+    def collect(self, part: Part, product: _Entries) -> None:
+        self._entries.update(product)
+
+    def finish(self) -> str | None:
+        if self.mode == "strip" and self._exists:
+            if not could_be_sidecar(open_input(self._sidecar)[1]):
+                raise InputError(f"{self._sidecar}: not a file of hashes, so it is not deleted")
+            try:
+                os.unlink(self._sidecar)
+            except OSError as error:
+                raise OutputError(f"{self._sidecar}: cannot delete: {describe(error)}") from None
+            return self._sidecar
+        if not self._entries:
+            return None
+        content, self._entries = pack_sidecar(self._hasher, self._entries), {}
+        if self._exists and bytes(open_input(self._sidecar)[1]) == content:
+            return None
+        write_file(self._sidecar, content)
+        return self._sidecar
+
+    def abandon(self) -> None:
+        self._entries = {}
+
+    def _hash_object(self, obj: InputObject, hasher: Hasher) -> _Runs:
+        base = self._bases.hashed(self._bases.pch_object_of[obj], hasher) if obj.reference else None
+        return [(hash_unit(obj, records_of(obj, base), hasher, base, memos=self._memos), base)]
+
+    def _hash_pdb(self, hasher: Hasher) -> _Runs:
+        pdb = PdbReader(self.path, self.scanned.file.view())
+        streams = [("TPI", pdb.tpi()[1])]
+        if items := pdb.ipi():
+            streams.append(("IPI", items[1]))
+        runs: _Runs = []
+        for name, data in streams:
+            try:
+                if name == streams[-1][0]:
+                    # A link hashes them after this step. They match if it has named no other source file before.
+                    move_source_lines(data, pdb.strings(), StringTable())
+                base = runs[0][0].as_base(runs[0][0].source.count) if runs else None
+                runs.append((HashedTypes.compute(read_records(data, base, name == "IPI"), hasher, base), base))
+            except Malformed as fault:
+                raise fault.within(self.path, name, tpi.HEADER.size) from None
+        return runs
+
+    def _check(self, keyed: dict[bytes, HashedTypes]) -> Verdict:
+        verdicts = []
+        try:
+            sidecar = open_sidecar(self._sidecar)
+            for key, types in keyed.items():
+                records = types.source
+                stored = sidecar.digests(key, types.digests.hasher, records.count)
+                first = FIRST_INDEX + (0 if records.separate_items else len(records.borrowed) // ENTRY_SIZE)
+                verdicts.append(compare(self._sidecar, stored, types.digests, first))
+        except Unusable as refusal:
+            return "stale", refusal.reason
+        return next((verdict for verdict in verdicts if verdict[0] == "stale"), verdicts[0])

@@ -1,0 +1,170 @@
+"""The passes of `typemerge pack`. Of the inputs' paths, only the base names reach the output."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from typemerge._base.depfile import write_depfile
+from typemerge._base.errors import UsageError
+from typemerge._base.files import StrPath, move_file, path_list, write_file
+from typemerge._base.session import Session
+from typemerge._base.spans import Span, Timeline
+from typemerge._base.text import encode
+from typemerge._inputs.dependencies import resolve_dependencies
+from typemerge._inputs.paths import expand_inputs
+from typemerge._inputs.response import quote_argument
+from typemerge._inputs.servers import ServerFinder
+from typemerge._merge.digest_sources import DigestSources
+from typemerge._merge.types import TypeMerge
+from typemerge._tools.pack.copies import Copies
+from typemerge._tools.pack.objects import Packer
+from typemerge._tools.pack.server import AGE, add_filler, check_recordable, unique_name
+from typemerge._tools.pack.sources import Sources
+from typemerge._tools.pack.staging import staging
+from typemerge.ghash.hashers import AUTO
+from typemerge.pdb.info import format_guid
+from typemerge.pdb.writer import writing_pdb
+
+JSON_VERSION = 1
+LIST_NAME = "objs.rsp"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PackResult:
+    pdb: str
+    guid: str
+    response_file: str
+    outputs: tuple[str, ...]  # The copies, as the response file lists them.
+    bytes_before: int  # Of the inputs and their type servers.
+    bytes_after: int  # Of the copies and the new server.
+    packed_objects: int
+    unpacked_objects: tuple[tuple[str, str], ...]  # Each that keeps its own types, and why.
+    tpi_records: int  # Without the filler.
+    ipi_records: int
+    filler_records: int
+    warnings: tuple[str, ...]
+    files_read: tuple[str, ...] = field(repr=False)
+    _timeline: Timeline = field(repr=False)
+
+    @property
+    def spans(self) -> list[Span]:
+        return self._timeline.spans()
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` writes."""
+        figures = (
+            "pdb", "guid", "response_file", "bytes_before", "bytes_after", "packed_objects", "tpi_records",
+            "ipi_records", "filler_records",
+        )  # fmt: skip
+        return {
+            "version": JSON_VERSION,
+            **{name: getattr(self, name) for name in figures},
+            "outputs": list(self.outputs),
+            "unpacked_objects": [{"name": name, "reason": reason} for name, reason in self.unpacked_objects],
+            "warnings": list(self.warnings),
+            "phases": self._timeline.totals(),
+        }
+
+
+def pack(
+    inputs: StrPath | Iterable[StrPath],
+    output: StrPath,
+    *,
+    pdb: str | None = None,
+    pdb_alt_path: str | None = None,
+    search_paths: StrPath | Iterable[StrPath] = (),
+    depfile: StrPath | None = None,
+    strict: bool = False,
+    jobs: int | None = None,
+    time_trace: StrPath | None = None,
+    on_warning: Callable[[str], None] | None = None,
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> PackResult:
+    """Write a type server, and copies of `inputs` that use it, into the folder `output`.
+
+    The options are those of `typemerge pack`. Raises `TypemergeError`, and then leaves the folder as it was.
+    """
+    folder = os.fspath(output)
+    _check_names(folder, pdb, pdb_alt_path)
+    session = Session(jobs, strict, on_warning, on_progress)
+    with session.job("pack", time_trace), staging(folder) as stage:
+        with session.phase("scan inputs"):
+            given = expand_inputs(inputs)
+            fixed_names = [LIST_NAME, *([pdb] if pdb else [])]
+            found = Sources(given.paths, fixed_names)
+            scan, names = found.scan, [source.output for source in found.sources]
+            session.will_write(*map(stage.final, names + fixed_names), *([os.fspath(depfile)] if depfile else []))
+        with session.phase("find dependencies"):
+            finder = ServerFinder(None, path_list(search_paths))
+            dependencies = resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn)
+            read = dict.fromkeys([*scan.files, *(server.name for server in dependencies.servers)])
+            session.has_read([*given.response_files, *read])
+        unnamed_server = os.path.join(stage.scratch, "server")
+        with open(os.path.join(stage.scratch, "maps"), "x+b") as spill:
+            packer = Packer(dependencies, spill)
+            with writing_pdb(unnamed_server) as server:
+                with session.phase("merge types"):
+                    merge = TypeMerge(session, (server.tpi, server.ipi), server.names, DigestSources(AUTO))
+                    merge.merge(scan.objects, dependencies, packer.keep_map)
+                    del merge  # Its table is most of the memory.
+                with session.phase("write PDB"):
+                    filler = add_filler(server)
+                    server.finish(age=AGE)
+            name = pdb or unique_name(format_guid(server.guid))
+            packer.refer_to(server.guid, re.sub("(?i)%_PDB%", lambda _: name, pdb_alt_path or "%_PDB%"))
+            copies = Copies(session, stage, packer)
+            copies.write(found.sources)
+        with session.phase("move into place"):
+            servers = [name, *copies.servers]
+            session.will_write(*map(stage.final, servers[1:] if pdb else servers))
+            move_file(unnamed_server, stage.new(name))
+            bytes_after = sum(os.path.getsize(stage.new(file)) for file in servers + names)
+            outputs = tuple(map(stage.final, names))
+            write_file(stage.new(LIST_NAME), _response_file(outputs))
+            if depfile:
+                write_depfile(os.fspath(depfile), stage.final(LIST_NAME), session.files_read)
+            bytes_before = sum(map(os.path.getsize, read))
+            stage.commit([*servers, *names, LIST_NAME])
+    return PackResult(
+        pdb=stage.final(name),
+        guid=format_guid(server.guid),
+        response_file=stage.final(LIST_NAME),
+        outputs=outputs,
+        bytes_before=bytes_before,
+        bytes_after=bytes_after,
+        packed_objects=copies.packed,
+        unpacked_objects=tuple(copies.unpacked),
+        tpi_records=server.tpi.count - filler,
+        ipi_records=server.ipi.count,
+        filler_records=filler,
+        warnings=tuple(session.warnings),
+        files_read=tuple(session.files_read),
+        _timeline=session.timeline,
+    )
+
+
+def _check_names(folder: str, pdb: str | None, alt_path: str | None) -> None:
+    if not folder or "\0" in folder:
+        raise UsageError(f"{folder!r} is not a usable name for the output folder")
+    if pdb is not None and (re.search(r"[/\\:]", pdb) or pdb.casefold() in ("", ".", "..", LIST_NAME)):
+        raise UsageError(
+            f"{pdb or repr('')}: --pdb takes a plain file name, as the PDB lies beside the objects;"
+            " --pdb-alt-path records another path"
+        )
+    for path in (pdb, alt_path):
+        if path is not None:
+            check_recordable(path)
+
+
+def _response_file(paths: Sequence[str]) -> bytes:
+    """The paths start with the folder as it was given: linkers read them from where they run, not from the file."""
+    # Slashes make the list the same on every system, but on Windows a leading one would start an option.
+    plain = (path if path.startswith(os.sep) else path.replace(os.sep, "/") for path in paths)
+    text = "".join(quote_argument(f"./{path}" if path[0] in "@-" else path) + "\n" for path in plain)
+    # Without the mark, Microsoft's tools would read the system's code page.
+    return (b"" if text.isascii() else codecs.BOM_UTF8) + encode(text)

@@ -1,0 +1,13 @@
+from typemerge._base.files import Buffer
+from typemerge._tools.verify._log import Place
+from typemerge._tools.verify._symbols import ModuleChecker
+
+class GlobalRecords:
+    def __init__(self, data: Buffer, place: Place, checker: ModuleChecker, module_count: int) -> None: ...
+    def check_entries(self, data: Buffer, buckets: list[tuple[int, int, int]], place: Place) -> None:
+        """Each bucket is its number, its first entry and the entry after its last."""
+
+    def check_references(self, module: int, data: Buffer) -> None:
+        """Follow the listed references to a module (from 0), whose symbols `data` the checker has just passed."""
+
+    def check_address_map(self, data: Buffer, place: Place) -> None: ...

@@ -1,0 +1,165 @@
+"""Checks the hash tables of globals and publics against the stream of records that they share."""
+
+cimport cython
+from libc.string cimport memcmp, memset
+
+from typemerge._base.native.buffers cimport (
+    Bytes, Vector, append, borrow, extend, load16, load32, prefetch, release, u8, u32, u64,
+)
+from typemerge._tools.verify._log cimport Place, Rule, flag
+from typemerge._tools.verify._marks cimport clear_marks, is_marked, mark
+from typemerge._tools.verify._symbols cimport ModuleChecker
+from typemerge.codeview._kinds cimport Sym
+from typemerge.codeview.indices cimport MOST_FIELDS, checked_size, record_kind, record_size
+from typemerge.codeview.leaves cimport skip_name
+from typemerge.codeview.symbols cimport symbol_name
+from typemerge.pdb._gsi cimport BUCKETS, HASH_ENTRY_SIZE, NAMED_NAME, NAMED_NUMBER, NAMED_OFFSET, address_of, lower
+from typemerge.pdb._hashes cimport hash_v1
+
+
+# The references to one module form a chain. Links count from 1, so that 0 ends it.
+cdef struct Reference:
+    u32 record
+    u32 next
+
+
+cdef inline Bytes name_of(const u8* record) noexcept nogil:
+    """NULL data if the kind has no name that we know of, or if it is cut short."""
+    cdef size_t size = record_size(record), start = symbol_name(record, size)
+    cdef size_t end = skip_name(record, start, size)
+    return Bytes(<u8*>record + start, end - 1 - start) if start and end <= size else Bytes(NULL, 0)
+
+
+cdef bint precedes(Bytes first, Bytes second) noexcept nogil:
+    """Shorter names come first. Letter case is ignored only if both names are ASCII."""
+    cdef u8 bits = 0
+    cdef size_t at
+    if first.size != second.size:
+        return first.size < second.size
+    for at in range(first.size):
+        bits |= first.data[at] | second.data[at]
+    if bits & 0x80:
+        return memcmp(first.data, second.data, first.size) < 0
+    for at in range(first.size):
+        if lower(first.data[at]) != lower(second.data[at]):
+            return lower(first.data[at]) < lower(second.data[at])
+    return False
+
+
+@cython.final
+cdef class GlobalRecords:
+    """Only the records that a table lists are judged: an incremental link leaves stale ones behind."""
+
+    cdef object kept_alive
+    cdef Bytes records
+    cdef Place place
+    cdef ModuleChecker checker
+    cdef Vector starts, listed  # Marks.
+    cdef Vector chains, references
+    cdef size_t module_count
+
+    def __cinit__(self, data, Place place not None, ModuleChecker checker not None, size_t module_count):
+        cdef size_t at = 0
+        self.kept_alive, self.place, self.checker, self.module_count = data, place, checker, module_count
+        self.records = borrow(data)
+        with nogil:
+            memset(extend(&self.chains, 4 * module_count), 0, 4 * module_count)
+            clear_marks(&self.starts, self.records.size)
+            while at < self.records.size:
+                mark(&self.starts, at)
+                at += checked_size(self.records, at)
+
+    def __dealloc__(self):
+        release(&self.starts)
+        release(&self.listed)
+        release(&self.chains)
+        release(&self.references)
+
+    def check_entries(self, data, list buckets, Place place not None):
+        cdef Bytes entries = borrow(data)
+        cdef size_t first, end
+        cdef u32 bucket
+        clear_marks(&self.listed, self.records.size)
+        for bucket, first, end in buckets:
+            with nogil:
+                self.check_bucket(entries, bucket, first, min(end, entries.size // HASH_ENTRY_SIZE), place)
+
+    cdef int check_bucket(self, Bytes entries, u32 bucket, size_t first, size_t end, Place place) except -1 nogil:
+        cdef u32 fields[MOST_FIELDS]
+        cdef Bytes name, previous = Bytes(NULL, 0)
+        cdef size_t number, at, ahead
+        cdef u32 offset, home
+        for number in range(first, end):
+            at = number * HASH_ENTRY_SIZE
+            ahead = at + 8 * HASH_ENTRY_SIZE
+            if ahead < entries.size:
+                prefetch(self.records.data + min(<size_t>load32(entries.data + ahead), self.records.size))
+            offset = load32(entries.data + at) - 1
+            if not is_marked(&self.starts, offset):
+                flag(place, Rule.SYMBOL_ENTRIES, at, "no symbol record starts at {:#x}", offset)
+                continue
+            if is_marked(&self.listed, offset):
+                flag(place, Rule.SYMBOL_ENTRIES, at, "the record at {:#x} is listed twice", offset)
+                continue
+            mark(&self.listed, offset)
+            self.checker.check_record(self.records.data + offset, fields, self.place, offset)
+            name = name_of(self.records.data + offset)
+            if name.data == NULL:
+                continue
+            home = hash_v1(name.data, name.size) % BUCKETS
+            if home != bucket:
+                flag(place, Rule.SYMBOL_ORDER, at, "the entry is in bucket {}, and belongs in {}", bucket, home)
+            elif previous.data and precedes(name, previous):
+                flag(place, Rule.SYMBOL_ORDER, at, "the entry's name sorts before that of the entry before it")
+            previous = name
+            if <Sym>record_kind(self.records.data + offset) in (Sym.S_PROCREF, Sym.S_LPROCREF):
+                self.add_reference(offset)
+        return 0
+
+    cdef int add_reference(self, u32 offset) except -1 nogil:
+        cdef size_t module = load16(self.records.data + offset + NAMED_NUMBER)
+        cdef u32* chains = <u32*>self.chains.data
+        cdef Reference reference
+        if not 1 <= module <= self.module_count:
+            return flag(self.place, Rule.PROCEDURE_REFERENCES, offset, "there is no module {}, counting from 1", module)
+        reference = Reference(offset, chains[module - 1])
+        append(&self.references, &reference, sizeof(Reference))
+        chains[module - 1] = <u32>(self.references.size // sizeof(Reference))
+        return 0
+
+    def check_references(self, size_t module, data):
+        cdef Bytes symbols = borrow(data), wanted, found
+        cdef u32 link = (<u32*>self.chains.data)[module] if module < self.module_count else 0, target
+        cdef Reference reference
+        with nogil:
+            while link:
+                reference = (<Reference*>self.references.data)[link - 1]
+                link = reference.next
+                target = load32(self.records.data + reference.record + NAMED_OFFSET)
+                if target >= symbols.size or not is_marked(&self.checker.procedures, target):
+                    flag(self.place, Rule.PROCEDURE_REFERENCES, reference.record,
+                         "no procedure starts at {:#x} of module {}, counting from 1", target, module + 1)
+                    continue
+                wanted, found = name_of(self.records.data + reference.record), name_of(symbols.data + target)
+                if found.data and (found.size != wanted.size or memcmp(found.data, wanted.data, found.size)):
+                    flag(self.place, Rule.PROCEDURE_REFERENCES, reference.record,
+                         "the procedure at {:#x} of module {}, counting from 1, has another name", target, module + 1)
+
+    def check_address_map(self, data, Place place not None):
+        cdef Bytes offsets = borrow(data)
+        cdef const u8* record
+        cdef u64 address, previous = 0
+        cdef size_t at
+        cdef u32 offset
+        with nogil:
+            for at in range(0, offsets.size - offsets.size % 4, 4):
+                offset = load32(offsets.data + at)
+                record = self.records.data + offset if is_marked(&self.starts, offset) else NULL
+                if record == NULL or <Sym>record_kind(record) != Sym.S_PUB32 or record_size(record) < NAMED_NAME:
+                    flag(place, Rule.ADDRESS_MAP, at, "no S_PUB32 starts at {:#x}", offset)
+                    continue
+                address = address_of(record)
+                if address < previous:
+                    flag(place, Rule.ADDRESS_MAP, at, "address {:04x}:{:08x} is below the one before it", address >> 32,
+                         <u32>address)
+                previous = address

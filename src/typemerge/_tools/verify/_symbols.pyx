@@ -1,0 +1,224 @@
+"""Checks the symbols and subsections of one module: an object's .debug$S sections, or a stream of a PDB.
+
+A length that cannot be followed raises `Malformed`. Whatever else is wrong is logged, and the walk goes on.
+
+lld turns scope openers that it does not know into S_SKIP, and leaves the end offset 0 in a scope that outlasts its
+subsection. After either sign, a fault in the scopes counts as one of its departures.
+"""
+
+cimport cython
+
+from typemerge._base.native.buffers cimport append32, borrow, contents, fault, load32, release, u64
+from typemerge._tools.verify._log cimport DEPARTURE, ERROR, Rule, flag
+from typemerge._tools.verify._marks cimport clear_marks, is_marked, mark, terminated
+from typemerge.codeview._kinds cimport Subsection, Sym
+from typemerge.codeview.indices cimport CUT_SHORT, ITEM, MOST_FIELDS, checked_size, record_kind, record_size
+from typemerge.codeview.leaves cimport skip_name
+from typemerge.codeview.subsections cimport (
+    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, checksum_fits, line_size,
+    read_subsection, skip_checksum, skip_inlinee,
+)
+from typemerge.codeview.symbols cimport (
+    SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, opens_scope, string_field, symbol_fields, symbol_name,
+)
+from typemerge.pdb._addresses cimport FRAME_DATA_SIZE, FRAME_PROGRAM
+
+
+cdef inline bint is_cross_module(u32 index) noexcept nogil:
+    """Link-time code generation writes such ids. They name an entry of the module's imports, and no record."""
+    return index >> 31
+
+
+def find_subsections(data, size_t at, u32 kind):
+    cdef Bytes section = borrow(data)
+    cdef SubsectionSpan span
+    found = []
+    while at < section.size:
+        at = read_subsection(section, at, &span)
+        if span.kind == kind:
+            found.append((span.start, span.end))
+    return found
+
+
+@cython.final
+cdef class ModuleChecker:
+    def __cinit__(self, Indices indices not None, strings, bint linked):
+        self.indices, self.kept_alive, self.linked = indices, strings, linked
+        self.strings = terminated(borrow(strings))
+
+    def __dealloc__(self):
+        release(&self.scopes)
+        release(&self.procedures)
+        release(&self.file_ids)
+
+    def check_symbols(self, data, Place place not None):
+        cdef Bytes symbols = borrow(data)
+        with nogil:
+            self.scopes.size, self.skipped = 0, False
+            clear_marks(&self.procedures, symbols.size)
+            self.walk(symbols, 4, place)
+            self.leave_scopes(place)
+
+    def read_checksums(self, data, Place place not None):
+        cdef Bytes entries = borrow(data)
+        cdef Vector names = Vector(NULL, 0, 0)
+        cdef size_t at = 0
+        cdef u32 name
+        try:
+            with nogil:
+                clear_marks(&self.file_ids, entries.size)
+                while at < entries.size:
+                    if not checksum_fits(entries.data, at, entries.size):
+                        flag(place, Rule.SUBSECTIONS, at, "a file's checksum is cut short")
+                        break
+                    name = load32(entries.data + at)
+                    if name >= self.strings.size:
+                        flag(place, Rule.SUBSECTIONS, at, "the string table has no file name at offset {:#x}", name)
+                    mark(&self.file_ids, at)
+                    append32(&names, name)
+                    at = skip_checksum(entries.data, at)
+            return contents(&names)
+        finally:
+            release(&names)
+
+    def check_subsections(self, data, size_t at, Place place not None):
+        cdef Bytes section = borrow(data)
+        cdef SubsectionSpan span
+        with nogil:
+            self.scopes.size = 0
+            while at < section.size:
+                at = read_subsection(section, at, &span)
+                if span.kind == Subsection.DEBUG_S_SYMBOLS and not self.linked:
+                    self.walk(Bytes(section.data, span.end), span.start, place)
+                elif span.kind == Subsection.DEBUG_S_LINES:
+                    self.check_lines(section, &span, place)
+                elif span.kind == Subsection.DEBUG_S_INLINEELINES:
+                    self.check_inlinees(section, &span, place)
+                elif span.kind == Subsection.DEBUG_S_FRAMEDATA:
+                    self.check_frames(section, &span, place)
+            self.leave_scopes(place)
+
+    cdef int check_record(self, const u8* record, u32* fields, Place place, size_t at) except -1 nogil:
+        cdef size_t size = record_size(record), name = symbol_name(record, size)
+        cdef u32 kind = record_kind(record), index
+        cdef size_t string = string_field(<Sym>kind)
+        cdef int count = symbol_fields(record, size, fields), which
+        if self.linked and size % 4:
+            flag(place, Rule.SYMBOL_RECORDS, at, "the record's {} bytes are no multiple of 4", size)
+        if count == CUT_SHORT or string + 4 > size or name and skip_name(record, name, size) > size:
+            return flag(place, Rule.SYMBOL_RECORDS, at, "the fields of kind {:#06x} do not fit the record", kind)
+        for which in range(count):
+            index = load32(record + (fields[which] >> 1))
+            if not is_cross_module(index):
+                self.indices.check(index, fields[which] & ITEM, place, Rule.SYMBOL_RECORDS, at)
+        if string and load32(record + string) >= max(self.strings.size, <size_t>1):
+            place.add(ERROR if <Sym>kind == Sym.S_FILESTATIC else DEPARTURE, Rule.SYMBOL_RECORDS, at,
+                      "the string table has no string at offset {:#x}", load32(record + string), 0)
+        return 0
+
+    cdef int walk(self, Bytes symbols, size_t at, Place place) except -1 nogil:
+        cdef u32 fields[MOST_FIELDS]
+        cdef size_t size
+        cdef Sym kind
+        while at < symbols.size:
+            size = checked_size(symbols, at)
+            kind = <Sym>record_kind(symbols.data + at)
+            self.check_record(symbols.data + at, fields, place, at)
+            if opens_scope(kind):
+                self.open_scope(symbols, at, place)
+            elif closes_scope(kind):
+                self.close_scope(symbols, at, place)
+            self.skipped |= kind == Sym.S_SKIP
+            if self.linked and kind in (Sym.S_LPROC32_ID, Sym.S_GPROC32_ID, Sym.S_LPROC32_DPC_ID, Sym.S_PROC_ID_END):
+                place.add(DEPARTURE if kind == Sym.S_LPROC32_DPC_ID else ERROR, Rule.SCOPES, at,
+                          "kind {:#06x} is for objects, and a linker must convert it", kind, 0)
+            at += size
+        return 0
+
+    cdef int open_scope(self, Bytes symbols, size_t at, Place place) except -1 nogil:
+        cdef const u8* record = symbols.data + at
+        cdef Sym kind = <Sym>record_kind(record)
+        cdef u32 parent = load32(self.scopes.data + self.scopes.size - 4) if self.scopes.size else 0
+        cdef bint excused
+        if record_size(record) < SCOPE_END + 4:
+            fault(at, "the record is too short to open a scope")
+        append32(&self.scopes, <u32>at)
+        if not self.linked:
+            return 0
+        if is_procedure(kind) or kind in (Sym.S_GMANPROC, Sym.S_LMANPROC):
+            mark(&self.procedures, at)
+        # Separated code stands after its procedure's end, and still names it.
+        if load32(record + SCOPE_PARENT) != parent and not (kind == Sym.S_SEPCODE and parent == 0):
+            excused = self.skipped or parent != 0 and load32(symbols.data + parent + SCOPE_END) == 0
+            place.add(DEPARTURE if excused else ERROR, Rule.SCOPES, at, "the scope's parent is at {:#x}, not at {:#x}",
+                      parent, load32(record + SCOPE_PARENT))
+        return 0
+
+    cdef int close_scope(self, Bytes symbols, size_t at, Place place) except -1 nogil:
+        cdef u32 opener, end
+        cdef bint inlined
+        if not self.scopes.size:
+            return place.add(DEPARTURE if self.skipped else ERROR, Rule.SCOPES, at, "no scope is open to end", 0, 0)
+        self.scopes.size -= 4
+        opener = load32(self.scopes.data + self.scopes.size)
+        inlined = <Sym>record_kind(symbols.data + opener) in (Sym.S_INLINESITE, Sym.S_INLINESITE2)
+        end = load32(symbols.data + opener + SCOPE_END)
+        if inlined != (<Sym>record_kind(symbols.data + at) == Sym.S_INLINESITE_END):
+            place.add(DEPARTURE if self.skipped else ERROR, Rule.SCOPES, at,
+                      "kind {:#06x} cannot end the scope at {:#x}", record_kind(symbols.data + at), opener)
+        elif self.linked and end != at:
+            place.add(DEPARTURE if self.skipped or end == 0 else ERROR, Rule.SCOPES, opener,
+                      "the scope ends at {:#x}, not at {:#x}", at, end)
+        return 0
+
+    cdef int leave_scopes(self, Place place) except -1 nogil:
+        if self.scopes.size:
+            flag(place, Rule.SCOPES, load32(self.scopes.data + self.scopes.size - 4), "the scope never ends")
+        return 0
+
+    cdef int check_file(self, Bytes section, size_t at, Place place) except -1 nogil:
+        if not is_marked(&self.file_ids, load32(section.data + at)):
+            flag(place, Rule.SUBSECTIONS, at, "file id {:#x} names no checksum entry", load32(section.data + at))
+        return 0
+
+    cdef int check_lines(self, Bytes section, const SubsectionSpan* span, Place place) except -1 nogil:
+        cdef size_t at = span.start + LINES_HEADER
+        cdef u64 lines, size
+        if at > span.end:
+            return flag(place, Rule.SUBSECTIONS, span.start, "the header of the lines is cut short")
+        while at < span.end:
+            if span.end - at < BLOCK_HEADER:
+                return flag(place, Rule.SUBSECTIONS, at, "a block of lines is cut short")
+            lines, size = load32(section.data + at + BLOCK_LINES), load32(section.data + at + BLOCK_SIZE)
+            if size > span.end - at or size < BLOCK_HEADER + lines * line_size(section.data + span.start):
+                return flag(place, Rule.SUBSECTIONS, at, "a block of {:,} lines cannot have {:,} bytes here", lines,
+                            size)
+            self.check_file(section, at, place)
+            at += <size_t>size
+        return 0
+
+    cdef int check_inlinees(self, Bytes section, const SubsectionSpan* span, Place place) except -1 nogil:
+        cdef size_t at = span.start + 4, end, extra
+        if at > span.end or load32(section.data + span.start) > 1:
+            return flag(place, Rule.SUBSECTIONS, span.start, "the inlinee lines have no known signature")
+        while at < span.end:
+            end = skip_inlinee(section, span, at)
+            if not is_cross_module(load32(section.data + at)):
+                self.indices.check(load32(section.data + at), ITEM, place, Rule.SUBSECTIONS, at)
+            self.check_file(section, at + INLINEE_FILE, place)
+            for extra in range(at + INLINEE_MORE_FILES, end, 4):
+                self.check_file(section, extra, place)
+            at = end
+        return 0
+
+    cdef int check_frames(self, Bytes section, const SubsectionSpan* span, Place place) except -1 nogil:
+        cdef size_t number, at
+        cdef u32 program
+        if (span.end - span.start) % FRAME_DATA_SIZE != 4:
+            return flag(place, Rule.FRAME_DATA, span.start, "the frame data is not an address and whole entries")
+        for number in range((span.end - span.start) // FRAME_DATA_SIZE):
+            at = span.start + 4 + number * FRAME_DATA_SIZE
+            program = load32(section.data + at + FRAME_PROGRAM)
+            if program and program >= self.strings.size:
+                flag(place, Rule.FRAME_DATA, at, "the string table has no string at offset {:#x}", program)
+        return 0

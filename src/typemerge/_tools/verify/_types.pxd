@@ -1,0 +1,21 @@
+cimport cython
+
+from typemerge._base.native.buffers cimport u8, u32, u64
+from typemerge._tools.verify._log cimport Place, Rule
+
+
+# The records that the indices of one stream name. Those of the first `elsewhere` indices cannot be seen.
+cdef struct Run:
+    u64 elsewhere
+    size_t count
+    const u8* data
+    const u32* offsets
+    const u32* entries
+
+
+@cython.final
+cdef class Indices:
+    cdef object kept_alive
+    cdef Run runs[2]  # By TYPE and ITEM.
+
+    cdef int check(self, u32 index, u32 stream, Place place, Rule rule, size_t offset) except -1 nogil

@@ -1,0 +1,17 @@
+from typemerge._base.files import Buffer
+from typemerge._tools.verify._log import Place
+from typemerge.codeview._types import TypeRecords
+
+class Indices:
+    """What indices may name. None stands for records that cannot be seen, and lets every index pass.
+
+    The first `elsewhere` indices are a precompiled header's. Without an IPI, `types` and `items` are one object.
+    """
+
+    def __init__(self, types: TypeRecords | None, items: TypeRecords | None, elsewhere: int = 0) -> None: ...
+
+def check_types(records: TypeRecords, indices: Indices, place: Place, names: Buffer | None = None) -> None:
+    """`records` are among `indices`. `names` are the strings of /names if they are a PDB's, and else None."""
+
+def check_hash_values(records: TypeRecords, data: Buffer, buckets: int, has_ipi: bool, place: Place) -> None: ...
+def check_index_offsets(records: TypeRecords, data: Buffer, place: Place) -> None: ...

@@ -1,0 +1,87 @@
+"""Checks the MSF container: its header, its directory, who owns each page, and the free page map."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer
+from typemerge._tools.verify._log import Place, Rule
+from typemerge.pdb import limits
+from typemerge.pdb.container.msf import MAGIC, is_reserved, pages_for
+from typemerge.pdb.container.msf_reader import BadDirectory, MsfReader
+
+_OLD_DIRECTORY = 0
+_ACTIVE_MAP_FIELD = len(MAGIC) + 4
+_PAGE_COUNT_FIELD = len(MAGIC) + 8
+_DIRECTORY_SIZE_FIELD = len(MAGIC) + 12
+_USED, _FREE = b"01"
+
+
+def open_container(data: Buffer, file: Place) -> MsfReader | None:
+    """None unless every stream can be read."""
+    try:
+        msf = MsfReader(data)
+    except Malformed as fault:
+        file.error(
+            Rule.MSF_DIRECTORY if isinstance(fault, BadDirectory) else Rule.MSF_HEADER, fault.offset, fault.cause
+        )
+        return None
+    for owner, pages in _owners(msf):
+        if pages and max(pages) >= msf.page_count:
+            cause = f"{owner} has page {max(pages):,}, and there are {msf.page_count:,}"
+            file.error(Rule.MSF_HEADER, _PAGE_COUNT_FIELD, cause)
+            return None
+    return msf
+
+
+def check_container(msf: MsfReader, file: Place) -> None:
+    if msf.page_count > limits.PAGES:
+        file.error(Rule.MSF_HEADER, _PAGE_COUNT_FIELD, f"{msf.page_count:,} pages pass the limit of {limits.PAGES:,}")
+    needed = 4 * (1 + len(msf.sizes) + sum(pages_for(size, msf.page_size) for size in msf.sizes))
+    if msf.directory_size != needed:
+        cause = f"the directory has {msf.directory_size:,} bytes, and its streams take {needed:,}"
+        file.error(Rule.MSF_DIRECTORY, _DIRECTORY_SIZE_FIELD, cause)
+    if len(msf.sizes) > limits.STREAMS:
+        cause = f"{len(msf.sizes):,} streams pass the limit of {limits.STREAMS:,}"
+        file.error(Rule.MSF_DIRECTORY, msf.directory_pages[0] * msf.page_size, cause)
+    owners = _check_owners(msf, file)
+    if msf.active_map in (1, 2):
+        _check_free_pages(msf, owners, file)
+    else:
+        file.error(Rule.MSF_HEADER, _ACTIVE_MAP_FIELD, f"the active free page map is {msf.active_map}, not 1 or 2")
+
+
+def _owners(msf: MsfReader) -> Iterator[tuple[str, Sequence[int]]]:
+    yield "the directory's page list", msf.list_pages
+    yield "the directory", msf.directory_pages
+    for stream in range(len(msf.sizes)):
+        yield f"stream {stream}", msf.pages(stream)
+
+
+def _check_owners(msf: MsfReader, file: Place) -> list[str]:
+    """Return the owner of each page; "" for none."""
+    owners = ["the superblock"] + [""] * (msf.page_count - 1)
+    for first in (1, 2):
+        owners[first :: msf.page_size] = ["a free page map"] * len(range(first, msf.page_count, msf.page_size))
+    for owner, pages in _owners(msf):
+        for page in pages:
+            if owners[page]:
+                report = file.departure if page > 2 and is_reserved(page, msf.page_size) else file.error
+                report(Rule.PAGE_OWNERS, page * msf.page_size, f"{owner} has page {page:,}, which {owners[page]} has")
+            owners[page] = owner
+    return owners
+
+
+def _check_free_pages(msf: MsfReader, owners: Sequence[str], file: Place) -> None:
+    size = msf.page_size
+    starts = [(interval * size + msf.active_map) * size for interval in range(pages_for(msf.page_count, 8 * size))]
+    bitmap = b"".join(msf.data[start : start + size] for start in starts)
+    states = f"{int.from_bytes(bitmap, 'little'):0{msf.page_count}b}"[::-1].encode()
+    # Microsoft's library frees the previous directory in the very commit that lists it as stream 0.
+    either = set(msf.pages(_OLD_DIRECTORY) if msf.sizes else ())
+    for page, (owner, state) in enumerate(zip(owners, states, strict=False)):
+        if state != (_USED if owner else _FREE) and page not in either:
+            interval, bit = divmod(page, 8 * size)
+            cause = f"is marked free, and {owner} has it" if owner else "is marked used, and nothing has it"
+            file.error(Rule.FREE_PAGES, starts[interval] + bit // 8, f"page {page:,} {cause}")

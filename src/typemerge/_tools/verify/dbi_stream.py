@@ -1,0 +1,102 @@
+"""Checks the DBI stream's own tables, and the streams of frame data that it names."""
+
+from __future__ import annotations
+
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from typemerge._base.errors import Malformed
+from typemerge._base.files import Buffer
+from typemerge._tools.verify._log import Log, Place, Rule
+from typemerge._tools.verify._tables import check_contributions, check_file_offsets, check_frames
+from typemerge._tools.verify.findings import reading
+from typemerge.pdb import dbi as layout
+from typemerge.pdb._addresses import CONTRIBUTION_SIZE, FPO_SIZE, FRAME_DATA_SIZE
+from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.dbi_reader import DbiStream, Substream, read_dbi
+from typemerge.pdb.container.msf import NO_STREAM
+from typemerge.pdb.container.msf_reader import MsfReader
+
+_CONTRIBUTIONS_V2 = 0xF13151E4  # Adds the section's number in its object.
+_CONTRIBUTION_WIDTHS = {layout.CONTRIBUTIONS_V60: CONTRIBUTION_SIZE, _CONTRIBUTIONS_V2: CONTRIBUTION_SIZE + 4}
+# Name, bytes of an entry, and whether lld sorts the entries.
+_FRAME_STREAMS = {
+    layout.SLOT_FPO: ("FPO", FPO_SIZE, False),
+    layout.SLOT_FRAME_DATA: ("frame data", FRAME_DATA_SIZE, True),
+}
+
+
+class FileLists(NamedTuple):
+    offsets: list[memoryview]  # For each module, a u32 for each file.
+    strings: Buffer
+
+
+def check_dbi(msf: MsfReader, log: Log) -> DbiStream | None:
+    """None if the stream is empty, as in a type server, or cannot be read."""
+    place, dbi = log.at("DBI"), None
+    with reading(place, Rule.DBI_LAYOUT):
+        dbi = read_dbi(msf.stream(layout.STREAM))
+    if dbi:
+        _check_layout(msf, dbi, place)
+        _check_contributions(dbi.substreams.contributions, len(dbi.modules), place)
+        _check_frame_streams(msf, dbi, log)
+    return dbi
+
+
+def _check_layout(msf: MsfReader, dbi: DbiStream, place: Place) -> None:
+    last = dbi.substreams.debug_header
+    end = last.offset + len(last.data)
+    if end != msf.sizes[layout.STREAM]:
+        place.error(Rule.DBI_LAYOUT, end, f"{msf.sizes[layout.STREAM] - end:,} bytes follow the last substream")
+    for part in dbi.substreams[:4]:
+        if len(part.data) % 4:
+            place.error(Rule.DBI_LAYOUT, part.offset, f"the substream's {len(part.data):,} bytes are no multiple of 4")
+    header = dbi.header
+    named = [(0, stream) for stream in (header.globals_stream, header.publics_stream, header.records_stream)]
+    named += [(last.offset + 2 * slot, dbi.debug_stream(slot)) for slot in range(layout.DEBUG_HEADER_SLOTS)]
+    for at, stream in named:
+        if stream != NO_STREAM and stream >= len(msf.sizes):
+            place.error(Rule.DBI_LAYOUT, at, f"stream {stream} is named, and does not exist")
+
+
+def _check_contributions(part: Substream, module_count: int, place: Place) -> None:
+    if not part.data:
+        return
+    version, entries = int.from_bytes(part.data[: U32.size], "little"), part.data[U32.size :]
+    if (width := _CONTRIBUTION_WIDTHS.get(version)) is None:
+        place.error(Rule.CONTRIBUTION_VERSION, part.offset, f"the contributions have the unknown version {version:#x}")
+    elif len(entries) % width:
+        place.error(Rule.CONTRIBUTION_VERSION, part.offset, f"the contributions do not take {width} bytes each")
+    else:
+        check_contributions(entries, width, module_count, place.shifted(part.offset + U32.size))
+
+
+def _check_frame_streams(msf: MsfReader, dbi: DbiStream, log: Log) -> None:
+    for slot, (name, width, lld_sorts) in _FRAME_STREAMS.items():
+        stream = dbi.debug_stream(slot)
+        data, place = msf.stream(stream), log.at(f"stream {stream} ({name})")
+        if len(data) % width:
+            place.error(Rule.FRAME_DATA, 0, f"{len(data):,} bytes are no whole number of entries of {width}")
+        else:
+            check_frames(data, width, lld_sorts, place)
+
+
+def check_file_info(dbi: DbiStream, log: Log) -> FileLists | None:
+    """None if there is none, or if it cannot be read."""
+    part = dbi.substreams.file_info
+    if not part.data:
+        return None
+    place = log.at("DBI", part.offset)
+    with reading(place, Rule.FILE_INFO):
+        cursor = Cursor(part.data)
+        module_count, _ = cursor.unpack(layout.COUNTS, "the file info")
+        if module_count != len(dbi.modules):
+            raise Malformed(0, f"the file info counts {module_count:,} modules, not {len(dbi.modules):,}")
+        cursor.take(2 * module_count, "the file info")  # The starts, which wrap and which no reader uses.
+        starts = list(accumulate(cursor.take(2 * module_count, "the file info").cast("H"), initial=0))
+        at = cursor.offset
+        offsets = cursor.take(U32.size * starts[-1], "the list of file names")
+        strings = bytes(part.data[cursor.offset :])
+        check_file_offsets(offsets, strings.rfind(b"\0") + 1, place.shifted(at))
+        return FileLists([offsets[U32.size * start : U32.size * end] for start, end in pairwise(starts)], strings)
+    return None

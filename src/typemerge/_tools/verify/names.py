@@ -1,0 +1,112 @@
+"""Checks the info stream and /names, and the serialized map that the info stream shares with the hash adjusters."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from typemerge._base.errors import Malformed
+from typemerge._base.text import decode
+from typemerge._tools.verify._log import Log, Place, Rule
+from typemerge._tools.verify._tables import check_name_slots
+from typemerge._tools.verify.findings import reading
+from typemerge.pdb import info, names
+from typemerge.pdb.cursor import Cursor
+from typemerge.pdb.info import HashTable, Info
+from typemerge.pdb.container.msf_reader import MsfReader
+
+_LATEST_VERSION = 20140508
+_LONGEST_NAME = 4096
+
+
+def check_info(msf: MsfReader, place: Place) -> Info | None:
+    """None if the stream cannot be read."""
+    with reading(place, Rule.INFO_STREAM):
+        data = msf.stream(info.STREAM)
+        parsed = info.read_info(data)
+        if not info.VERSION_VC70 <= parsed.version <= _LATEST_VERSION:
+            place.error(Rule.INFO_STREAM, 0, f"version {parsed.version} is none of Visual C++ 7 or later")
+        _check_named_streams(Cursor(data, info.HEADER.size), len(msf.sizes), place)
+        return parsed
+    return None
+
+
+def _check_named_streams(cursor: Cursor, stream_count: int, place: Place) -> None:
+    strings = bytes(cursor.take(cursor.u32("the stream names"), "the stream names"))
+    at = cursor.offset
+    table = info.read_hash_table(cursor, "the map of named streams")
+    hashes = []
+    for offset, stream in table.pairs:
+        name = name_at(strings, offset)
+        hashes.append(info.stream_name_hash(name or b""))
+        if name is None:
+            place.error(Rule.INFO_STREAM, at, f"no terminated stream name is at offset {offset:#x} of the names")
+        elif stream >= stream_count:
+            place.error(Rule.NAMED_STREAMS, at, f"{decode(name)} is stream {stream}, which does not exist")
+    if check_map(table, place, at):
+        for position in unreachable(table, hashes):
+            if (name := name_at(strings, table.pairs[position][0])) is not None:
+                place.error(Rule.NAMED_STREAMS, at, f"a search does not reach the slot of {decode(name)}")
+
+
+def name_at(strings: bytes, offset: int) -> bytes | None:
+    """Many entries can name one string, so the search for its end needs a bound."""
+    end = strings.find(b"\0", offset, offset + _LONGEST_NAME)
+    return strings[offset:end] if end >= 0 else None
+
+
+def check_map(table: HashTable, place: Place, at: int) -> bool:
+    """Whether each pair has a slot."""
+    if table.present & table.deleted:
+        place.error(Rule.MAP_COUNTS, at, "a slot of the map is both present and deleted")
+    # Microsoft's library grows a map before it adds a pair, so the last one added may pass two thirds.
+    if table.size > table.capacity * 2 // 3 + 1 or not table.capacity:
+        place.error(Rule.MAP_COUNTS, at, f"the map has {table.size:,} pairs in {table.capacity:,} slots")
+    elif table.present.bit_count() != table.size:
+        place.error(Rule.MAP_COUNTS, at, f"the map has {table.size:,} pairs, and marks {table.present.bit_count():,}")
+    elif table.present.bit_length() > table.capacity:
+        place.error(Rule.MAP_COUNTS, at, f"the map marks a slot past its {table.capacity:,}")
+    else:
+        return True
+    return False
+
+
+def unreachable(table: HashTable, hashes: Sequence[int]) -> Iterator[int]:
+    """The positions of the pairs that a search, which starts at the hash and ends at a free slot, would miss."""
+    taken = _bits(table.present | table.deleted)[: table.capacity]
+    wrapped = len(taken) - len(taken.rstrip("1")) if len(taken) == table.capacity else 0
+    previous, run_start = 0, -wrapped
+    for position, present in enumerate(re.finditer("1", _bits(table.present))):
+        slot = present.start()
+        if (free := taken.rfind("0", previous, slot)) >= 0:
+            run_start = free + 1
+        previous = slot
+        if (slot - hashes[position]) % table.capacity > slot - run_start:
+            yield position
+
+
+def _bits(bit_set: int) -> str:
+    return f"{bit_set:b}"[::-1]
+
+
+def check_names(msf: MsfReader, parsed: Info, log: Log) -> bytes:
+    """Return the strings, which are none if there is no such stream or it cannot be read."""
+    if names.STREAM_NAME not in parsed.named_streams:
+        return b""
+    place, strings = log.at("/names"), b""
+    with reading(place, Rule.NAMES_LOOKUP):
+        data = msf.stream(parsed.named_streams[names.STREAM_NAME])
+        strings = names.read_strings(data)
+        _, version, _ = names.HEADER.unpack_from(data)
+        if version not in (1, 2):
+            raise Malformed(0, f"the version is {version}, not 1 or 2")
+        cursor = Cursor(data, names.HEADER.size + len(strings))
+        capacity = cursor.u32("the hash table")
+        at = cursor.offset
+        slots = cursor.take(4 * capacity, "the hash table")
+        used = check_name_slots(strings, place.shifted(names.HEADER.size), slots, place.shifted(at), version)
+        if used == capacity:
+            place.error(Rule.NAMES_FREE_SLOT, at, "no slot is free, so the search for a new name would never end")
+        if (count := cursor.u32("the number of names")) != used:
+            place.error(Rule.NAMES_LOOKUP, at + len(slots), f"{count:,} names are counted, and {used:,} have slots")
+    return strings

@@ -1,0 +1,102 @@
+"""Checks TPI and IPI, and their hash streams."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from typemerge._base.errors import Malformed
+from typemerge._tools.verify._log import Log, Place, Rule
+from typemerge._tools.verify._types import Indices, check_hash_values, check_index_offsets, check_types
+from typemerge._tools.verify.findings import reading
+from typemerge._tools.verify.names import check_map, name_at, unreachable
+from typemerge.codeview._kinds import FIRST_INDEX
+from typemerge.codeview._types import TypeRecords
+from typemerge.pdb import tpi
+from typemerge.pdb._hashes import name_hash
+from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.info import PAIR, read_hash_table
+from typemerge.pdb.container.msf_reader import MsfReader
+from typemerge.pdb.tpi import TpiHeader
+
+_BUCKET_COUNTS = range(0x1000, 0x40000)
+
+
+class _TypeStream(NamedTuple):
+    name: str
+    header: TpiHeader
+    records: TypeRecords
+
+
+def check_type_streams(msf: MsfReader, has_ipi: bool, strings: bytes, log: Log) -> Indices:
+    types = _read(msf, tpi.TPI_STREAM, "TPI", log)
+    items = _read(msf, tpi.IPI_STREAM, "IPI", log) if has_ipi else types
+    indices = Indices(types.records if types else None, items.records if items else None)
+    for stream in (types, items) if has_ipi else (types,):
+        if stream:
+            check_types(stream.records, indices, log.at(stream.name, tpi.HEADER.size), strings)
+            _check_hashes(msf, stream, has_ipi, strings, log)
+    return indices
+
+
+def _read(msf: MsfReader, number: int, name: str, log: Log) -> _TypeStream | None:
+    place = log.at(name)
+    with reading(place, Rule.TYPE_LAYOUT):
+        header, data = tpi.read_tpi(msf.stream(number))
+        with reading(place.shifted(tpi.HEADER.size), Rule.TYPE_LAYOUT):
+            records = TypeRecords(data)
+            if (declared := header.end_index - header.first_index) != records.count:
+                place.error(Rule.TYPE_LAYOUT, 0, f"the header counts {declared:,} records, not {records.count:,}")
+            return _TypeStream(name, header, records)
+    return None
+
+
+def _check_hashes(msf: MsfReader, stream: _TypeStream, has_ipi: bool, strings: bytes, log: Log) -> None:
+    header, records = stream.header, stream.records
+    in_header, place = log.at(stream.name), log.at(f"stream {header.hash_stream} ({stream.name} hashes)")
+    if header.key_size != U32.size or header.buckets not in _BUCKET_COUNTS:
+        cause = f"the keys have {header.key_size} bytes and {header.buckets:#x} buckets, not 4 and 0x1000 to 0x3ffff"
+        in_header.error(Rule.TYPE_BUCKETS, 0, cause)
+        return
+    if records.count and header.hash_stream >= len(msf.sizes):
+        in_header.error(Rule.TYPE_HASH_STREAM, 0, "the records have no hash stream")
+        return
+    if records.count and not header.pairs_size:
+        in_header.error(Rule.TYPE_HASH_STREAM, 0, "the records have no index offset, so none can be found")
+    data = msf.stream(header.hash_stream)
+    with reading(place, Rule.TYPE_OFFSETS):
+        pairs = _part(data, header.pairs_offset, header.pairs_size, "the list of index offsets")
+        check_index_offsets(records, pairs, place.shifted(header.pairs_offset))
+        if len(pairs) % PAIR.size:
+            raise Malformed(header.pairs_offset, f"{len(pairs):,} bytes are no whole number of index offsets")
+    with reading(place, Rule.TYPE_HASH_RANGE):
+        values = _part(data, header.values_offset, header.values_size, "the list of hash values")
+        if len(values) != U32.size * records.count:
+            raise Malformed(header.values_offset, f"{len(values):,} bytes of hashes are for {records.count:,} records")
+        check_hash_values(records, values, header.buckets, has_ipi, place.shifted(header.values_offset))
+        if header.adjusters_size:
+            _check_adjusters(data, header, values, strings, place)
+
+
+def _part(data: memoryview, offset: int, size: int, what: str) -> memoryview:
+    """The offset of an empty part means nothing."""
+    return Cursor(data, offset if size else 0).take(size, what)
+
+
+def _check_adjusters(data: memoryview, header: TpiHeader, values: memoryview, strings: bytes, place: Place) -> None:
+    """An adjuster says which of several records with one name comes first."""
+    at = header.adjusters_offset
+    with reading(place, Rule.TYPE_ADJUSTERS):
+        _part(data, at, header.adjusters_size, "the map of adjusters")
+        cursor = Cursor(data[: at + header.adjusters_size], at)
+        table = read_hash_table(cursor, "the map of adjusters")
+        if cursor.left:
+            place.error(Rule.TYPE_ADJUSTERS, cursor.offset, f"{cursor.left:,} bytes follow the map of adjusters")
+        if check_map(table, place, at):
+            for position in unreachable(table, [offset & 0xFFFF for offset, _ in table.pairs]):
+                place.error(Rule.TYPE_ADJUSTERS, at, f"a search does not reach the slot of adjuster {position}")
+        for offset, index in table.pairs:
+            value = values[U32.size * (index - FIRST_INDEX) :][: U32.size] if index >= FIRST_INDEX else b""
+            if offset >= len(strings) or not strings[offset]:
+                place.error(Rule.TYPE_ADJUSTERS, at, f"/names has no name at offset {offset:#x}")
+            elif (name := name_at(strings, offset)) and value != U32.pack(name_hash(name) % header.buckets):
+                place.error(Rule.TYPE_ADJUSTERS, at, f"record {index:#x} is not in the chain of its adjuster's name")

@@ -1,0 +1,128 @@
+"""`typemerge bench link` with real processes. Nothing here depends on how long they take."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+import typemerge
+from typemerge._cli.commands import bench, link
+from typemerge._tools.bench.measure import TYPEMERGE, Command, alternate, join_command
+
+from support.running import cli, put
+from support.tools import FIXTURES
+
+MB = 1 << 20
+
+
+@pytest.fixture(autouse=True)
+def a_obj():
+    shutil.copy(FIXTURES / "a.obj", "a.obj")
+
+
+def python(code, **options):
+    return Command([sys.executable, "-S", "-c", code], **options)
+
+
+def test_children_count_and_the_measuring_process_does_not():
+    ballast = b"x" * 150 * MB
+    child = "import time; ballast = b'x' * (80 << 20)\nwhile time.process_time() < 0.2: pass"
+    small, parent = python(""), python(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])")
+    alternate([small, parent], 1)
+    (alone,), (with_child,) = small.series.runs, parent.series.runs
+    if os.name == "nt" and not with_child.peak_bytes:
+        pytest.skip("Wine's job objects count nothing")
+    assert MB < alone.peak_bytes < 60 * MB < 80 * MB < with_child.peak_bytes < len(ballast)
+    assert with_child.cpu_ns >= 0.19e9
+    assert all(type(figure) is int for figure in with_child[:3])
+
+
+def test_commands_take_turns_at_going_first():
+    commands = [python(f"open('order', 'a').write('{name}')") for name in "ab"]
+    alternate(commands, runs=2, warmup=1)
+    assert Path("order").read_text() == "abbaab"
+    assert [run.warmup for run in commands[0].series.runs] == [True, False, False]
+
+
+def test_a_command_that_hangs_is_stopped():
+    with pytest.raises(typemerge.TypemergeError, match=r"stopped after 0\.3 seconds"):
+        python("import time; time.sleep(600)", timeout=0.3).run()
+
+
+def test_a_whole_session():
+    os.rename("a.obj", "-a b.obj")
+    old = join_command([*TYPEMERGE, "link", "./-a b.obj", "-o", "old.pdb"])
+    words = ["--runs", 1, "--warmup", 0, "--save", "base.json", "--against", old, "-o", "new.pdb", "-j3", "--summary"]
+    status, out, err = cli("bench", "link", *words, "--", "-a b.obj")
+    assert (status, err.count("GUID")) == (0, 1)
+    assert "the other command" in out
+    saved = json.loads(Path("base.json").read_text())
+    assert saved["link"]["runs"][0]["threads"] == 3
+    assert saved["link"]["phases"].keys() == saved["against"]["phases"].keys() >= {"link", "link/merge types"}
+
+    again = typemerge.bench_link([FIXTURES / "a.obj"], options=saved["options"], runs=1, warmup=0, compare="base.json")
+    assert not [warning for warning in again.warnings if "different" in warning]
+    other = typemerge.bench_link([FIXTURES / "b.obj"], runs=1, warmup=0, compare="base.json")
+    assert "the baseline was taken on different inputs" in other.warnings
+    assert {path.name for path in Path().iterdir()} == {"-a b.obj", "base.json", "new.pdb", "old.pdb"}
+
+
+def test_every_option_of_link_is_taken():
+    def names(command):
+        return {name for option in command.params for name in option.opts}
+
+    assert names(link.command) <= names(bench.link_bench_command)
+
+
+def test_options_of_any_kind_are_passed_on_as_typed(monkeypatch):
+    options = [
+        click.Option(["--pair"], multiple=True, callback=lambda _, __, values: dict(v.split("=") for v in values)),
+        click.Option(["--two"], nargs=2, type=int),
+        click.Option(["--on/--off"], default=True),
+        click.Option(["-q", "--quiet"], count=True),
+        click.Option(["--flag"], is_flag=True),
+        click.Option(["--unused"], default="x"),
+    ]
+    monkeypatch.setattr(link.command, "params", options)
+    typed = ["--pair", "a=b", "--pair=@c=d", "--two", "1", "2", "--off", "-qq", "--flag"]
+    passed = ["--pair=a=b", "--pair=@c=d", "--two", "1", "2", "--off", "--quiet", "--quiet", "--flag"]
+    assert bench._WithLinkOptions("link").make_context("link", typed).params == {"options": passed}
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["--hash", "none"], 2, "error: no hasher is called 'none'"),
+        (["text"], 1, "error: text: "),
+        (["--against", "no-such-program"], 1, "no such program"),
+        (["--against", join_command([sys.executable, "-c", "exit('bad')"])], 1, "exited with status 1: bad"),
+        (["--against", " "], 2, "empty"),
+        (["--runs", "0"], 2, "--runs"),
+        (["--max-regression", "10%"], 2, "--compare or --against"),
+        (["--max-regression", "0.1", "--against", "x"], 2, "such as 10%"),
+        (["--max-regression", "nan%", "--against", "x"], 2, "percentage"),
+        (["--max-regression", "5%", "--against", "x", "--runs", "5"], 2, "at least 6 runs"),
+        (["--compare", "base.json"], 1, "no such baseline"),
+        (["--compare", "a.obj"], 1, "not a baseline"),
+        (["--compare", "text", "--markdown", "text"], 1, "refusing to overwrite"),
+        (["--save", "a.obj"], 1, "refusing to overwrite"),
+        (["--json", "objs.rsp"], 1, "refusing to overwrite"),
+        (["-o", "objs.rsp"], 1, "refusing to overwrite"),
+        (["--time-trace", "objs.rsp"], 1, "refusing to overwrite"),
+        (["--time-trace", "x", "--json", "x"], 2, "two outputs"),
+        (["--save", "no/base.json"], 2, "no such folder"),
+        (["--plot", "runs.txt"], 2, ".png"),
+    ],
+)
+def test_refusals_are_one_line_and_change_nothing(words, status, message):
+    put("objs.rsp", "a.obj")
+    put("text", "no object")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    outcome = cli("bench", "link", "@objs.rsp", *words)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (status, "", 1)
+    assert message in outcome.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
