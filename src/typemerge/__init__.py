@@ -13,6 +13,9 @@ from typemerge._base.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from typemerge._base.spans import Span
+    from typemerge._link.job import link
+    from typemerge._link.result import LinkResult
+    from typemerge._merge.types import MergedInput
     from typemerge._tools.bench.hashers import BenchHashResult, bench_hash
     from typemerge._tools.bench.links import BenchLinkResult, bench_link
     from typemerge._tools.diff.job import DiffResult, diff
@@ -21,9 +24,6 @@ if TYPE_CHECKING:
     from typemerge._tools.explain.stats import StatsResult, stats
     from typemerge._tools.hash.job import add_hashes
     from typemerge._tools.hash.result import HashResult
-    from typemerge._link.job import link
-    from typemerge._link.result import LinkResult
-    from typemerge._merge.types import MergedInput
     from typemerge._tools.pack.job import PackResult, pack
     from typemerge._tools.verify.findings import Finding, VerifyResult
     from typemerge._tools.verify.job import verify

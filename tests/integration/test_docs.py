@@ -51,4 +51,6 @@ def test_every_flag_is_documented():
     commands += [inner for command in commands for inner in getattr(command, "commands", {}).values()]
     options = [option.opts for command in commands for option in command.params if option.opts[0].startswith("-")]
     assert len(options) > 50
-    assert [flags for flags in options if not any(re.search(rf"{flag}\b", text) for flag in flags)] == []
+    assert [
+        flags for flags in options if not any(re.search(rf"(?<![\w-]){flag}(?![\w-])", text) for flag in flags)
+    ] == []

@@ -59,6 +59,8 @@ def run_tasks(start: Callable[[int], Task], count: int, jobs: int, log: list[Ste
 
 
 class _Progress:
+    """A task that is under way, and the step that it takes next."""
+
     __slots__ = ("number", "running", "step", "task")
 
     def __init__(self, number: int, task: Task) -> None:
@@ -69,6 +71,8 @@ class _Progress:
 
 
 class _Scheduler:
+    """Hands steps to the workers, of which the calling thread is the first."""
+
     def __init__(
         self, start: Callable[[int], Task], count: int, workers: int, window: int, log: list[StepTime]
     ) -> None:
@@ -83,10 +87,9 @@ class _Scheduler:
         self._failure: BaseException | None = None
 
     def run(self) -> None:
-        threads = [threading.Thread(target=self._work, args=(n,)) for n in range(1, self._workers)]
+        threads: list[threading.Thread] = []
         try:
-            for thread in threads:
-                thread.start()
+            self._start_threads(threads)
             self._work(0)
         finally:
             with self._changed:
@@ -100,27 +103,49 @@ class _Scheduler:
         if self._failure is not None:
             raise self._failure
 
+    def _start_threads(self, threads: list[threading.Thread]) -> None:
+        """If the system refuses a thread, memory is probably short, so most of those that did start end again."""
+        with self._changed:  # None begins to work before their number is settled.
+            for worker in range(1, self._workers):
+                threads.append(threading.Thread(target=self._work, args=(worker,)))
+                try:
+                    threads[-1].start()
+                except (RuntimeError, MemoryError):
+                    threads.pop()
+                    self._workers = max(worker // 4, 1)
+                    break
+        for thread in threads[self._workers - 1 :]:
+            thread.join()
+
     def _work(self, worker: int) -> None:
-        while progress := self._take():
-            began, failure = perf_counter_ns(), None
-            try:
-                finished = next(progress.task, True)
-            except Exception as error:
-                finished, failure = True, error
-            finally:
-                self._log.append((progress.number, progress.step, began, perf_counter_ns(), worker))
+        try:
+            while progress := self._take(worker):
+                self._step(progress, worker)
+        except BaseException as error:  # From `start`, or one that stops all tasks at once, such as SystemExit.
             with self._changed:
-                if failure is not None and progress.number < self._end:
-                    self._end, self._failure = progress.number, failure
-                if finished:
-                    self._under_way.remove(progress)
-                progress.step += 1
-                progress.running = False
+                self._end, self._failure = 0, error
                 self._changed.notify_all()
 
-    def _take(self) -> _Progress | None:
+    def _step(self, progress: _Progress, worker: int) -> None:
+        began, failure = perf_counter_ns(), None
+        try:
+            finished = next(progress.task, True)
+        except Exception as error:
+            finished, failure = True, error
+        finally:
+            self._log.append((progress.number, progress.step, began, perf_counter_ns(), worker))
         with self._changed:
-            while True:
+            if failure is not None and progress.number < self._end:
+                self._end, self._failure = progress.number, failure
+            if finished:
+                self._under_way.remove(progress)
+            progress.step += 1
+            progress.running = False
+            self._changed.notify_all()
+
+    def _take(self, worker: int) -> _Progress | None:
+        with self._changed:
+            while worker < self._workers:
                 wanted = [progress for progress in self._under_way if progress.number < self._end]
                 if chosen := _oldest_ready(wanted) or self._begin_next():
                     chosen.running = True
@@ -128,6 +153,7 @@ class _Scheduler:
                 if not wanted:
                     return None
                 self._changed.wait()
+        return None
 
     def _begin_next(self) -> _Progress | None:
         if self._next >= self._end or len(self._under_way) >= self._window:

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
 from typemerge._base.errors import InputError, TypemergeError
-from typemerge._base.files import StrPath, open_input, refuse_overwriting, write_file
+from typemerge._base.files import StrPath, open_input
+from typemerge._base.outputs import Outputs, refuse_overwriting, write_file
 from typemerge._base.pipeline import Task, run_tasks, worker_count
 from typemerge._base.spans import Timeline
 from typemerge._base.text import printable
@@ -29,6 +30,8 @@ _Item = TypeVar("_Item", bound=_Named)
 
 
 class Session:
+    """One run of a job. It times the passes, runs their tasks on threads, and keeps outputs apart from inputs."""
+
     def __init__(
         self,
         jobs: int | None = None,
@@ -39,31 +42,51 @@ class Session:
         self.jobs = worker_count(jobs)
         self.timeline = Timeline()
         self.phase = self.timeline.phase
+        self.outputs = Outputs()
         self.warnings: list[str] = []
         self.files_read: dict[str, None] = {}
         self._outputs: list[str] = []
+        self._trace: str | None = None  # Until it is written.
         self._strict = strict
         self._on_warning = on_warning
         self._on_progress = on_progress
 
     @contextmanager
     def job(self, name: str, time_trace: StrPath | None = None) -> Iterator[None]:
-        """The outermost phase. The trace is written at its end, whether or not the job succeeded."""
-        trace = [] if time_trace is None else [os.fspath(time_trace)]
-        self._outputs += trace
+        """The outermost phase. The trace is written whether or not the job succeeds."""
+        if time_trace is not None:
+            self._trace = os.fspath(time_trace)
+            self._outputs.append(self._trace)
         try:
-            with self.phase(name):
+            with self.outputs, self.phase(name):
                 yield
         except BaseException:
             # A failure may come before all inputs are known, so only an earlier trace is safe to replace.
             with suppress(TypemergeError):
                 refuse_overwriting(self._outputs, ())
-                self._write_trace([path for path in trace if _is_trace_or_absent(path)])
+                if self._trace is not None and _is_trace_or_absent(self._trace):
+                    write_file(self._trace, chrome_trace(self.timeline.spans()))
             raise
-        self._write_trace(trace)
+        if self._trace is not None:
+            write_file(self._trace, chrome_trace(self.timeline.spans()))
 
-    def will_write(self, *outputs: str) -> None:
-        self._outputs += outputs
+    def commit(self, last_step: Callable[[], None] | None = None) -> None:
+        """Put all staged outputs in place, and with them the trace of the job so far."""
+        if self._trace is not None:
+            self.timeline.stop()
+            self.outputs.write(self._trace, chrome_trace(self.timeline.spans()))
+        self.outputs.commit(last_step)
+        self._trace = None
+
+    def stage_depfile(self, path: StrPath | None, target: str) -> None:
+        if path is not None:
+            from typemerge._base.depfile import pack_depfile
+
+            self.outputs.write(os.fspath(path), pack_depfile(os.fspath(path), target, self.files_read, self.warn))
+
+    def will_write(self, *outputs: StrPath | None) -> None:
+        """Note the files, and refuse to go on if two are the same or one is also an input."""
+        self._outputs += [os.fspath(path) for path in outputs if path is not None]
         refuse_overwriting(self._outputs, self.files_read)
 
     def has_read(self, inputs: Iterable[str]) -> None:
@@ -71,10 +94,6 @@ class Session:
         new = dict.fromkeys(path for path in inputs if path not in self.files_read)
         refuse_overwriting(self._outputs, new)
         self.files_read.update(new)
-
-    def _write_trace(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            write_file(path, chrome_trace(self.timeline.spans()))
 
     def warn(self, message: str) -> None:
         """Call this from the job's thread or from an ordered step, so that warnings keep their order."""

@@ -39,6 +39,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self._origin = time.perf_counter_ns()
+        self._stopped_at = 0
         self._phases: list[Span] = []
         self._open: list[int] = []
         self._steps: list[tuple[int | None, Sequence[str], Sequence[str], list[StepTime]]] = []
@@ -54,6 +55,10 @@ class Timeline:
             position = self._open.pop()
             self._phases[position] = self._phases[position]._replace(end_ns=self._now())
 
+    def stop(self) -> None:
+        """End the open phases now, so that a trace that is written now is the whole of it."""
+        self._stopped_at = self._now()
+
     def step_log(self, inputs: Sequence[str], steps: Sequence[str]) -> list[StepTime]:
         """A list for workers to append to, whose entries become children of the open phase."""
         log: list[StepTime] = []
@@ -64,7 +69,7 @@ class Timeline:
         """Each phase, followed by the sums of its steps."""
         rows: list[Total] = []
         paths: dict[int | None, str] = {None: ""}
-        for position, phase in enumerate(self._phases):
+        for position, phase in enumerate(self._phases_so_far()):
             path = paths[position] = f"{paths[phase.parent]}/{phase.name}".lstrip("/")
             rows.append(Total(name=path, wall_ns=phase.duration_ns, thread_ns=None))
             for parent, _, steps, log in self._steps:
@@ -78,14 +83,19 @@ class Timeline:
     def spans(self) -> list[Span]:
         """The phases, then the steps with their names joined on."""
         origin = self._origin
-        return self._phases + [
+        return self._phases_so_far() + [
             Span(steps[step], start - origin, end - origin, worker, parent, inputs[number])
             for parent, inputs, steps, log in self._steps
             for number, step, start, end, worker in log
         ]
 
+    def _phases_so_far(self) -> list[Span]:
+        """A report that is itself an output is made while the job's phases are open. They end now."""
+        now = self._now()
+        return [span._replace(end_ns=now) if at in self._open else span for at, span in enumerate(self._phases)]
+
     def _now(self) -> int:
-        return time.perf_counter_ns() - self._origin
+        return self._stopped_at or time.perf_counter_ns() - self._origin
 
     def _parent(self) -> int | None:
         return self._open[-1] if self._open else None

@@ -40,3 +40,10 @@ def some(names: Sequence[str], most: int = 3) -> str:
     """The first few of a list that may be long."""
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def json_text(value: object) -> str:
+    """ASCII only, so that it reads the same in every code page."""
+    import json
+
+    return json.dumps(value, indent=2) + "\n"

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from types import TracebackType
 
-from typemerge._base.files import write_file
+from typemerge._base.outputs import write_file
 from typemerge._base.spans import Span, Total
-from typemerge._base.text import printable
+from typemerge._base.text import json_text, printable
 from typemerge._cli.process import report
 
 _PATIENCE = 0.5  # Seconds before a bar appears, so that quick runs stay silent.
@@ -83,10 +83,8 @@ def _milliseconds(ns: int | None) -> str:
 
 
 def write_json(path: str, value: object) -> None:
-    """ASCII only, so that it reads the same in every code page. The path "-" is standard output."""
-    import json
-
-    text = json.dumps(value, indent=2) + "\n"
+    """The path "-" is standard output."""
+    text = json_text(value)
     if path == "-":
         sys.stdout.write(text)
     else:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from typemerge._base.errors import TypemergeError, UsageError
-from typemerge._base.files import replacing
+from typemerge._base.outputs import replacing
 from typemerge._base.text import printable
 
 if TYPE_CHECKING:

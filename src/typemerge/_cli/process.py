@@ -9,7 +9,8 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from typemerge._base.errors import TypemergeError, UsageError, describe
 from typemerge._base.text import printable
@@ -18,7 +19,8 @@ INTERRUPTED = 130
 
 
 def report(level: str, message: str) -> None:
-    print(f"typemerge: {level}: {printable(message)}", file=sys.stderr)
+    with suppress(OSError):  # A terminal that has hung up, or a pipe with no reader.
+        print(f"typemerge: {level}: {printable(message)}", file=sys.stderr)
 
 
 def exit_status(work: Callable[[], int]) -> int:
@@ -45,8 +47,9 @@ def exit_status(work: Callable[[], int]) -> int:
 
 
 def run_process(main: Callable[[], int]) -> NoReturn:
-    # A build system stops its commands with SIGTERM, and temporary files must go then too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _open_closed_streams()
+    # A build system stops a command with SIGTERM, and a closed terminal with SIGHUP. Temporary files must go then too.
+    _handle_signals(_interrupt)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A pipe's code page may lack a name's script.
@@ -55,5 +58,26 @@ def run_process(main: Callable[[], int]) -> NoReturn:
     # Freeing a large block raises glibc's dynamic mmap and trim thresholds, so one input's pages serve the next.
     bytes(16 << 20)
     status = main()
+    _handle_signals(signal.SIG_IGN)  # What is left is the clean-up.
     gc.freeze()  # Or Python would search all of it once more as it exits.
     sys.exit(status)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    _handle_signals(signal.SIG_IGN)  # A second signal must not cut the clean-up short.
+    raise KeyboardInterrupt
+
+
+def _handle_signals(handler: Any) -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, handler)
+
+
+def _open_closed_streams() -> None:
+    """Else the next file that is opened would take a closed stream's descriptor, and get a linker's messages."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode)  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import click
 
 from typemerge._base.errors import OutputError
-from typemerge._base.files import open_input, refuse_overwriting
+from typemerge._base.files import open_input
+from typemerge._base.outputs import refuse_overwriting
 from typemerge._cli.console import write_json
 from typemerge.coff.identify import FileKind, identify
 
@@ -50,3 +51,12 @@ def wrote_json(path: str | None, report: Report, *written: str | None) -> bool:
     if path is not None:
         write_json(path, report.as_json())
     return path == "-"
+
+
+def json_file(path: str | None) -> str | None:
+    """For a job that stages the JSON with its other outputs, and leaves only "-" to the command."""
+    return None if path == "-" else path
+
+
+def printed_json(path: str | None, report: Report) -> bool:
+    return path == "-" and wrote_json(path, report)

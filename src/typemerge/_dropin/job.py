@@ -17,14 +17,17 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from typemerge._base.errors import InputError, TypemergeError, UsageError
-from typemerge._base.files import open_input, refuse_overwriting, write_file
+from typemerge._base.files import open_input
+from typemerge._base.outputs import Temporary, refuse_overwriting, write_file
 from typemerge._base.session import Session
 from typemerge._base.text import base_name, decode
 from typemerge._dropin.command_line import CommandLine
 from typemerge._dropin.linker import Linker, exit_status_of
 from typemerge._dropin.options import link_options, number_of
+from typemerge._inputs.paths import InputPaths
 from typemerge.coff.identify import FileKind, identify
-from typemerge.coff.stamp import reserving_object
+from typemerge.coff.image import DebugRecord, Image
+from typemerge.coff.stamp import Stamp, plan_stamp, reserving_object
 
 Report = Callable[[str, str], None]  # Takes a level and a message.
 
@@ -66,19 +69,16 @@ def drop_in(arguments: Sequence[str], report: Report, on_time: Callable[[Session
 
 @contextmanager
 def _scratch_folder() -> Iterator[str]:
-    path = tempfile.mkdtemp(prefix="typemerge-")
+    scratch = Temporary(tempfile.gettempdir())
     try:
-        yield path
+        os.mkdir(scratch.path, 0o700)
+        yield scratch.path
     finally:
-        try:
-            shutil.rmtree(path, ignore_errors=True)
-        except KeyboardInterrupt:  # Deleting a large map takes long enough for a signal to arrive.
-            shutil.rmtree(path, ignore_errors=True)
-            raise
+        scratch.remove()
 
 
 class _Attempt:
-    """The link with our PDB. It is the `RunningLinker` of `link_image`."""
+    """The link with our PDB. To the link's passes it is the `Linker`."""
 
     def __init__(self, line: CommandLine, linker: Linker, scratch: str) -> None:
         for option in (*_NEED_THE_LINKER, *(("profile",) if linker.is_microsofts else ())):
@@ -92,11 +92,12 @@ class _Attempt:
         self._image = image
         self._input_list = line.last("linkreprofullpathrsp") or os.path.join(scratch, "inputs.rsp")
         self._options = link_options(line, image, scratch)
+        self._session = Session(number_of(line, "threads"))
         self._process: subprocess.Popen[bytes]
 
     def run(self, report: Report, on_time: Callable[[Session], None]) -> int:
         line, before = self._line, _state_of(self._image)
-        session = Session(number_of(line, "threads"))
+        session = self._session
         complete = False
         with tempfile.TemporaryFile(dir=self._scratch) as out, tempfile.TemporaryFile(dir=self._scratch) as err:
             try:
@@ -119,11 +120,30 @@ class _Attempt:
             on_time(session)
         return 0 if complete else 1
 
-    def wait(self) -> None:
-        if self._process.wait():
-            raise _LinkerFailed
+    def named_inputs(self) -> InputPaths:
+        return InputPaths(_without_images(self._line.inputs()), [])
 
-    def inputs(self, libraries: Collection[str]) -> list[str]:
+    def wait(self, meanwhile: Callable[[], None]) -> None:
+        meanwhile()
+        with self._session.phase("wait for linker"):
+            if self._process.wait():
+                raise _LinkerFailed
+
+    def identity(self, image: Image) -> DebugRecord | None:
+        """A linker that writes no PDB derives its GUID from the image alone, which a moved line does not change."""
+        return None
+
+    def plan_stamp(self, image: Image, pdb_path: str) -> Stamp:
+        return plan_stamp(image, pdb_path, reserved=True)
+
+    def report_gap(self, message: str) -> None:
+        """With the linker at hand, its own PDB is better than one with something missing."""
+        raise InputError(message)
+
+    def report_no_types(self, message: str) -> None:
+        """Linkers say nothing of objects without CodeView, and every MinGW link has some."""
+
+    def other_inputs(self, libraries: Collection[str]) -> list[str]:
         if self._linker.is_microsofts:
             return [path for name in libraries if (path := self._line.find(f"{name}.lib"))]
         # One quoted path on each line, with no escapes, some behind the option that brought it in.
@@ -147,14 +167,13 @@ class _Attempt:
 
     def _write_pdb(self, session: Session) -> None:
         # Imported only now, while the linker is at work.
+        from typemerge._link.context import Context
+        from typemerge._link.driver import run_link
         from typemerge._merge.digest_sources import DigestSources
-        from typemerge._link.driver import link_image
         from typemerge.ghash.hashers import AUTO
 
-        options = self._options
         with session.job("link"):
-            session.will_write(*filter(None, (options.output, options.stripped)))
-            link_image(session, options, _without_images(self._line.inputs()), DigestSources(AUTO), self)
+            run_link(Context(session, self._options, self, DigestSources(AUTO)))
 
 
 def _without_images(paths: Iterable[str]) -> list[str]:

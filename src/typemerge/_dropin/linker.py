@@ -12,8 +12,8 @@ from typing import IO
 
 from typemerge._base.errors import InputError, describe
 from typemerge._base.text import base_name, encode
-from typemerge._inputs.response import quote_argument
 from typemerge._dropin.command_line import ENVIRONMENT_ARGUMENTS
+from typemerge._inputs.response import quote_argument
 
 _GUARD = "TYPEMERGE_LINK_RUNNING"
 _LONGEST_COMMAND = 8000  # cmd.exe's limit, should the linker be a script.

@@ -9,14 +9,16 @@ from typing import TypeAlias
 
 from typemerge._base.files import InputFile
 from typemerge._base.text import base_name, counted, some
-from typemerge._inputs.servers import NotFound, Server, ServerFinder, is_distinctive, parts_from_last
 from typemerge._inputs.objects import InputObject
+from typemerge._inputs.servers import NotFound, Server, ServerFinder, is_distinctive, parts_from_last
 from typemerge.codeview.references import PrecompReference, ServerReference
 
 _Location: TypeAlias = tuple[str | None, str]  # An object's library and folder.
 
 
 class Dependencies:
+    """The /Yc objects and type servers that some objects need, and which object needs which."""
+
     def __init__(self) -> None:
         self.precompiled: dict[InputObject, None] = {}  # In the order of merging, as are the servers.
         self.servers: dict[Server, None] = {}
@@ -108,9 +110,9 @@ def _match_precompiled(
     missing: dict[str, dict[InputObject, PrecompReference]] = {}
     for obj in objects:
         if isinstance(reference := obj.reference, PrecompReference):
-            if pch_object := closest(reference, _location_of(obj)):
-                found.pch_object_of[obj] = pch_object
-                found.precompiled[pch_object] = None
+            if chosen := closest(reference, _location_of(obj)):
+                found.pch_object_of[obj] = chosen
+                found.precompiled[chosen] = None
             else:
                 missing.setdefault(reference.path.lower(), {})[obj] = reference
     for users in missing.values():

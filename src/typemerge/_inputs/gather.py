@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typemerge._base.files import StrPath, path_list
 from typemerge._base.session import Session
 from typemerge._inputs.dependencies import Dependencies, resolve_dependencies
+from typemerge._inputs.objects import Scan, scan_inputs
 from typemerge._inputs.paths import expand_inputs
 from typemerge._inputs.servers import ServerFinder
-from typemerge._inputs.objects import Scan, scan_inputs
 
 
 def gather(

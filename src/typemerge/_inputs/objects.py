@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError, Malformed
-from typemerge._base.files import InputFile, nameable, open_input
+from typemerge._base.files import InputFile, file_identity, nameable, open_input
 from typemerge._base.text import counted, some
 from typemerge.codeview.references import (
     C13_SIGNATURE,
@@ -86,6 +86,8 @@ class InputObject:
 
 
 class Scan:
+    """What the inputs turned out to be, in the order in which they were given."""
+
     def __init__(self, keeps_small: bool = False) -> None:
         self.keeps_small = keeps_small
         self.objects: list[InputObject] = []
@@ -218,3 +220,12 @@ def _read_dependency(obj: InputObject, section: Section, data: memoryview) -> No
             obj.precompiled = read_end_precomp(data[skipped:])
     except Malformed as fault:
         raise fault.within(obj.name, section.name, skipped) from None
+
+
+def distinct(objs: Sequence[InputObject]) -> list[InputObject]:
+    """A linker reads a file once, however often it is named."""
+    identities = {path: file_identity(path) for path in {obj.file.path for obj in objs}}
+    first: dict[object, InputObject] = {}
+    for obj in objs:
+        first.setdefault((identities[obj.file.path], obj.offset), obj)
+    return list(first.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError
-from typemerge._inputs.objects import Scan, InputObject
+from typemerge._inputs.objects import InputObject, Scan
 from typemerge.coff import archive
 from typemerge.coff.identify import FileKind, identify
 

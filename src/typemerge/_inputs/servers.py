@@ -1,16 +1,15 @@
 """Finds the type servers of /Zi objects.
 
-A candidate counts only if its GUID is right; the age is ignored, since it hardly ever matches. Servers are told apart
-by file and not by GUID, because compilers have shipped that gave every server the same one.
+A candidate counts only if its GUID is right. Its age hardly ever equals the object's, but a copy that is older than the
+object lacks its types, and is used only if no other is found. Servers are told apart by file and not by GUID, because
+compilers have shipped that gave every server the same one.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import chain, takewhile
-from operator import eq
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError
@@ -21,12 +20,14 @@ from typemerge.codeview.references import ServerReference
 from typemerge.coff.identify import FileKind, identify
 from typemerge.pdb.reader import PdbReader
 
+_MOST_NAMED = 20  # Files that a warning may name as passed over.
 _MOST_PARTS = 8  # Of a path, when it is compared with another.
 
 
 class Server(NamedTuple):
     file: InputFile
     guid: bytes
+    age: int
 
     @property
     def name(self) -> str:
@@ -38,23 +39,47 @@ class NotFound(NamedTuple):
     passed_over: tuple[str, ...]  # Each file of the right name, with what is wrong with it.
 
 
+class _Candidates:
+    """Servers by GUID and by each ending of their paths, so that a thousand vc143.pdb are searched as fast as one."""
+
+    def __init__(self, opened: Iterable[Server | InputError]) -> None:
+        self.all = list(opened)
+        self._by_ending: dict[tuple[bytes, tuple[str, ...]], list[Server]] = {}
+        for server in self.all:
+            if isinstance(server, Server):
+                parts = parts_from_last(os.path.abspath(server.name))
+                for shared in range(len(parts) + 1):
+                    self._by_ending.setdefault((server.guid, parts[:shared]), []).append(server)
+
+    def matching(self, reference: ServerReference) -> Iterator[Server]:
+        """Those with the right GUID, starting with the one whose path ends most like the recorded path."""
+        parts = parts_from_last(reference.path)
+        for shared in range(len(parts), -1, -1):
+            yield from self._by_ending.get((reference.guid, parts[:shared]), ())
+
+
 class ServerFinder:
+    """Tries the recorded path and the object's folder, then the output's, the search paths and the inputs."""
+
     def __init__(self, output: str | None, search_paths: Sequence[str]) -> None:
-        self._last_folders = [*([] if output is None else [os.path.dirname(output)]), *search_paths]
+        folders = [*([] if output is None else [os.path.dirname(output)]), *search_paths]
+        self._far_folders = [folder or "." for folder in folders]
         self._opened: dict[tuple[int, int] | None, Server | InputError] = {}
-        self._given_by_name: dict[str, list[str]] = {}
-        self._given_by_guid: dict[bytes, Server] = {}
+        self._given: dict[Server, None] = {}
         self._files_in = cache(_list_folder)
-        self._servers_in = cache(self._open_all)
+        self._far_files = cache(self._list_far_files)
+        self._far_named = cache(self._open_far_named)
+        self._far_any = cache(lambda: self._open_pdbs(self._far_files()))
+        self._given_any = cache(lambda: _Candidates(self._given))
+        self._near_any = cache(lambda folder: self._open_pdbs(self._files_in(folder)))
         self._search = cache(self._search_uncached)
 
     def add_input(self, file: InputFile) -> Server:
-        """A PDB that was given as an input may also be the server that an object is looking for."""
+        """A PDB that was given as an input may also be the server that an object is looking for. Add all first."""
         server = self._open(file.path)
         if isinstance(server, InputError):
             raise server
-        self._given_by_name.setdefault(base_name(file.path).lower(), []).append(file.path)
-        self._given_by_guid.setdefault(server.guid, server)
+        self._given[server] = None
         return server
 
     def find(self, obj: InputObject, reference: ServerReference) -> Server | NotFound:
@@ -62,39 +87,52 @@ class ServerFinder:
         return self._search(reference, tuple(os.path.dirname(home) or "." for home in homes))
 
     def _search_uncached(self, reference: ServerReference, homes: tuple[str, ...]) -> Server | NotFound:
-        folders = tuple(dict.fromkeys(folder or "." for folder in (*homes, *self._last_folders)))
-        passed_over: dict[str, None] = {}
-        for path in filter(os.path.isfile, self._by_name(reference, homes, folders)):
-            found = self._open(path)
-            if isinstance(found, InputError):
-                passed_over[str(found)] = None
-            elif found.guid == reference.guid:
+        too_old, others = [], []
+        for found in self._candidates(reference, homes):
+            if isinstance(found, InputError) or found.guid != reference.guid:
+                others.append(found)
+            elif found.age >= reference.age or not is_distinctive(reference.guid):
                 return found
             else:
-                passed_over[f"{found.name}: from another build"] = None
-        if is_distinctive(reference.guid):
-            for by_guid in chain([self._given_by_guid], map(self._servers_in, folders)):
-                if reference.guid in by_guid:
-                    return by_guid[reference.guid]
-        return NotFound(folders, tuple(passed_over))
+                too_old.append(found)
+        if too_old:
+            return max(too_old, key=lambda server: server.age)
+        others += self._far_named(base_name(nameable(reference.path)).lower()).all[:_MOST_NAMED]
+        reasons = (f"{other.name}: from another build" if isinstance(other, Server) else str(other) for other in others)
+        return NotFound(tuple(dict.fromkeys((*homes, *self._far_folders))), tuple(dict.fromkeys(reasons)))
 
-    def _by_name(self, reference: ServerReference, homes: Sequence[str], folders: Sequence[str]) -> list[str]:
+    def _candidates(self, reference: ServerReference, homes: Sequence[str]) -> Iterator[Server | InputError]:
+        """The most likely first. Later ones are opened only if they are asked for."""
         recorded = nameable(reference.path).replace("\\", os.sep)
         name = base_name(recorded).lower()
         near = [path for folder in homes for path in self._files_in(folder).get(name, ())]
-        far = [path for folder in folders if folder not in homes for path in self._files_in(folder).get(name, ())]
-        far += self._given_by_name.get(name, ())
         if not os.path.isabs(recorded):  # The compiler's working folder is unknown.
-            near[:0] = [os.path.normpath(os.path.join(folder, recorded)) for folder in homes]
-        elif is_distinctive(reference.guid):
-            return [recorded, *near, *far]
-        # Where the GUID proves nothing, place must: a copied tree keeps a server beside its objects, and its folders.
-        return [*near, recorded, *sorted(far, key=lambda path: -_shared_ending(os.path.abspath(path), recorded))]
+            paths = [*(os.path.normpath(os.path.join(folder, recorded)) for folder in homes), *near, recorded]
+        else:  # Where the GUID proves nothing, place must: a copied tree keeps a server beside its objects.
+            paths = [recorded, *near] if is_distinctive(reference.guid) else [*near, recorded]
+        yield from map(self._open, filter(os.path.isfile, paths))
+        yield from self._far_named(name).matching(reference)
+        if is_distinctive(reference.guid):  # It may have been renamed.
+            yield from self._given_any().matching(reference)
+            for folder in homes:
+                yield from self._near_any(folder).matching(reference)
+            yield from self._far_any().matching(reference)
 
-    def _open_all(self, folder: str) -> dict[bytes, Server]:
-        paths = [path for name, paths in self._files_in(folder).items() if ".pdb" in name for path in paths]
-        opened = map(self._open, filter(os.path.isfile, reversed(paths)))
-        return {server.guid: server for server in opened if isinstance(server, Server)}
+    def _list_far_files(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for folder in self._far_folders:
+            for name, found in self._files_in(folder).items():
+                paths.setdefault(name, []).extend(found)
+        for server in self._given:
+            paths.setdefault(base_name(server.name).lower(), []).append(server.name)
+        return paths
+
+    def _open_far_named(self, name: str) -> _Candidates:
+        return _Candidates(map(self._open, filter(os.path.isfile, self._far_files().get(name, ()))))
+
+    def _open_pdbs(self, files: dict[str, list[str]]) -> _Candidates:
+        paths = [path for name, paths in files.items() if ".pdb" in name for path in paths]
+        return _Candidates(map(self._open, filter(os.path.isfile, paths)))
 
     def _open(self, path: str) -> Server | InputError:
         identity = file_identity(path)
@@ -113,16 +151,12 @@ def _open_server(path: str) -> Server:
     pdb = PdbReader(path, data)
     if pdb.info.is_fastlink:
         raise InputError(f"{path}: written by /DEBUG:FASTLINK, which leaves the types in the objects; pass those")
-    return Server(file, pdb.info.guid)
+    return Server(file, pdb.info.guid, pdb.info.age)
 
 
 def parts_from_last(path: str) -> tuple[str, ...]:
     """The end of a path that was recorded on any system, in any letter case."""
     return tuple(path.lower().replace("\\", "/").rsplit("/", _MOST_PARTS)[: -_MOST_PARTS - 1 : -1])
-
-
-def _shared_ending(first: str, second: str) -> int:
-    return sum(takewhile(bool, map(eq, parts_from_last(first), parts_from_last(second))))
 
 
 def is_distinctive(guid: bytes) -> bool:

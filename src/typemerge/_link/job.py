@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterable, Mapping
 
 from typemerge._base.files import StrPath, path_list
 from typemerge._base.session import Session
-from typemerge._merge.digest_sources import DigestSources
+from typemerge._link.context import Context
+from typemerge._link.driver import run_link
+from typemerge._link.linker import FinishedLinker
 from typemerge._link.options import LinkOptions
-from typemerge._link.context import Link, scan
 from typemerge._link.result import LinkResult
+from typemerge._merge.digest_sources import DigestSources
 from typemerge.ghash.hashers import AUTO, HashFunction
-from typemerge.pdb._gsi import SymbolRecords
-from typemerge.pdb.dbi import check_module_count
-from typemerge.pdb.writer import writing_pdb
 
 
 def link(
@@ -37,15 +36,42 @@ def link(
     cache: StrPath | None = None,
     page_size: int | None = None,
     depfile: StrPath | None = None,
+    json: StrPath | None = None,
     strict: bool = False,
     jobs: int | None = None,
     time_trace: StrPath | None = None,
     on_warning: Callable[[str], None] | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> LinkResult:
-    """Merge the debug info of `inputs` into the PDB `output`. The options are those of `typemerge link`.
+    """Merge the debug info of `inputs` into the PDB `output`.
 
-    Raises `TypemergeError`, and then leaves whatever was at `output` as it was.
+    Args:
+        inputs: Objects, libraries and PDBs, with wildcards and `@file` as on the command line.
+        output: The PDB to write.
+        image: The EXE or DLL that was linked from the inputs. Without it the PDB is a type library.
+        map: The map that the linker wrote with the image.
+        stamp: Give the image the debug record that names the PDB.
+        pdb_alt_path: The name to stamp; by default the PDB's full path.
+        stripped: Also write a PDB with public symbols only.
+        types_only: Leave typedefs, constants and compiler records out of a type library.
+        natvis: Visualizer files to embed.
+        source_links: Source Link files to embed.
+        streams: Files to embed, by the name of their stream.
+        source_path: Record relative paths of sources and objects as being under this folder.
+        search_paths: More folders in which to look for type servers.
+        hasher: A hasher's name, or a function from bytes to a digest. The PDB is the same with each.
+        exact: Trust no hash: compare the records, and count collisions.
+        cache: A folder that keeps hashes between links.
+        page_size: The PDB's page size; by default 4096, or more if it needs that.
+        depfile: List every file that was read here, for Make or Ninja.
+        json: Write the result's `as_json()` here, together with the other outputs.
+        strict: Make any warning an `InputError`.
+        jobs: The most threads to use; by default one for each core.
+        time_trace: Write every phase and step here, as Chrome trace JSON.
+        on_warning: Called with each warning, from any thread. What it raises ends the link and reaches the caller.
+        on_progress: Called likewise with a phase's name, the inputs that it has begun, and their total.
+
+    Raises `TypemergeError`, and then leaves every output as it was.
     """
     options = LinkOptions(
         output=os.fspath(output),
@@ -62,46 +88,14 @@ def link(
         exact=exact,
         search_paths=path_list(search_paths),
         page_size=page_size,
+        depfile=_path(depfile),
+        json=_path(json),
     )
     options.check()
     session = Session(jobs, strict, on_warning, on_progress)
     sources = DigestSources(hasher, cache)
     with session.job("link", time_trace):
-        session.will_write(*path_list(path for path in (output, stripped, depfile) if path is not None))
-        if options.image:
-            from typemerge._link.driver import link_image
-
-            done = link_image(session, options, inputs, sources)
-        else:
-            done = _link_types(session, options, inputs, sources)
-        if depfile is not None:
-            from typemerge._base.depfile import write_depfile
-
-            write_depfile(os.fspath(depfile), options.output, session.files_read)
-    return done.result()
-
-
-def _link_types(
-    session: Session, options: LinkOptions, inputs: StrPath | Iterable[StrPath], sources: DigestSources
-) -> Link:
-    """A link with no image: the types, and the symbols that need no address."""
-    found = scan(session, inputs, every_member=True)
-    check_module_count(len(found.objects) + len(found.pdbs))
-    with writing_pdb(options.output, options.page_size) as pdb:
-        link = Link(session, options, sources, pdb)
-        link.attach_files()
-        pdb.dbi.machine = next((obj.machine for obj in found.objects if obj.machine), 0)
-        with_symbols = not options.types_only and any(obj.symbols for obj in found.objects)
-        link.merge_types(found.objects, found.pdbs, found.objects, link.modules.add_unplaced if with_symbols else None)
-        link.warn_of_missing_types()
-        for obj in () if with_symbols else found.objects:
-            link.modules.add_empty(obj.member, obj.library)
-        for file in found.pdbs:
-            link.modules.add_empty(file.path)
-        link.modules.finish(session.warn)
-        link.write_symbol_tables(SymbolRecords())
-        link.finish()
-    return link
+        return run_link(Context(session, options, FinishedLinker(session, path_list(inputs)), sources))
 
 
 def _path(path: StrPath | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from typemerge._base.errors import UsageError
 
 
 class LinkOptions(NamedTuple):
+    """Those that are paths are strings here."""
+
     output: str
     image: str | None = None
     map: str | None = None
@@ -23,7 +26,14 @@ class LinkOptions(NamedTuple):
     exact: bool = False
     search_paths: Sequence[str] = ()
     page_size: int | None = None
+    depfile: str | None = None
+    json: str | None = None
     warn_of_missing_files: bool = True  # Type servers and /Yc objects.
+
+    @property
+    def recorded_path(self) -> str:
+        """The PDB's name in the image."""
+        return self.pdb_alt_path or os.path.abspath(self.output)
 
     def check(self) -> None:
         for option, given, needed, present in (

@@ -13,6 +13,8 @@ JSON_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LinkResult:
+    """The figures of a finished link."""
+
     output: str
     output_bytes: int
     page_size: int

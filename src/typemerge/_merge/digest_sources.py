@@ -25,6 +25,8 @@ _IRREGULAR = "its records need reordering or repair"
 
 
 class DigestOrigin(NamedTuple):
+    """Where one input's digests came from."""
+
     source: HashSource
     reason: str = ""  # Why they were computed.
     damaged: tuple[str, ...] = ()  # What is wrong with stored hashes that were passed over.
@@ -42,6 +44,8 @@ _NONE_STORED = DigestOrigin("computed", "it has no stored hashes")
 
 
 class DigestSources:
+    """Tries .debug$H, a sidecar and the cache in turn, and hashes the records if none of them serves."""
+
     def __init__(self, choice: str | HashFunction, cache: StrPath | None = None) -> None:
         self.hasher = find_hasher(choice)
         # Stored digests of any algorithm are faster than computing the fastest.

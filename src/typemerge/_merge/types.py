@@ -5,7 +5,7 @@ The order is lld's: /Yc objects, type servers, then the other objects, and withi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -15,9 +15,9 @@ from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._base.text import counted, some
 from typemerge._inputs.dependencies import Dependencies
-from typemerge._inputs.servers import Server
 from typemerge._inputs.objects import InputObject
-from typemerge._merge.digest_sources import RecordSource, DigestSources, HashSource, DigestOrigin
+from typemerge._inputs.servers import Server
+from typemerge._merge.digest_sources import DigestOrigin, DigestSources, HashSource, RecordSource
 from typemerge.codeview._ids import move_source_lines
 from typemerge.codeview.index_map import NO_TYPES, IndexMap, Space
 from typemerge.codeview.references import ServerReference
@@ -25,10 +25,11 @@ from typemerge.ghash.hashed import Base, read_records
 from typemerge.ghash.hashers import KEY_WIDTH
 from typemerge.ghash.merger import Merger, PendingRun, RecordStream
 from typemerge.pdb import tpi
+from typemerge.pdb.names import StringTable
 from typemerge.pdb.reader import PdbReader
 
-# Goes on with an object whose types are merged, as a task whose first step is free. The map is None if the object
-# depends on a file that is missing.
+# What to do with an object once its types are merged: more steps of the same task, of which the first is free. The map
+# is None if the object depends on a file that is missing.
 OnMerged: TypeAlias = Callable[[InputObject, IndexMap | None], Task]
 
 _Input = TypeVar("_Input", InputObject, Server)
@@ -58,15 +59,17 @@ class _Run(NamedTuple):
 
 
 class TypeMerge:
+    """Merges batches of inputs into one TPI and IPI, and maps each input's indices to the merged ones."""
+
     def __init__(
         self,
         session: Session,
         streams: tuple[RecordStream, RecordStream],
-        names: Mapping[bytes, int],
+        names: StringTable,
         sources: DigestSources,
         exact: bool = False,
     ) -> None:
-        """`streams` are TPI and IPI. `names` is the output's string table, which adds what it is asked for."""
+        """`streams` are TPI and IPI. `names` is the output's string table."""
         self.inputs: list[MergedInput] = []
         self.server_maps: dict[Server, IndexMap] = {}
         self._session = session
@@ -81,7 +84,9 @@ class TypeMerge:
     def collisions(self) -> int:
         return self._merger.collisions
 
-    def merge(self, objects: Sequence[InputObject], dependencies: Dependencies, on_merged: OnMerged | None = None) -> None:
+    def merge(
+        self, objects: Sequence[InputObject], dependencies: Dependencies, on_merged: OnMerged | None = None
+    ) -> None:
         """Merge these objects after those of earlier calls."""
         run = self._run
         pch_objects = [obj for obj in dependencies.precompiled if obj not in self._precompiled]
@@ -118,7 +123,7 @@ class TypeMerge:
         types, items, strings = pdb.tpi()[1], pdb.ipi(), pdb.strings()
         yield
         try:
-            move_source_lines(items[1] if items else types, strings, self._names)
+            move_source_lines(items[1] if items else types, strings, self._names.add)
         except Malformed as fault:
             raise fault.within(server.name, "IPI" if items else "TPI", tpi.HEADER.size) from None
         yield
@@ -170,7 +175,9 @@ class TypeMerge:
             records = read_records(data, base, separate_items=part == "IPI")
             return _Run(*self._sources.look_up(self._merger, records, base, record_source), part, start)
         except Malformed as fault:
-            raise fault.within(record_source.obj.name if record_source.obj else record_source.path, part, start) from None
+            raise fault.within(
+                record_source.obj.name if record_source.obj else record_source.path, part, start
+            ) from None
 
     def _number(self, name: str, runs: Sequence[_Run]) -> None:
         collisions = self.collisions
@@ -183,7 +190,8 @@ class TypeMerge:
                 for offset, loss in pending.types.losses():
                     self._session.warn(f"{name}: {part}+{start + offset:#x}: {loss}")
                 self._merger.number(pending)
-                pending.types.entries()  # The next run may have borrowed them.
+                # Complete a TPI's map now: its IPI is numbered next, and names types through it.
+                pending.types.entries()
         finally:  # An input that passes a limit must be named among the largest.
             self.inputs.append(_figures(name, runs))
         if self.collisions > collisions:

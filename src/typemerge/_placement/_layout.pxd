@@ -24,7 +24,7 @@ cdef struct Extent:
 
 @cython.final
 cdef class ImageLayout:
-    cdef object data
+    cdef list held
     cdef Bytes file
     cdef u16 machine
     cdef u64 base

@@ -1,4 +1,7 @@
+from typing import final
+
 from typemerge.coff.image import Image
 
+@final
 class ImageLayout:
     def __init__(self, image: Image) -> None: ...

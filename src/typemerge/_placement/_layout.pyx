@@ -11,8 +11,8 @@ from typemerge.coff._object cimport IMAGE_SCN_MEM_EXECUTE
 cdef class ImageLayout:
     def __cinit__(self, image):
         cdef size_t number
-        self.data = image.file.view()
-        self.file = borrow(self.data)
+        self.held = []
+        self.file = borrow(image.file.view(), self.held)
         self.machine, self.base, self.count = image.machine, image.base, len(image.sections)
         self.sections = <OutputSection*>extend(&self.storage, self.count * sizeof(OutputSection))
         self.tls_start = image.tls.start & 0xFFFFFFFF

@@ -16,7 +16,7 @@ cdef struct Line:
 
 @cython.final
 cdef class MapPart:
-    cdef object data
+    cdef list held
     cdef Bytes text
     cdef ImageLayout image
     cdef readonly bint statics

@@ -45,8 +45,8 @@ cdef class MapPart:
         """Read whole lines, from before or from after the heading of the static symbols."""
         cdef size_t at = 0, size
         cdef const u8* end
-        self.data, self.statics, self.image = data, statics, image
-        self.text = borrow(data)
+        self.held, self.statics, self.image = [], statics, image
+        self.text = borrow(data, self.held)
         with nogil:
             while at < self.text.size:
                 end = <const u8*>memchr(self.text.data + at, c"\n", self.text.size - at)
@@ -93,7 +93,7 @@ cdef class MapPart:
             name_end = address
         address += digits
         owner.size = max(end - address - FLAGS_WIDTH, 0)
-        owner.data = <u8*>end - owner.size
+        owner.data = end - owner.size
         if owner.size == 10 and memcmp(owner.data, b"<absolute>", 10) == 0:
             return 0
         value -= self.image.base
@@ -123,8 +123,8 @@ cdef class MapIndex:
         release(&self.first_publics)
         table_free(self.slots, 4 * self.capacity)
 
-    def add(self, MapPart part, owner_numbers):
-        """`owner_numbers` gives each "lib:object" of the map a small number."""
+    def add(self, MapPart part, number_of):
+        """`number_of` gives each "lib:object" of the map a small number."""
         cdef const Bytes* names = <const Bytes*>part.owners.data
         cdef const Line* lines = <const Line*>part.lines.data
         cdef size_t count = part.lines.size // sizeof(Line), at
@@ -135,7 +135,7 @@ cdef class MapIndex:
         cdef u64 key
         try:
             for at in range(part.owners.size // sizeof(Bytes)):
-                owner = owner_numbers[names[at].data[:names[at].size]]
+                owner = number_of(names[at].data[:names[at].size])
                 append32(&owners, owner)
                 while self.first_publics.size // 4 <= owner:
                     append32(&self.first_publics, 0)

@@ -1,8 +1,11 @@
+from typing import final
+
 from typemerge._base.files import Buffer
 from typemerge._placement._layout import ImageLayout
 from typemerge._placement._map import MapIndex
 from typemerge.coff._object import ObjectFile
 
+@final
 class Placement:
     mismatch: tuple[bytes, str] | None  # The first symbol that shows another build, and what is wrong with it.
     displaced: bool  # Debug info names a symbol that it defines, and the linker chose another definition.

@@ -20,7 +20,7 @@ from typemerge.coff._object cimport (
     IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_STATIC, Relocation, Relocations, defines_section,
 )
-from typemerge.coff.relocations cimport (
+from typemerge._placement.relocations cimport (
     ADDRESS32, ADDRESS64, BRANCH26, IMAGE_REL_AMD64_REL32, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD, RELATIVE32, RVA32,
     SECTION_OFFSET, Effect, adrp_immediate, effect_of, page_offset, width_of,
 )
@@ -46,6 +46,8 @@ cdef inline bint is_rebuilt(Bytes name) noexcept nogil:
 
 @cython.final
 cdef class Placement:
+    """Where one object's sections are in the image, as far as that is known."""
+
     def __cinit__(self, ObjectFile coff, ImageLayout image, MapIndex map, u32 owner, bint shared=False):
         """`owner` is the map's number for the object's name, and `shared` says that other objects have it too."""
         self.coff, self.image, self.map, self.owner, self.shared = coff, image, map, owner, shared
@@ -71,7 +73,8 @@ cdef class Placement:
         return contents(&self.storage)
 
     def restore(self, saved):
-        cdef Bytes given = borrow(saved)
+        held = []
+        cdef Bytes given = borrow(saved, held)
         if given.size != self.storage.size:
             raise ValueError("the places are another object's")
         memcpy(self.places, given.data, given.size)
@@ -196,7 +199,10 @@ cdef class Placement:
         return 0
 
     cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil:
-        """A label inside a COMDAT does not, as it may have namesakes in others."""
+        """Whether this static symbol can place a section that is not placed yet.
+
+        In a COMDAT only the first symbol can: a label such as $LN5 may be in the map for another function.
+        """
         cdef const SectionPlace* place = &self.places[symbol.SectionNumber - 1]
         return place.fate == OPEN and not place.parent and (
             place.leader == number + 1 or not self.is_comdat(symbol.SectionNumber - 1)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import cache
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError
@@ -34,19 +35,19 @@ class LinkerMap(NamedTuple):
     parts: list[Part]  # Whole lines, for threads to share.
 
 
-class Owners(dict[bytes, int]):
-    """Numbers the map's "Lib:Object" names as they are looked up. Several objects can share one."""
+class Owners:
+    """Numbers the map's "Lib:Object" names. Several objects can share one."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.numbers: dict[str, int] = {}  # By `owner_key`.
         self.spellings: list[str] = []
+        self.add = cache(self._add)
 
-    def __missing__(self, owner: bytes) -> int:
+    def _add(self, owner: bytes) -> int:
         spelling = decode(owner)
         library, colon, member = spelling.partition(":")
         key = _key(library, member) if colon else _key("", spelling)
-        self[owner] = number = self.numbers.setdefault(key, len(self.numbers))
+        number = self.numbers.setdefault(key, len(self.numbers))
         if number == len(self.spellings):
             self.spellings.append(spelling)
         return number

@@ -12,17 +12,15 @@ from typemerge._base.files import file_identity
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._base.text import decode, some
-from typemerge._inputs.objects import Scan, InputObject
+from typemerge._inputs.objects import InputObject, Scan, distinct
 from typemerge._placement._layout import ImageLayout
 from typemerge._placement._map import MapIndex, MapPart
 from typemerge._placement._namesakes import claim_leftovers, survey, take_leftovers
-from typemerge.coff._object import ObjectFile
 from typemerge._placement._sections import Placement
-from typemerge.coff.identify import MACHINES
-from typemerge.coff.image import Image
 from typemerge._placement.linker_map import Owners, Part, open_map, owner_key
-from typemerge.pdb._gsi import SymbolRecords
-from typemerge._link.modules.linker import PROCESSORS
+from typemerge.coff._object import ObjectFile
+from typemerge.coff.identify import MACHINES
+from typemerge.coff.image import PROCESSORS, Image
 
 # Owners in a map that stand for no object with debug info: the linker itself, imports, exports and resources.
 _NOT_AN_OBJECT = re.compile(r"^:(<.*>)?$|\.(dll|exe|sys|drv|ocx|cpl|pyd|exp|res)$|^:internal .* \.res files$")
@@ -32,11 +30,14 @@ _NO_OWNER = 0xFFFFFFFE
 
 
 class Program:
-    def __init__(self, session: Session, image: Image, map_path: str) -> None:
+    """An image and its map. `choose` picks the objects that are in it, and `place` finds their sections."""
+
+    def __init__(self, session: Session, image: Image, map_path: str, on_publics: Callable[[MapPart], Task]) -> None:
+        """`on_publics` gets each part of the map's public symbols, as a task whose first step is free."""
         if image.machine not in PROCESSORS:
             machine = MACHINES.get(image.machine, f"machine {image.machine:#x}")
             raise InputError(f"{image.name}: an image for {machine}; only x64, x86 and ARM64 are supported")
-        self.publics = SymbolRecords()
+        self._on_publics = on_publics
         self._image = image
         self._map = open_map(map_path, image)
         self._layout = ImageLayout(image)
@@ -48,11 +49,11 @@ class Program:
             section.name == b".textbss" or image.file.view(section.raw_offset, len(_THUNK_TABLE)) == _THUNK_TABLE
             for section in image.sections[:2]
         )
-        session.run("read map", self._map.parts, self._read_part, ("parse", "index"), self._map.file.size)
+        session.run(
+            "read map", self._map.parts, self._read_part, ("parse", "index", "publics", "append"), self._map.file.size
+        )
         if self._incremental:
             raise InputError(f"{image.name}: linked incrementally, which is not supported; link with /incremental:no")
-        if self.publics.shortened:
-            session.warn(f"{map_path}: {self.publics.shortened:,} of its names had to be cut to fit a record")
 
     def libraries(self) -> set[str]:
         """Those that gave the image a member, by base name without extension."""
@@ -102,10 +103,11 @@ class Program:
         except Malformed as fault:
             raise fault.within(part.name, base=part.offset) from None
         yield
-        self._index.add(lines, self._owners)
+        self._index.add(lines, self._owners.add)
         self._incremental |= lines.has_thunks
         if not part.statics:
-            self.publics.add_publics(lines)
+            yield
+            yield from self._on_publics(lines)
 
     def _owner(self, obj: InputObject) -> int:
         numbers = self._owners.numbers
@@ -130,10 +132,14 @@ class Program:
                 f" {some(list(absent), 20)}"
             )
 
-    def _place_namesakes(self, group: Sequence[InputObject], members: Collection[InputObject], on_gap: Callable[[str], None]) -> None:
+    def _place_namesakes(
+        self, group: Sequence[InputObject], members: Collection[InputObject], on_gap: Callable[[str], None]
+    ) -> None:
         """Place objects that the map cannot tell apart, one by one. Members that it does not hold stay unplaced.
 
-        Symbols that only one of them can have defined show the linker's order. Members without any come last.
+        Say x/util.obj defines `one`, y/util.obj defines `two`, and each has a static `helper`. The map lists all four
+        for "util.obj". If `two` has the lower address, the linker took y first, so y gets the lower `helper`. A
+        library member with no public symbol of its own to show its turn is tried after all the others.
         """
         for obj in group:
             self._survey(obj, claim=True)
@@ -206,12 +212,3 @@ class Program:
                 f"{some([obj.name for obj in group])}: from another build than {self._image.name}, or another object"
                 f" of that name was not passed: the map has a symbol of it at {self._image.base + rva:#x} that it lacks"
             )
-
-
-def distinct(objs: Sequence[InputObject]) -> list[InputObject]:
-    """A linker reads a file once, however often it is named."""
-    identities = {path: file_identity(path) for path in {obj.file.path for obj in objs}}
-    first: dict[object, InputObject] = {}
-    for obj in objs:
-        first.setdefault((identities[obj.file.path], obj.offset), obj)
-    return list(first.values())

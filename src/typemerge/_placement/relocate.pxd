@@ -8,7 +8,7 @@ from typemerge.coff._object cimport (
     IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_WEAK_EXTERNAL, Relocation, Relocations, Symbol,
 )
 from typemerge._placement._sections cimport OPEN, PLACED, Placement
-from typemerge.coff.relocations cimport (
+from typemerge._placement.relocations cimport (
     ADDRESS32, NOTHING, RVA32, SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, width_of,
 )
 
@@ -78,7 +78,7 @@ cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* un
         elif effect == SECTION_OFFSET:
             store32(data + start, load32(data + start) + rva - placement.image.sections[section - 1].rva)
         elif effect in (RVA32, ADDRESS32):
-            store32(data + start, load32(data + start) + rva + (<u32>placement.image.base if effect == ADDRESS32 else 0))
+            store32(data + start, load32(data + start) + rva + <u32>placement.image.base * (effect == ADDRESS32))
         else:
             fault(placement.coff.offset_of(relocation), "relocation type {:#x} in debug info", relocation.Type)
     return 0

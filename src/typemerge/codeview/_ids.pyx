@@ -1,7 +1,7 @@
 """Passes over the records of a PDB's TPI or IPI."""
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append32, borrow, contents, fault, load32, release, store16, store32, u8, u32,
+    Bytes, Vector, append32, borrow, borrow_writable, contents, fault, load32, release, store16, store32, u8, u32,
 )
 from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
 from typemerge.codeview.indices cimport checked_size, record_kind
@@ -9,7 +9,8 @@ from typemerge.codeview.leaves cimport FUNCTION_TYPE, SOURCE_FILE, SOURCE_MODULE
 
 
 def count_records(data):
-    cdef Bytes records = borrow(data)
+    held = []
+    cdef Bytes records = borrow(data, held)
     cdef size_t at = 0, count = 0
     with nogil:
         while at < records.size:
@@ -18,20 +19,22 @@ def count_records(data):
     return count
 
 
-def move_source_lines(data, bytes strings, table):
+def move_source_lines(data, bytes strings, add_string):
     """Make the LF_UDT_MOD_SRC_LINE records in the writable `data` fit another PDB.
 
-    Their file names move from `strings` to `table`, which maps a name to its new offset. The modules that they name
+    Their file names move from `strings` to the table that `add_string` adds to. The modules that they name
     are not carried over, so all get the first; that also lets equal records from two PDBs merge.
     """
-    cdef Bytes records = borrow(data)
+    held = []
+    cdef Bytes records = borrow(data, held)
+    cdef u8* writable = borrow_writable(data, held)
     cdef size_t at = 0, size
     cdef u8* record
     cdef u32 offset
     cdef dict moved = {}
     while at < records.size:
         size = checked_size(records, at)
-        record = records.data + at
+        record = writable + at
         if record_kind(record) == <u32>Leaf.LF_UDT_MOD_SRC_LINE:
             if size < SOURCE_MODULE + 2:
                 fault(at, "LF_UDT_MOD_SRC_LINE is cut short")
@@ -41,7 +44,7 @@ def move_source_lines(data, bytes strings, table):
                 # If a name could start anywhere, one long string would yield the square of its size in names.
                 if end < 0 or offset and strings[offset - 1]:
                     fault(at, "LF_UDT_MOD_SRC_LINE names offset {:#x}, where /names has no file name", offset)
-                moved[offset] = table[strings[offset:end] or b"<unknown>"]
+                moved[offset] = add_string(strings[offset:end] or b"<unknown>")
             store32(record + SOURCE_FILE, moved[offset])
             store16(record + SOURCE_MODULE, 1)
         at += size
@@ -49,7 +52,8 @@ def move_source_lines(data, bytes strings, table):
 
 def function_types(data):
     """A u32 for each record: the type of the function that it stands for, or NOT_TRANSLATED."""
-    cdef Bytes records = borrow(data)
+    held = []
+    cdef Bytes records = borrow(data, held)
     cdef Vector types = Vector(NULL, 0, 0)
     cdef size_t at = 0, size
     cdef bint function

@@ -1,6 +1,9 @@
+from typing import final
+
 from typemerge._base.files import Buffer
 from typemerge.codeview._types import TypeRecords
 
+@final
 class Normalized:
     records: TypeRecords
     # The offset in the source of the first record with each flaw, or -1.

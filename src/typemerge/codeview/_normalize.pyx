@@ -9,8 +9,8 @@ cimport cython
 from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, align4, append32, borrow, contents, extend, fault, load32, release, store16, store32, u8, u16, u32,
-    uninitialized,
+    Bytes, Vector, align4, append32, borrow, contents, extend, fault, load32, release, start_of, store16, store32, u8,
+    u16, u32, uninitialized,
 )
 from typemerge.codeview._kinds cimport FIRST_INDEX, NOT_TRANSLATED
 from typemerge.codeview._types cimport TypeRecords, position_in
@@ -36,6 +36,7 @@ cdef class Normalized:
     cdef Vector states, stack, copy
     cdef u32* state
     cdef u32 placed
+    cdef u32 fields[MOST_FIELDS]
 
     def __cinit__(self, TypeRecords source):
         cdef size_t number
@@ -55,12 +56,13 @@ cdef class Normalized:
 
     def in_source_order(self, values, bytes missing):
         """Rearrange `values`, one for each record of the copy, to one for each record of the source."""
-        cdef Bytes given = borrow(values)
+        held = []
+        cdef Bytes given = borrow(values, held)
         cdef size_t width = len(missing), number
         if given.size != width * self.placed:
             raise ValueError("one value is needed for each record")
         result = uninitialized(width * self.source.count)
-        cdef u8* out = borrow(result).data
+        cdef u8* out = start_of(result)
         cdef const u8* filler = missing
         for number in range(self.source.count):
             if self.state[number] == LEFT_OUT:
@@ -70,7 +72,7 @@ cdef class Normalized:
         return result
 
     cdef int walk_from(self, size_t number) except -1 nogil:
-        cdef u32 fields[MOST_FIELDS]
+        cdef u32* fields = self.fields
         append32(&self.stack, <u32>number)
         while self.stack.size:
             number = load32(self.stack.data + self.stack.size - 4)

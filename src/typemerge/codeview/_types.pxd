@@ -17,9 +17,11 @@ cdef class TypeRecords:
     cdef readonly Py_ssize_t clang_shape
     cdef readonly bint msvc_shape
     cdef readonly bint names_pdb_strings
+    cdef list held
     cdef Bytes records
     cdef u32* offsets  # One more than there are records.
     cdef Space space
+    cdef u32* own_entries  # The bytes of `entries`, which `space` only reads.
     cdef size_t item_base
 
     cdef Py_ssize_t scan(self, size_t at, size_t room) except -1 nogil

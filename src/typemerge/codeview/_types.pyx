@@ -9,9 +9,11 @@ from cpython.bytearray cimport PyByteArray_Resize
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
-from typemerge._base.native.buffers cimport borrow, fault, load32, out_of_memory, prefetch, store32, uninitialized
+from typemerge._base.native.buffers cimport (
+    borrow, fault, load32, out_of_memory, prefetch, start_of, store32, uninitialized,
+)
 from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
-from typemerge.codeview.indices cimport DROPPED, MOST_FIELDS, UNNUMBERED, checked_size, make_space, record_kind
+from typemerge.codeview.indices cimport DROPPED, UNNUMBERED, checked_size, make_space, record_kind, room_for_fields
 from typemerge.codeview.leaves cimport half_used_byte, stream_of, type_fields
 
 cdef enum:
@@ -27,7 +29,8 @@ cdef class TypeRecords:
         cdef size_t room, at = 0
         cdef u32* offsets
         self.data, self.borrowed, self.separate_items = data, borrowed, separate_items
-        self.records = borrow(data)
+        self.held = []
+        self.records = borrow(data, self.held)
         if self.records.size > 0x7FFFFFFF:
             fault(0, "{:,} bytes of type records are more than the limit of 2 GiB", self.records.size)
         self.entries, self.padded, self.end_precomp, self.clang_shape = bytearray(), True, -1, -1
@@ -38,14 +41,15 @@ cdef class TypeRecords:
                 out_of_memory()
             self.offsets = offsets
             PyByteArray_Resize(self.entries, 4 * room)
-            self.space = make_space(borrowed, self.entries)
+            self.own_entries = <u32*>start_of(self.entries)
             with nogil:
                 at = self.scan(at, room)
             if at == self.records.size:
                 break
             room *= 2
         PyByteArray_Resize(self.entries, 4 * self.count)
-        self.space = make_space(borrowed, self.entries)
+        self.own_entries = <u32*>start_of(self.entries)
+        self.space = make_space(borrowed, self.entries, self.held)
         self.item_base = self.space.split if separate_items else 0
 
     def __dealloc__(self):
@@ -55,7 +59,7 @@ cdef class TypeRecords:
         """Go on from offset `at` until there are `room` records, and return the offset reached."""
         cdef Bytes records = self.records
         cdef u32* offsets = self.offsets
-        cdef u32* entries = self.space.own
+        cdef u32* entries = self.own_entries
         cdef size_t count = self.count, fetched = at, sizes = 0, size
         cdef u32 kind
         while at < records.size and count < room:
@@ -96,8 +100,10 @@ cdef class TypeRecords:
 
     def are_regular(self, numbers):
         """Check the records that `numbers`, a buffer of u32, lists."""
-        cdef Bytes chosen = borrow(numbers)
-        cdef u32 fields[MOST_FIELDS]
+        held = []
+        cdef Bytes chosen = borrow(numbers, held)
+        field_list = room_for_fields()
+        cdef u32* fields = <u32*>start_of(field_list)
         cdef size_t at, number, position
         cdef const u8* record
         cdef int count, which
@@ -118,11 +124,13 @@ cdef class TypeRecords:
 
     def remapped(self, numbers, size_t size):
         """The listed regular records, which take `size` bytes, with merged indices."""
-        cdef Bytes chosen = borrow(numbers)
-        cdef u32 fields[MOST_FIELDS]
+        held = []
+        cdef Bytes chosen = borrow(numbers, held)
+        field_list = room_for_fields()
+        cdef u32* fields = <u32*>start_of(field_list)
         cdef size_t at, number
         result = uninitialized(size)
-        cdef u8* out = borrow(result).data
+        cdef u8* out = start_of(result)
         with nogil:
             for at in range(0, chosen.size, 4):
                 number = load32(chosen.data + at)

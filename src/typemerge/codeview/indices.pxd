@@ -1,6 +1,6 @@
 # Type indices, and the maps from an input's own indices to merged ones.
 
-from typemerge._base.native.buffers cimport Bytes, borrow, fault, load16, load32, u8, u32
+from typemerge._base.native.buffers cimport Bytes, borrow, fault, load16, load32, u8, u32, uninitialized
 from typemerge.codeview._kinds cimport NOT_TRANSLATED
 
 cdef enum:
@@ -12,6 +12,11 @@ cdef enum:
     # An index field is its offset in the record times 2, plus ITEM if it names an id (IPI) and not a type (TPI).
     TYPE = 0
     ITEM = 1
+
+
+cdef inline bytearray room_for_fields():
+    """For the list of any record's index fields. At 64 KiB it is too large for a thread's stack."""
+    return uninitialized(4 * MOST_FIELDS)
 
 
 cdef inline u32 field(size_t offset, u32 stream) noexcept nogil:
@@ -62,14 +67,14 @@ cdef enum:
 # be a million of them and thousands of users.
 cdef struct Space:
     const u32* borrowed
-    u32* own
+    const u32* own
     size_t split
     size_t count
 
 
-cdef inline Space make_space(object borrowed, object own) except *:
-    cdef Bytes low = borrow(borrowed), high = borrow(own)
-    return Space(<const u32*>low.data, <u32*>high.data, low.size // 4, (low.size + high.size) // 4)
+cdef inline Space make_space(object borrowed, object own, list held) except *:
+    cdef Bytes low = borrow(borrowed, held), high = borrow(own, held)
+    return Space(<const u32*>low.data, <const u32*>high.data, low.size // 4, (low.size + high.size) // 4)
 
 
 cdef inline u32 entry_at(const Space* space, size_t position) noexcept nogil:

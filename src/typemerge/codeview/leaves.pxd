@@ -25,6 +25,27 @@ cdef enum:
     # In LF_VTSHAPE, which has 4 bits for each slot.
     SHAPE_COUNT = 4
     SHAPE_SLOTS = 6
+    # In LF_MODIFIER, LF_POINTER, LF_BITFIELD and LF_ARRAY: the type that they are built on, and what follows it.
+    UNDERLYING_TYPE = 4
+    POINTER_ATTRIBUTES = 8
+    ARRAY_SIZE = 12
+    # In a class, union or enum. The kinds that end in 2 have wider properties, and a count before their size.
+    TAG_PROPERTIES = 6
+    TAG2_PROPERTIES = 4
+    TAG_FIELDS = 8
+    CLASS_SIZE = 20
+    UNION_SIZE = 12
+    ENUM_UNDERLYING = 8
+    ENUM_FIELDS = 12
+    ENUM_NAME = 16
+    # In a member of a field list, counted from the member's kind.
+    MEMBER_ATTRIBUTES = 2
+    MEMBER_TYPE = 4
+    MEMBER_REST = 8  # Its offset if it has one, or else its name.
+    ENUMERATOR_VALUE = 4
+    VBCLASS_POINTER_TYPE = 8
+    VBCLASS_POINTER_OFFSET = 12
+    VFUNCOFF_END = 12
 
 
 cdef inline u32 stream_of(u32 kind) noexcept nogil:
@@ -79,7 +100,7 @@ cdef inline int named_fields(
 
 cdef inline size_t last_name(const u8* record, size_t at, size_t size) noexcept nogil:
     """Given where the name of a class, union or enum starts, where its unique name does if it has one."""
-    return skip_name(record, at, size) if at < size and load16(record + 6) & HAS_UNIQUE_NAME else at
+    return skip_name(record, at, size) if at < size and load16(record + TAG_PROPERTIES) & HAS_UNIQUE_NAME else at
 
 
 cdef inline size_t vtable_offset_size(const u8* attributes) noexcept nogil:
@@ -91,22 +112,22 @@ cdef inline size_t skip_member(const u8* record, size_t at, size_t size) noexcep
     """The end of the field-list member at `at`, whose first 4 bytes must exist, or 0 if its kind is unknown."""
     cdef Leaf kind = <Leaf>load16(record + at)
     if kind == Leaf.LF_MEMBER:
-        return skip_name(record, skip_numeric(record, at + 8, size), size)
+        return skip_name(record, skip_numeric(record, at + MEMBER_REST, size), size)
     elif kind == Leaf.LF_ONEMETHOD:
-        return skip_name(record, at + 8 + vtable_offset_size(record + at + 2), size)
+        return skip_name(record, at + MEMBER_REST + vtable_offset_size(record + at + MEMBER_ATTRIBUTES), size)
     elif kind == Leaf.LF_ENUMERATE:
-        return skip_name(record, skip_numeric(record, at + 4, size), size)
+        return skip_name(record, skip_numeric(record, at + ENUMERATOR_VALUE, size), size)
     elif kind in (Leaf.LF_METHOD, Leaf.LF_NESTTYPE, Leaf.LF_STMEMBER, Leaf.LF_FRIENDFCN, Leaf.LF_NESTTYPEEX,
                   Leaf.LF_MEMBERMODIFY):
-        return skip_name(record, at + 8, size)
+        return skip_name(record, at + MEMBER_REST, size)
     elif kind in (Leaf.LF_BCLASS, Leaf.LF_BINTERFACE):
-        return skip_numeric(record, at + 8, size)
+        return skip_numeric(record, at + MEMBER_REST, size)
     elif kind in (Leaf.LF_VBCLASS, Leaf.LF_IVBCLASS):
-        return skip_numeric(record, skip_numeric(record, at + 12, size), size)
+        return skip_numeric(record, skip_numeric(record, at + VBCLASS_POINTER_OFFSET, size), size)
     elif kind in (Leaf.LF_INDEX, Leaf.LF_VFUNCTAB, Leaf.LF_FRIENDCLS):
-        return at + 8
+        return at + MEMBER_REST
     elif kind == Leaf.LF_VFUNCOFF:
-        return at + 12
+        return at + VFUNCOFF_END
     return 0
 
 
@@ -135,10 +156,10 @@ cdef inline int field_list_fields(const u8* record, size_t size, u32* fields) no
             return UNKNOWN_KIND
         if end > size:
             return CUT_SHORT
-        fields[count] = field(at + 4, TYPE)
+        fields[count] = field(at + MEMBER_TYPE, TYPE)
         count += kind != Leaf.LF_ENUMERATE
         if kind in (Leaf.LF_VBCLASS, Leaf.LF_IVBCLASS):
-            fields[count] = field(at + 8, TYPE)
+            fields[count] = field(at + VBCLASS_POINTER_TYPE, TYPE)
             count += 1
         at = skip_padding(record, end, size)
     return count
@@ -148,7 +169,7 @@ cdef inline int method_list_fields(const u8* record, size_t size, u32* fields) n
     cdef size_t at = 4
     cdef int count = 0
     while at + 8 <= size:
-        fields[count] = field(at + 4, TYPE)
+        fields[count] = field(at + MEMBER_TYPE, TYPE)
         count += 1
         at += 8 + vtable_offset_size(record + at)
     return count if at == size else CUT_SHORT
@@ -161,6 +182,7 @@ cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept
     """
     cdef Leaf kind = <Leaf>record_kind(record)
     cdef int count
+    cdef size_t name
     if kind == Leaf.LF_MFUNCTION:
         fields[0], fields[1], fields[2], fields[3] = field(4, TYPE), field(8, TYPE), field(12, TYPE), field(20, TYPE)
         return 4 if size >= 28 else CUT_SHORT
@@ -187,21 +209,23 @@ cdef inline int type_fields(const u8* record, size_t size, u32* fields) noexcept
     elif kind == Leaf.LF_MFUNC_ID:
         return named_fields(record, size, 4, 2, FUNCTION_NAME, fields)
     elif kind == Leaf.LF_ARRAY:
-        return named_fields(record, size, 4, 2, skip_numeric(record, 12, size), fields)
+        return named_fields(record, size, UNDERLYING_TYPE, 2, skip_numeric(record, ARRAY_SIZE, size), fields)
     elif kind == Leaf.LF_VFTABLE:  # The bytes of names are counted at 16.
         return field_array(4, 2, TYPE, size, fields) if size >= 20 and load32(record + 16) <= size - 20 else CUT_SHORT
     elif kind in (Leaf.LF_STRIDED_ARRAY, Leaf.LF_DIMARRAY):
         return field_array(4, 2, TYPE, size, fields)
     elif kind in (Leaf.LF_CLASS, Leaf.LF_STRUCTURE, Leaf.LF_INTERFACE):
-        return named_fields(record, size, 8, 3, last_name(record, skip_numeric(record, 20, size), size), fields)
+        name = skip_numeric(record, CLASS_SIZE, size)
+        return named_fields(record, size, TAG_FIELDS, 3, last_name(record, name, size), fields)
     elif kind in (Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2, Leaf.LF_INTERFACE2):
         return field_array(8, 3, TYPE, size, fields)
     elif kind == Leaf.LF_UNION:
-        return named_fields(record, size, 8, 1, last_name(record, skip_numeric(record, 12, size), size), fields)
+        name = skip_numeric(record, UNION_SIZE, size)
+        return named_fields(record, size, TAG_FIELDS, 1, last_name(record, name, size), fields)
     elif kind == Leaf.LF_UNION2:
         return field_array(8, 1, TYPE, size, fields)
     elif kind == Leaf.LF_ENUM:
-        return named_fields(record, size, 8, 2, last_name(record, 16, size), fields)
+        return named_fields(record, size, ENUM_UNDERLYING, 2, last_name(record, ENUM_NAME, size), fields)
     elif kind == Leaf.LF_PROCEDURE:
         fields[0], fields[1] = field(4, TYPE), field(12, TYPE)
         return 2 if size >= 16 else CUT_SHORT
@@ -247,20 +271,20 @@ cdef struct Tag:
 cdef inline bint read_tag(const u8* record, size_t size, Tag* tag) noexcept nogil:
     """False for any other kind of record, and for one whose name is cut short."""
     cdef Leaf kind = <Leaf>record_kind(record)
-    cdef size_t properties = 6
+    cdef size_t properties = TAG_PROPERTIES
     if kind in (Leaf.LF_CLASS, Leaf.LF_STRUCTURE, Leaf.LF_INTERFACE):
-        tag.size_at = 20
+        tag.size_at = CLASS_SIZE
     elif kind == Leaf.LF_UNION:
-        tag.size_at = 12
+        tag.size_at = UNION_SIZE
     elif kind == Leaf.LF_ENUM:
         tag.size_at = 0
     elif kind in (Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2, Leaf.LF_INTERFACE2):
-        properties, tag.size_at = 4, skip_numeric(record, 20, size)  # The member count comes first.
+        properties, tag.size_at = TAG2_PROPERTIES, skip_numeric(record, CLASS_SIZE, size)
     elif kind == Leaf.LF_UNION2:
-        properties, tag.size_at = 4, skip_numeric(record, 12, size)
+        properties, tag.size_at = TAG2_PROPERTIES, skip_numeric(record, UNION_SIZE, size)
     else:
         return False
-    tag.name = skip_numeric(record, tag.size_at, size) if tag.size_at else 16
+    tag.name = skip_numeric(record, tag.size_at, size) if tag.size_at else ENUM_NAME
     tag.name_end = skip_name(record, tag.name, size)
     if tag.name_end > size:
         return False

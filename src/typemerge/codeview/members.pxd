@@ -2,7 +2,10 @@
 
 from typemerge._base.native.buffers cimport load16, load32, load64, u8, u32, u64
 from typemerge.codeview._kinds cimport Leaf
-from typemerge.codeview.leaves cimport LF_NUMERIC, skip_member, skip_numeric, skip_padding, vtable_offset_size
+from typemerge.codeview.leaves cimport (
+    ENUMERATOR_VALUE, LF_NUMERIC, MEMBER_ATTRIBUTES, MEMBER_REST, MEMBER_TYPE, VBCLASS_POINTER_OFFSET, skip_member,
+    skip_numeric, skip_padding, vtable_offset_size,
+)
 
 cdef enum:
     LF_CHAR = 0x8000
@@ -52,16 +55,16 @@ cdef inline size_t read_member(const u8* record, size_t at, size_t size, Member*
     if member.end == 0 or member.end > size:
         return 0
     member.kind = kind = <Leaf>load16(record + at)
-    member.type = 0 if kind == Leaf.LF_ENUMERATE else load32(record + at + 4)
+    member.type = 0 if kind == Leaf.LF_ENUMERATE else load32(record + at + MEMBER_TYPE)
     if kind in (Leaf.LF_MEMBER, Leaf.LF_ENUMERATE):
-        member.value = at + (8 if kind == Leaf.LF_MEMBER else 4)
+        member.value = at + (MEMBER_REST if kind == Leaf.LF_MEMBER else ENUMERATOR_VALUE)
         member.name = skip_numeric(record, member.value, size)
     elif kind in (Leaf.LF_BCLASS, Leaf.LF_BINTERFACE):
-        member.value = at + 8
+        member.value = at + MEMBER_REST
     elif kind in (Leaf.LF_VBCLASS, Leaf.LF_IVBCLASS):
-        member.value = at + 12
+        member.value = at + VBCLASS_POINTER_OFFSET
     elif kind == Leaf.LF_ONEMETHOD:
-        member.name = at + 8 + vtable_offset_size(record + at + 2)
+        member.name = at + MEMBER_REST + vtable_offset_size(record + at + MEMBER_ATTRIBUTES)
     elif kind not in (Leaf.LF_INDEX, Leaf.LF_VFUNCTAB, Leaf.LF_FRIENDCLS, Leaf.LF_VFUNCOFF):
-        member.name = at + 8
+        member.name = at + MEMBER_REST
     return skip_padding(record, member.end, size)

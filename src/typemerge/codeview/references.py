@@ -23,6 +23,7 @@ _REFERENCES = frozenset((Leaf.LF_TYPESERVER2, Leaf.LF_PRECOMP, Leaf.LF_TYPESERVE
 
 class ServerReference(NamedTuple):
     guid: bytes
+    age: int  # The server's, when the object was compiled. Each later compile into it raises it.
     path: str
 
 
@@ -47,7 +48,8 @@ def read_reference(records: Buffer) -> tuple[ServerReference | PrecompReference 
         raise Malformed(0, f"{Leaf(kind).name} is cut short")
     path = decode(bytes(records[layout.size : end]).partition(b"\0")[0])
     if kind == Leaf.LF_TYPESERVER2:
-        return ServerReference(layout.unpack_from(records)[2], path), len(records)
+        _, _, guid, age = layout.unpack_from(records)
+        return ServerReference(guid, age, path), len(records)
     _, _, first, count, signature = layout.unpack_from(records)
     if first != FIRST_INDEX:
         raise Malformed(0, f"the precompiled types start at index {first:#x}, not at {FIRST_INDEX:#x}")

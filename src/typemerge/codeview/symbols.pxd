@@ -9,7 +9,23 @@ cdef enum:
     # In every record that opens a scope.
     SCOPE_PARENT = 4
     SCOPE_END = 8
+    # In a procedure (PROCSYM32).
+    PROC_LENGTH = 16
     PROC_TYPE = 28
+    PROC_OFFSET = 32
+    PROC_SECTION = 36
+    PROC_NAME = 39
+    # S_PUB32, variables and the references to procedures have one shape: two u32, a u16, and the name.
+    NAMED_FIRST = 4
+    NAMED_OFFSET = 8
+    NAMED_NUMBER = 12  # A section, or a reference's module.
+    NAMED_NAME = 14
+    # What follows the type in a typedef and in a constant.
+    UDT_NAME = 8
+    CONSTANT_VALUE = 8
+    # Offsets in the string table.
+    FILESTATIC_FILE = 8
+    DEFRANGE_PROGRAM = 4
 
 
 cdef inline int symbol_fields(const u8* record, size_t size, u32* fields) noexcept nogil:
@@ -67,7 +83,9 @@ cdef inline bint closes_scope(Sym kind) noexcept nogil:
 
 cdef inline size_t string_field(Sym kind) noexcept nogil:
     """The offset of the field that refers to the string table, or 0."""
-    return 8 if kind == Sym.S_FILESTATIC else 4 if kind in (Sym.S_DEFRANGE, Sym.S_DEFRANGE_SUBFIELD) else 0
+    if kind == Sym.S_FILESTATIC:
+        return FILESTATIC_FILE
+    return DEFRANGE_PROGRAM if kind in (Sym.S_DEFRANGE, Sym.S_DEFRANGE_SUBFIELD) else 0
 
 
 cdef inline size_t symbol_name(const u8* record, size_t size) noexcept nogil:
@@ -75,9 +93,9 @@ cdef inline size_t symbol_name(const u8* record, size_t size) noexcept nogil:
     cdef Sym kind = <Sym>record_kind(record)
     if kind in (Sym.S_PUB32, Sym.S_LDATA32, Sym.S_GDATA32, Sym.S_LTHREAD32, Sym.S_GTHREAD32, Sym.S_LMANDATA,
                 Sym.S_GMANDATA, Sym.S_PROCREF, Sym.S_DATAREF, Sym.S_LPROCREF, Sym.S_ANNOTATIONREF, Sym.S_TOKENREF):
-        return 14
+        return NAMED_NAME
     elif kind in (Sym.S_UDT, Sym.S_COBOLUDT):
-        return 8
+        return UDT_NAME
     elif kind in (Sym.S_CONSTANT, Sym.S_MANCONSTANT):
-        return skip_numeric(record, 8, size)
-    return 39 if is_procedure(kind) else 0
+        return skip_numeric(record, CONSTANT_VALUE, size)
+    return PROC_NAME if is_procedure(kind) else 0

@@ -105,6 +105,7 @@ cdef class ObjectFile:
     cdef readonly size_t section_table
     cdef readonly size_t symbol_table
     cdef readonly size_t symbol_size
+    cdef list held
     cdef Bytes file
     cdef const SectionHeader* headers
 

@@ -1,7 +1,20 @@
+from typing import final
+
 from typemerge._base.files import Buffer
 
+IMAGE_SCN_CNT_CODE: int
+IMAGE_SCN_CNT_UNINITIALIZED_DATA: int
+IMAGE_SCN_LNK_INFO: int
+IMAGE_SCN_LNK_REMOVE: int
 IMAGE_SCN_LNK_COMDAT: int
+IMAGE_SCN_LNK_NRELOC_OVFL: int
+IMAGE_SCN_MEM_DISCARDABLE: int
+IMAGE_SCN_MEM_EXECUTE: int
+IMAGE_SYM_CLASS_EXTERNAL: int
+IMAGE_SYM_CLASS_STATIC: int
+IMAGE_SYM_CLASS_WEAK_EXTERNAL: int
 
+@final
 class ObjectFile:
     data: Buffer
     machine: int

@@ -24,8 +24,8 @@ cdef class ObjectFile:
     def __cinit__(self, data):
         cdef const FileHeader* plain
         cdef const BigObjHeader* big
-        self.data = data
-        self.file = borrow(data)
+        self.data, self.held = data, []
+        self.file = borrow(data, self.held)
         self.bigobj = self.file.size >= 4 and load32(self.file.data) == 0xFFFF0000U
         if self.file.size < (sizeof(BigObjHeader) if self.bigobj else sizeof(FileHeader)):
             fault(0, "the file header is cut short")

@@ -9,8 +9,8 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, extend, fault, load16, load32, release, store16, store32, u8, u16, u32, u64,
-    uninitialized,
+    Bytes, Vector, append, borrow, extend, fault, load16, load32, release, start_of, store16, store32, u8, u16, u32,
+    u64, uninitialized,
 )
 from typemerge.coff._object cimport (
     AUX_CHECKSUM, AUX_HIGH_NUMBER, AUX_LENGTH, AUX_NUMBER, IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SYM_CLASS_STATIC,
@@ -49,12 +49,12 @@ cdef struct Splice:  # What began at `old_end` now begins at `new_end`.
     u64 new_end
 
 
-cdef Fate new_fate(object content, bint changed, u32 number) except *:
+cdef Fate new_fate(object content, bint changed, u32 number, list held) except *:
     cdef Fate fate
     memset(&fate, 0, sizeof(Fate))
     fate.changed, fate.number = changed, number
     if content is not None:
-        fate.content = borrow(content)
+        fate.content = borrow(content, held)
     return fate
 
 
@@ -70,7 +70,7 @@ def splice_object(ObjectFile coff, dict contents, dict names, removed, list adde
         splicer.find_extents()
         splicer.lay_out(NULL)
     result = uninitialized(splicer.size)
-    cdef u8* out = borrow(result).data
+    cdef u8* out = start_of(result)
     with nogil:
         splicer.lay_out(out)
         splicer.write_headers(out)
@@ -96,8 +96,10 @@ cdef int set_name(void* field, bytes name) except -1:
 
 
 @cython.final
+@cython.internal
 cdef class Splicer:
     cdef ObjectFile coff
+    cdef list held
     cdef Vector fate_store, extents, splices
     cdef Fate* fates  # The old sections, then the added ones.
     cdef size_t fate_count, new_count
@@ -105,18 +107,18 @@ cdef class Splicer:
 
     def __cinit__(self, ObjectFile coff, dict contents, removed, list added, size_t added_at):
         cdef size_t index, which, old_count = coff.section_count
-        self.coff, self.fate_count = coff, old_count + len(added)
+        self.coff, self.fate_count, self.held = coff, old_count + len(added), []
         self.fates = <Fate*>extend(&self.fate_store, self.fate_count * sizeof(Fate))
         for index in range(self.fate_count):
-            self.fates[index] = new_fate(None, False, 1)
+            self.fates[index] = new_fate(None, False, 1, self.held)
         for number, content in contents.items():
-            self.fates[self.index_of(number)] = new_fate(content, True, 1)
+            self.fates[self.index_of(number)] = new_fate(content, True, 1, self.held)
         for number in removed:
-            self.fates[self.index_of(number)] = new_fate(None, True, 0)
+            self.fates[self.index_of(number)] = new_fate(None, True, 0, self.held)
         for index in range(old_count + 1):
             for which in range(self.fate_count - old_count if index == added_at else 0):
                 self.new_count += 1
-                self.fates[old_count + which] = new_fate(added[which][1], True, <u32>self.new_count)
+                self.fates[old_count + which] = new_fate(added[which][1], True, <u32>self.new_count, self.held)
             if index < old_count and self.fates[index].number:
                 self.new_count += 1
                 self.fates[index].number = <u32>self.new_count

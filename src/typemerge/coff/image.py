@@ -15,6 +15,8 @@ RSDS = struct.Struct("<4s16sI")  # Signature, GUID and age; the PDB's path follo
 IMAGE_DEBUG_TYPE_CODEVIEW = 2
 SECTION_HEADER = struct.Struct("<8sIIIIIIHHI")
 
+PROCESSORS = {0x14C: 0x03, 0x8664: 0xD0, 0xAA64: 0xF6}  # CodeView's number for each machine that can be placed.
+
 _SECURITY, _DEBUG, _TLS, _LOAD_CONFIG = 4, 6, 9, 10  # Data directories.
 
 

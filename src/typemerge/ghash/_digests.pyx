@@ -6,11 +6,13 @@ it names. Equal types thus get equal digests in every object, however the object
 
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native.buffers cimport Bytes, Vector, borrow, extend, load32, release, store64, u8, u32, uninitialized
+from typemerge._base.native.buffers cimport (
+    Bytes, Vector, borrow, extend, load32, release, start_of, store64, u8, u32, uninitialized,
+)
 from typemerge._base.native.xxh64 cimport xxh64
 from typemerge.codeview._kinds cimport FIRST_INDEX, Leaf
 from typemerge.codeview._types cimport TypeRecords, position_in, refers_back
-from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, Space, is_record_of, record_kind
+from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, Space, is_record_of, record_kind, room_for_fields
 from typemerge.codeview.leaves cimport half_used_byte, type_fields
 from typemerge.ghash._memo cimport DigestMemo, Hashing
 from typemerge.ghash.blake3 cimport BLAKE3_SIZE, blake3
@@ -87,8 +89,9 @@ cdef inline int call(const Function* function, const u8* data, size_t size, u8* 
 
 
 def hash_bytes(data, function, size_t width):
+    held = []
     cdef Function chosen = choose(function, width)
-    cdef Bytes given = borrow(data)
+    cdef Bytes given = borrow(data, held)
     cdef u8 digest[BLAKE3_SIZE]
     call(&chosen, given.data, given.size, digest)
     return digest[:width]
@@ -102,10 +105,14 @@ def hash_records(
     `borrowed` has the digests of `records.borrowed`. `fold_shapes` hashes clang's vtable shapes as clang does.
     A `memo` must only ever see one function and one way of hashing shapes.
     """
+    held = []
     cdef Function chosen = choose(function, width)
-    cdef Bytes earlier = borrow(borrowed)
+    cdef Bytes earlier = borrow(borrowed, held)
+    cdef const u8* base = earlier.data
     cdef Vector scratch = Vector(NULL, 0, 0)
     cdef size_t longest = min(records.records.size, <size_t>4 * MOST_FIELDS)
+    field_list = room_for_fields()
+    cdef u32* fields = <u32*>start_of(field_list)
     cdef u8* middle
     cdef bint regular
     if earlier.size != width * records.space.split:
@@ -115,18 +122,18 @@ def hash_records(
     if memo is not None and not (width == 8 and memo.admit(records.records.size)):
         memo = None
     digests = uninitialized(width * records.count)
-    cdef u8* out = borrow(digests).data
+    cdef u8* out = start_of(digests)
     # Room for a copy of one record, and behind it for that record with digests in place of its indices.
     middle = extend(&scratch, longest + longest * max(width, <size_t>4) // 4 + 2 * STRIDE) + longest + STRIDE
     try:
         if chosen.algorithm == PYTHON:  # Threads that took the GIL in turns for each record would be slower than one.
-            regular = hash_all(records, &chosen, memo, earlier.data, out, middle, fold_shapes, <General*>NULL)
+            regular = hash_all(records, &chosen, memo, base, out, middle, fields, fold_shapes, <General*>NULL)
         elif chosen.algorithm == XXH64 and not (records.item_base or fold_shapes):
             with nogil:
-                regular = hash_all(records, &chosen, memo, earlier.data, out, middle, False, <Usual*>NULL)
+                regular = hash_all(records, &chosen, memo, base, out, middle, fields, False, <Usual*>NULL)
         else:
             with nogil:
-                regular = hash_all(records, &chosen, memo, earlier.data, out, middle, fold_shapes, <General*>NULL)
+                regular = hash_all(records, &chosen, memo, base, out, middle, fields, fold_shapes, <General*>NULL)
     finally:
         release(&scratch)
     return digests if regular else None
@@ -143,9 +150,8 @@ cdef inline u8* copy_piece(u8* out, const u8* piece, size_t size) noexcept nogil
 
 cdef int hash_all(
     TypeRecords records, const Function* function, DigestMemo memo, const u8* borrowed, u8* digests, u8* scratch,
-    bint fold_shapes, Variant* variant,
+    u32* fields, bint fold_shapes, Variant* variant,
 ) except -1 nogil:
-    cdef u32 fields[MOST_FIELDS]
     # Copies, since the compiler must assume that every store of a byte changes the originals.
     cdef Bytes data = records.records
     cdef Space space = records.space

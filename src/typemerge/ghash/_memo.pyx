@@ -21,7 +21,7 @@ cdef enum:
     INPUTS = 3  # The room is for the largest input, and for this many of the average one.
     PLACE_BITS = 19  # Of a record's number in the memo. They limit a memo to 58 MiB.
     LARGEST_INPUT = RECORD_BYTES << PLACE_BITS
-    # Learning costs about half as much as hashing. After a trial that did not repay that, some inputs are passed by.
+    # Learning costs about half as much as hashing. If it did not pay over TRIAL inputs, the next REST go without.
     TRIAL = 8
     REST = 56
     # New records come in runs, and each look-up misses the cache. After this many in a row, only a sample is looked up.
@@ -88,7 +88,8 @@ cdef class DigestMemo:
         cdef size_t place = self.count, done = 0, window = FIRST_WINDOW, found
         self.hashed += 1
         if self.unknown < PATIENCE or self.unknown % SAMPLE == 0:
-            # Another digest's tag does not cancel out, and leaves a number past the last record.
+            # A slot holds a record's number below the top bits of its digest. If those bits are another digest's,
+            # they survive the XOR, and the number is too large to be a record's.
             place = self.slots[digest & (self.room - 1)] ^ tag_of(digest)
         if place >= self.count or self.digests[place] != digest:
             self.unknown += 1
@@ -138,7 +139,8 @@ cdef class DigestMemo:
             prefetch(<u8*>(self.references + starts[alike].reference) + AHEAD)
             prefetch(<u8*>(run.space.own + number + alike) + AHEAD)
             alike += 1
-        # Ahead of the proof, since these records name each other. Those past a mismatch are overwritten later.
+        # Copy the memo's digests before checking the references, because a reference may name a record of this same
+        # run. The caller hashes the records from the first mismatch on, which overwrites their digests.
         memcpy(run.digests + WIDTH * number, self.digests + place, WIDTH * alike)
         cdef const Reference* reference = self.references + starts[0].reference
         cdef const Reference* end = self.references + starts[alike].reference
@@ -150,7 +152,7 @@ cdef class DigestMemo:
                     and digest_at(&run, position) == reference.digest):
                 alike = reference.owner - place
                 break
-            store32(known + at, index)  # So that plain comparisons can do the rest.
+            store32(known + at, index)  # With the input's indices in the memo's copy, memcmp can check the rest.
             reference += 1
         if memcmp(run.data + offsets[0], known + starts[0].offset, offsets[alike] - offsets[0]):
             for at in range(alike):

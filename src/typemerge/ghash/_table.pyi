@@ -1,6 +1,9 @@
+from typing import final
+
 from typemerge._base.files import Buffer
 from typemerge.codeview._types import TypeRecords
 
+@final
 class DigestTable:
     exact: bool
     by_content: bool

@@ -8,8 +8,8 @@ cimport cython
 from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport (
-    Bytes, append, borrow, extend, load32, load64, out_of_memory, prefetch, table_alloc, table_free, u8, u32, u64,
-    uninitialized,
+    Bytes, append, borrow, extend, load32, load64, out_of_memory, prefetch, start_of, table_alloc, table_free, u8, u32,
+    u64, uninitialized,
 )
 from typemerge._base.native.record_set cimport RecordSet, keep_last, release_record_set
 from typemerge.codeview._kinds cimport FIRST_INDEX
@@ -86,14 +86,15 @@ cdef size_t list_all(const u32* entries, size_t count, u32* misses) noexcept nog
     return missed
 
 
-cdef Keys keys_for(TypeRecords records, object digests, size_t width, u64 salt) except *:
-    cdef Bytes given = borrow(digests)
+cdef Keys keys_for(TypeRecords records, object digests, size_t width, u64 salt, list held) except *:
+    cdef Bytes given = borrow(digests, held)
     if given.size != width * records.count:
         raise ValueError("one digest is needed for each record")
     return Keys(given.data, width, salt)
 
 
 @cython.final
+@cython.internal
 cdef class SharedIndex:
     cdef Index index
 
@@ -116,6 +117,7 @@ cdef class DigestTable:
     cdef readonly bint exact
     cdef readonly bint by_content
     cdef readonly u64 collisions
+    cdef u32 fields[MOST_FIELDS]
 
     def __cinit__(self, u64 seed, bint exact):
         """`seed` only decides where keys are stored. A random one keeps crafted digests from piling up."""
@@ -130,10 +132,11 @@ cdef class DigestTable:
 
     def compare_contents(self, types, items):
         """From now on, settle each miss by the record's bytes. The arguments are the merged records so far."""
+        held = []
         cdef Bytes streams[2]
         cdef size_t at, size
         cdef int stream
-        streams[0], streams[1] = borrow(types), borrow(items)
+        streams[0], streams[1] = borrow(types, held), borrow(items, held)
         with nogil:
             for stream in range(2):
                 at = 0
@@ -147,29 +150,31 @@ cdef class DigestTable:
 
     def look_up(self, TypeRecords records, digests, size_t width, u64 salt):
         """Fill in the map for the records that are known, and return the numbers of the others."""
-        cdef Keys keys = keys_for(records, digests, width, salt)
+        held = []
+        cdef Keys keys = keys_for(records, digests, width, salt, held)
         cdef SharedIndex shared = self.shared
         cdef size_t missed
         misses = uninitialized(4 * records.count)
-        cdef u32* out = <u32*>borrow(misses).data
+        cdef u32* out = <u32*>start_of(misses)
         with nogil:
             if self.exact:  # No digest is believed.
-                missed = list_all(records.space.own, records.count, out)
+                missed = list_all(records.own_entries, records.count, out)
             else:
-                missed = find_all(&self.log, shared.index, keys, records.space.own, records.count, out)
+                missed = find_all(&self.log, shared.index, keys, records.own_entries, records.count, out)
         del misses[4 * missed:]
         return misses
 
     def number(self, TypeRecords records, digests, size_t width, u64 salt, misses):
         """Complete the map. Return, for types and for ids, the numbers of the new records and their total size."""
-        cdef Keys keys = keys_for(records, digests, width, salt)
-        cdef Bytes missed = borrow(misses)
+        held = []
+        cdef Keys keys = keys_for(records, digests, width, salt, held)
+        cdef Bytes missed = borrow(misses, held)
         cdef u32* new[2]
         cdef size_t counts[2]
         cdef size_t sizes[2]
         self.make_room(missed.size // 4)
         types, items = uninitialized(missed.size), uninitialized(missed.size)
-        new[0], new[1] = <u32*>borrow(types).data, <u32*>borrow(items).data
+        new[0], new[1] = <u32*>start_of(types), <u32*>start_of(items)
         counts[0] = counts[1] = sizes[0] = sizes[1] = 0
         with nogil:
             self.insert(records, &keys, <const u32*>missed.data, missed.size // 4, new, counts, sizes)
@@ -180,9 +185,9 @@ cdef class DigestTable:
         self, TypeRecords records, const Keys* keys, const u32* misses, size_t count, u32** new, size_t* counts,
         size_t* sizes,
     ) except -1 nogil:
-        cdef u32 fields[MOST_FIELDS]
+        cdef u32* fields = self.fields
         cdef Index slots = self.shared.index
-        cdef u32* entries = records.space.own
+        cdef u32* entries = records.own_entries
         cdef size_t at, number, size
         cdef Py_ssize_t ordinal
         cdef u32 stream, known, index

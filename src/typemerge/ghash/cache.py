@@ -12,7 +12,8 @@ import time
 from contextlib import suppress
 
 from typemerge._base.errors import InputError, OutputError, UsageError, describe
-from typemerge._base.files import open_input, write_file
+from typemerge._base.files import open_input
+from typemerge._base.outputs import write_file
 from typemerge.ghash.debug_h import Unusable
 from typemerge.ghash.hashed import Digests
 from typemerge.ghash.hashers import Hasher

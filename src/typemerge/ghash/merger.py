@@ -72,6 +72,8 @@ class PendingRun:
 
 
 class Merger:
+    """Keeps the first of equal records, and tells each run of records where its own went."""
+
     def __init__(self, tpi: RecordStream, ipi: RecordStream, exact: bool = False) -> None:
         """With `exact`, no digest is believed: each record is compared with the kept ones, and collisions counted."""
         self._streams = (tpi, ipi)
@@ -105,7 +107,7 @@ class Merger:
         for stream, (numbers, size) in zip(self._streams, new, strict=True):
             if size > _LARGEST_APPENDED:
                 pending.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))
-                self._unstored[merging] = threading.Lock()
+                self._unstored[pending] = threading.Lock()
             elif size:
                 stream.append(len(numbers) // ENTRY_SIZE, records.remapped(numbers, size))
 

@@ -1,6 +1,7 @@
 from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport Vector, align4, extend, load16, load32, store16, store32, u8, u16, u32, u64
+from typemerge.codeview.symbols cimport NAMED_FIRST, NAMED_NAME, NAMED_NUMBER, NAMED_OFFSET
 
 cpdef enum:
     BUCKETS = 4096
@@ -9,11 +10,6 @@ cpdef enum:
     ENTRY_IN_MEMORY = 12  # Buckets give their starts as if entries had the size that Microsoft's library gives them.
 
 cdef enum:
-    # S_PUB32 and the references to procedures have one shape: two u32, a u16, and the name.
-    NAMED_FIRST = 4
-    NAMED_OFFSET = 8
-    NAMED_NUMBER = 12  # A public's section, or a reference's module.
-    NAMED_NAME = 14
     LONGEST_RECORD = 0xFF00
 
 

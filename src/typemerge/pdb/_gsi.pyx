@@ -10,11 +10,9 @@ from typemerge._base.native.sorting cimport Keyed, sort
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport record_kind, record_size
 from typemerge.codeview.symbols cimport symbol_name
-from typemerge._placement._map cimport Line, MapPart
 from typemerge.pdb._hashes cimport hash_v1
 
 cdef enum:
-    PUBLIC_FUNCTION = 2
     BATCH = 32  # Records whose slots are fetched from memory together.
 
 
@@ -52,32 +50,38 @@ cdef bint after_at_address(const u8* first, const u8* second) noexcept nogil:
     return strcmp(name_of(first), name_of(second)) > 0
 
 
-cdef inline bint is_coverage_data(const Line* line) noexcept nogil:
-    """Instrumented builds have several of these for each function, and no debugger needs them."""
-    return line.name_size > 9 and (memcmp(line.name, b"__profd_", 8) == 0 or memcmp(line.name, b"__profc_", 8) == 0
-                                   or memcmp(line.name, b"__covrec_", 9) == 0)
-
-
 @cython.final
 cdef class SymbolRecords:
     """Its bytes are the records. They come from this package's own kernels, and so are not checked again."""
 
     cdef RecordSet records
     cdef readonly size_t count
-    cdef readonly size_t shortened
+    cdef size_t views
 
     def __dealloc__(self):
         release_record_set(&self.records)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.records.arena.data, self.records.arena.size, 1, flags)
+        self.views += 1
+
+    def __releasebuffer__(self, Py_buffer* view):
+        self.views -= 1
+
+    cdef int check_unshared(self) except -1:
+        """Adding records can move all of them, which would leave a view dangling."""
+        if self.views:
+            raise BufferError("the records cannot grow while a view of them exists")
+        return 0
 
     def add_globals(self, data):
         """Every object repeats the typedefs and constants of its headers, so equal records are kept once."""
-        cdef Bytes given = borrow(data)
+        held = []
+        cdef Bytes given = borrow(data, held)
         cdef const u8* batch[BATCH]
         cdef u32 hashes[BATCH]
         cdef size_t at = 0, count, which, size, before
+        self.check_unshared()
         with nogil:
             while at < given.size:
                 count = 0
@@ -92,26 +96,14 @@ cdef class SymbolRecords:
                         keep_hashed(&self.records, size, hashes[which])
                     self.count += self.records.arena.size > before
 
-    def add_publics(self, MapPart part):
-        cdef const Line* lines = <const Line*>part.lines.data
-        cdef size_t at, start, escape
-        cdef u32 section
+    def add_publics(self, data, size_t count):
+        """Append `count` records. No two public symbols have one name, so none is compared."""
+        held = []
+        cdef Bytes given = borrow(data, held)
+        self.check_unshared()
         with nogil:
-            for at in range(part.lines.size // sizeof(Line)):
-                if is_coverage_data(&lines[at]):
-                    continue
-                section = part.image.section_at(lines[at].rva)
-                start = self.records.arena.size
-                # link.exe spells out the DEL that starts the name of an import library's last thunk.
-                escape = 3 if lines[at].name_size > 4 and memcmp(lines[at].name, b"\\177", 4) == 0 else 0
-                self.count += 1
-                self.shortened += add_named_record(
-                    &self.records.arena, Sym.S_PUB32, PUBLIC_FUNCTION if lines[at].function else 0,
-                    lines[at].rva - part.image.sections[section - 1].rva, <u16>section, lines[at].name + escape,
-                    lines[at].name_size - escape,
-                )
-                if escape:
-                    self.records.arena.data[start + NAMED_NAME] = 0x7F
+            append(&self.records.arena, given.data, given.size)
+        self.count += count
 
     def hash_table(self, u32 base):
         """The entries and the bucket data, for records that start at offset `base` of their stream."""

@@ -86,7 +86,8 @@ cdef u32 type_hash(const u8* record, size_t size) noexcept nogil:
 
 
 def name_hash(name):
-    cdef Bytes given = borrow(name)
+    held = []
+    cdef Bytes given = borrow(name, held)
     return hash_v1(given.data, given.size)
 
 
@@ -95,7 +96,8 @@ def index_records(data, u32 buckets, u32 index, size_t offset):
 
     A record gets a pair if it is the first or reaches a new block, so the pairs do not depend on how a stream is cut.
     """
-    cdef Bytes records = borrow(data)
+    held = []
+    cdef Bytes records = borrow(data, held)
     cdef Vector values = Vector(NULL, 0, 0), pairs = Vector(NULL, 0, 0)
     cdef size_t at = 0, size
     try:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -17,8 +17,8 @@ from typemerge._base.files import Buffer
 from typemerge._base.text import encode
 from typemerge.pdb import limits
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
-from typemerge.pdb.cursor import U32
 from typemerge.pdb.container.msf import NO_STREAM
+from typemerge.pdb.cursor import U32
 from typemerge.pdb.names import StringTable
 
 STREAM = 3
@@ -35,6 +35,8 @@ COUNTS = struct.Struct("<HH")  # Starts the section map and the file info.
 # Flags, overlay, group, frame, name, class name, offset, size.
 SECTION_MAP_ENTRY = struct.Struct("<6HII")
 
+_SEGMENT_32_BIT, _SEGMENT_SELECTOR, _SEGMENT_ABSOLUTE = 0x8, 0x100, 0x200
+_SEGMENT_ACCESS = {0x40000000: 1, 0x80000000: 2, 0x20000000: 4}  # Read, write and execute, by a section's flag.
 DEBUG_HEADER_SLOTS = 11
 SLOT_FPO = 0
 SLOT_SECTION_HEADERS = 5
@@ -64,7 +66,9 @@ class DbiHeader(NamedTuple):
     reserved: int
 
 
-class Module:
+class ModuleEntry:
+    """What the DBI says of one module."""
+
     __slots__ = ("contribution", "files", "library", "line_bytes", "name", "stream", "symbol_bytes")
 
     def __init__(self, name: str, library: str, contribution: bytes = NO_CONTRIBUTION) -> None:
@@ -80,15 +84,15 @@ class Module:
 class Dbi:
     """What goes into the stream, filled in as a link goes on."""
 
-    def __init__(self) -> None:
+    def __init__(self, flags: int = 0) -> None:
         self.machine = 0
-        self.flags = 0
-        self.modules: list[Module] = []
+        self.flags = flags
+        self.modules: list[ModuleEntry] = []
         self.contributions: Buffer = b""  # Sorted by section and offset.
-        self.sections: list[tuple[int, int]] = []  # The flags and size of each section of the image.
+        self.sections: Sequence[tuple[int, int]] = []  # The flags and size of each section of the image.
         self.debug_streams: dict[int, int] = {}  # By slot.
 
-    def add_module(self, module: Module) -> None:
+    def add_module(self, module: ModuleEntry) -> None:
         check_module_count(len(self.modules) + 1)
         if len(module.files) > limits.FILES_PER_MODULE:
             raise LimitError(
@@ -97,7 +101,7 @@ class Dbi:
             )
         self.modules.append(module)
 
-    def pack(self, age: int, symbol_streams: Sequence[int], names: Mapping[bytes, int]) -> bytes:
+    def pack(self, age: int, symbol_streams: Sequence[int], names: StringTable) -> bytes:
         """`symbol_streams` are the numbers of the globals, the publics and their records."""
         modules = b"".join(map(_pack_module, self.modules))
         contributions = U32.pack(CONTRIBUTIONS_V60) + self.contributions
@@ -131,19 +135,19 @@ class Dbi:
 
     def _pack_section_map(self) -> bytes:
         entries = [(_segment_flags(flags), size) for flags, size in self.sections]
-        entries.append((0x208, 0xFFFFFFFF))  # For absolute symbols.
+        entries.append((_SEGMENT_ABSOLUTE | _SEGMENT_32_BIT, 0xFFFFFFFF))  # For absolute symbols.
         return COUNTS.pack(len(entries), len(entries)) + b"".join(
             SECTION_MAP_ENTRY.pack(flags, 0, 0, frame, 0xFFFF, 0xFFFF, 0, size)
             for frame, (flags, size) in enumerate(entries, 1)
         )
 
-    def _pack_file_info(self, names: Mapping[bytes, int]) -> bytes:
+    def _pack_file_info(self, names: StringTable) -> bytes:
         """The total and the starts are 16 bits wide and wrap, so readers sum the counts."""
         counts = array("H", (len(module.files) for module in self.modules))
         *starts, total = (start & 0xFFFF for start in accumulate(counts, initial=0))
         used = set().union(*(module.files for module in self.modules))
         strings = StringTable()
-        own_offset = {offset: strings[name] for name, offset in names.items() if offset in used}
+        own_offset = {offset: strings.add(name) for offset, name in names.by_offset().items() if offset in used}
         offsets = array("I")
         for module in self.modules:
             offsets.extend(map(own_offset.__getitem__, module.files))
@@ -156,7 +160,7 @@ def check_module_count(count: int) -> None:
         raise LimitError(f"{count:,} modules pass the limit of {limits.MODULES:,}")
 
 
-def _pack_module(module: Module) -> bytes:
+def _pack_module(module: ModuleEntry) -> bytes:
     sizes = (module.symbol_bytes, 0, module.line_bytes, len(module.files))
     fixed = MODULE.pack(module.contribution, 0, module.stream, *sizes, 0, 0)
     return _padded(b"%b%b\0%b\0" % (fixed, encode(module.name), encode(module.library)))
@@ -164,8 +168,8 @@ def _pack_module(module: Module) -> bytes:
 
 def _segment_flags(section_flags: int) -> int:
     """A selector with 32-bit addresses, and the section's own access rights."""
-    execute, read, write = (section_flags >> bit & 1 for bit in (29, 30, 31))
-    return 0x108 | read | write << 1 | execute << 2
+    access = sum(bit for flag, bit in _SEGMENT_ACCESS.items() if section_flags & flag)
+    return _SEGMENT_SELECTOR | _SEGMENT_32_BIT | access
 
 
 def _padded(data: bytes) -> bytes:

@@ -15,9 +15,9 @@ from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.text import decode
 from typemerge.codeview.references import C13_SIGNATURE
+from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.cursor import Cursor
 from typemerge.pdb.dbi import HEADER, MODULE, DbiHeader
-from typemerge.pdb.container.msf import NO_STREAM
 
 
 class Substream(NamedTuple):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from typemerge._base.files import Buffer
 from typemerge.pdb._hashes import name_hash
-from typemerge.pdb.cursor import U32, Cursor
 from typemerge.pdb.container.msf_reader import words
+from typemerge.pdb.cursor import U32, Cursor
 
 STREAM = 1
 HEADER = struct.Struct("<III16s")  # Version, signature, age, GUID.

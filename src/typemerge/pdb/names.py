@@ -18,28 +18,33 @@ HEADER = struct.Struct("<III")  # Magic, version of the hash function, bytes of 
 MAGIC = 0xEFFEEFFE
 
 
-class StringTable(dict[bytes, int]):
-    """Looking a string up gives its offset, and adds it if it is new."""
+class StringTable:
+    """A table that is being written. Each string is stored once."""
 
     def __init__(self) -> None:
-        super().__init__({b"": 0})
+        self._offsets = {b"": 0}
         self._size = 1
 
-    def __missing__(self, name: bytes) -> int:
-        self[name] = offset = self._size
-        self._size += len(name) + 1
+    def add(self, name: bytes) -> int:
+        """The string's offset, which is a new one if the table did not hold it."""
+        offset = self._offsets.setdefault(name, self._size)
+        if offset == self._size:
+            self._size += len(name) + 1
         return offset
 
+    def by_offset(self) -> dict[int, bytes]:
+        return {offset: name for name, offset in self._offsets.items()}
+
     def strings(self) -> bytes:
-        return b"\0".join(self) + b"\0"
+        return b"\0".join(self._offsets) + b"\0"
 
     def pack(self) -> bytes:
-        count, capacity = len(self) - 1, 1
+        count, capacity = len(self._offsets) - 1, 1
         # Microsoft's own growth. It always leaves a free slot, without which their search would not end.
         while count > capacity * 3 // 4:
             capacity = capacity * 3 // 2 + 1
         slots = array("I", bytes(4 * capacity))
-        for name, offset in self.items():
+        for name, offset in self._offsets.items():
             slot = name_hash(name) % capacity
             while slots[slot]:
                 slot = (slot + 1) % capacity

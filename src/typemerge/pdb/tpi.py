@@ -14,9 +14,9 @@ from typemerge._base.files import Buffer
 from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.pdb import limits
 from typemerge.pdb._hashes import index_records
-from typemerge.pdb.cursor import Cursor
 from typemerge.pdb.container.msf import NO_STREAM
-from typemerge.pdb.container.msf_writer import MsfWriter, StreamWriter
+from typemerge.pdb.container.protocol import Container, Stream
+from typemerge.pdb.cursor import Cursor
 
 TPI_STREAM = 2
 IPI_STREAM = 4
@@ -63,7 +63,7 @@ def read_tpi(data: Buffer) -> tuple[TpiHeader, memoryview]:
 class TpiWriter:
     """Takes records as the merger produces them; see its `RecordStream`."""
 
-    def __init__(self, stream: StreamWriter) -> None:
+    def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._values = bytearray()
         self._pairs: list[bytes] = []
@@ -96,7 +96,7 @@ class TpiWriter:
         if FIRST_INDEX + self.count - 1 > limits.LAST_INDEX:
             raise TooManyTypes(f"the {self._stream.name} stream would pass the last index, {limits.LAST_INDEX:#x}")
         if HEADER.size + self.size > limits.STREAM_BYTES:
-            raise TooManyTypes(self._stream.too_long())
+            raise TooManyTypes(limits.too_long(self._stream.name))
 
     def _write_tail(self) -> None:
         if self._tail:
@@ -117,9 +117,9 @@ class TpiWriter:
 
         return write
 
-    def finish(self, msf: MsfWriter) -> None:
+    def finish(self, container: Container) -> None:
         self._write_tail()
-        hashes = msf.add_stream(f"{self._stream.name} hash", self._values)
+        hashes = container.add_stream(f"{self._stream.name} hash", self._values)
         values_size = hashes.size
         hashes.append(b"".join(self._pairs))
         header = TpiHeader(

@@ -1,96 +1,107 @@
-"""Assembles the streams into a PDB, and puts it in place only when it is whole."""
+"""Assembles the streams of a PDB."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from typemerge._base.errors import LimitError, UsageError
-from typemerge._base.files import Buffer, replacing
+from typemerge._base.errors import UsageError
+from typemerge._base.files import Buffer
 from typemerge._base.text import decode
-from typemerge.pdb import gsi, limits, names
-from typemerge.pdb.dbi import SLOT_SECTION_HEADERS, Dbi
+from typemerge.pdb import dbi, gsi, names
+from typemerge.pdb.container.protocol import Container, Stream
 from typemerge.pdb.info import pack_info
-from typemerge.pdb.container.msf import USUAL_PAGE_SIZE, WRITABLE_PAGE_SIZES
-from typemerge.pdb.container.msf_writer import MsfWriter, StreamWriter
 from typemerge.pdb.tpi import TpiWriter
 
 
-class PdbWriter:
-    def __init__(self, msf: MsfWriter) -> None:
-        self.msf = msf
-        fixed = ("old directory", "info", "TPI", "DBI", "IPI")  # In the order of their numbers.
-        _, self._info, tpi, self._dbi, ipi = (msf.add_stream(name) for name in fixed)
-        self.tpi, self.ipi = TpiWriter(tpi), TpiWriter(ipi)
-        self.dbi = Dbi()
-        self.names = names.StringTable()
-        self.symbol_records = msf.add_stream("symbol record")
-        self.globals = gsi.pack_hash_table()
-        self.publics = gsi.pack_publics(self.globals)
-        self.guid = b""
-        self._named_streams: dict[bytes, int] = {}
-        self.add_named_stream(b"/LinkInfo", b"")
+class AddressTables(NamedTuple):
+    """What a debugger needs to know of the image, with each table packed and sorted."""
 
-    def add_named_stream(self, name: bytes, data: Buffer) -> None:
+    sections: Sequence[tuple[int, int]]  # The flags and size of each.
+    section_headers: Buffer
+    contributions: Buffer
+    fpo: Buffer
+    frame_data: Buffer
+
+
+class SymbolTables(NamedTuple):
+    """The packed hash tables over the stream of symbol records."""
+
+    globals: bytes = gsi.pack_hash_table()
+    publics: bytes = gsi.pack_publics(gsi.pack_hash_table())
+
+
+class PdbWriter:
+    """Takes a PDB's parts in any order, until `finish` writes the streams that list them."""
+
+    def __init__(self, container: Container, stripped: bool = False) -> None:
+        self._container = container
+        fixed = ("old directory", "info", "TPI", "DBI", "IPI")  # In the order of their numbers.
+        _, self._info, tpi, self._dbi_stream, ipi = (container.add_stream(name) for name in fixed)
+        self.tpi, self.ipi = TpiWriter(tpi), TpiWriter(ipi)
+        self.names = names.StringTable()
+        self.symbol_records = container.add_stream("symbol record")
+        self._dbi = dbi.Dbi(dbi.FLAG_STRIPPED if stripped else 0)
+        self._symbol_tables = SymbolTables()
+        self._named_streams: dict[bytes, int] = {}
+        self.add_named_stream(b"/LinkInfo")
+
+    @property
+    def modules(self) -> Sequence[dbi.ModuleEntry]:
+        return self._dbi.modules
+
+    def add_named_stream(self, name: bytes, data: Buffer = b"") -> Stream:
         if name in self._named_streams:
             raise UsageError(f"the PDB already has a stream called {decode(name)}")
-        self._named_streams[name] = self.msf.add_stream(decode(name), data).number
+        stream = self._container.add_stream(decode(name), data)
+        self._named_streams[name] = stream.number
+        return stream
 
-    def add_debug_stream(self, slot: int, data: Buffer) -> None:
-        self.dbi.debug_streams[slot] = self.msf.add_stream(f"debug {slot}", data).number
+    def add_module(self, module: dbi.ModuleEntry) -> int:
+        """Return its number, from 0."""
+        self._dbi.add_module(module)
+        return len(self._dbi.modules) - 1
 
-    def add_module_stream(self, number: int) -> StreamWriter:
-        module = self.dbi.modules[number]
-        stream = self.msf.add_stream(f"module {module.name}")
+    def add_module_stream(self, number: int) -> Stream:
+        module = self._dbi.modules[number]
+        stream = self._container.add_stream(f"module {module.name}")
         module.stream = stream.number
         return stream
 
-    def page_size_needed(self) -> int | None:
-        """The smallest size, from the present one up, at which the streams fit."""
-        return next((size for size in WRITABLE_PAGE_SIZES if size >= self.msf.page_size and self.msf.fits(size)), None)
+    def add_small_module_streams(self, contents: Mapping[int, bytes]) -> None:
+        """The whole streams of many modules, by their numbers."""
+        streams = self._container.add_small_streams("module", list(contents.values()))
+        for number, stream in zip(contents, streams, strict=True):
+            self._dbi.modules[number].stream = stream
 
-    def finish(self, guid: bytes | None = None, age: int = 1, salt: bytes = b"") -> None:
-        """Write the remaining streams. With no `guid`, one is derived from the content and `salt`."""
-        self.tpi.finish(self.msf)
-        self.ipi.finish(self.msf)
-        tables = (self.msf.add_stream("globals", self.globals), self.msf.add_stream("publics", self.publics))
-        if SLOT_SECTION_HEADERS not in self.dbi.debug_streams:  # LLVM's reader wants the stream, even if empty.
-            self.add_debug_stream(SLOT_SECTION_HEADERS, b"")
-        self._dbi.append(self.dbi.pack(age, [s.number for s in (*tables, self.symbol_records)], self.names))
+    def set_machine(self, machine: int) -> None:
+        self._dbi.machine = machine
+
+    def set_address_tables(self, tables: AddressTables) -> None:
+        self._dbi.sections, self._dbi.contributions = tables.sections, tables.contributions
+        self._add_debug_stream(dbi.SLOT_SECTION_HEADERS, tables.section_headers)
+        for slot, entries in ((dbi.SLOT_FPO, tables.fpo), (dbi.SLOT_FRAME_DATA, tables.frame_data)):
+            if entries:
+                self._add_debug_stream(slot, entries)
+
+    def set_symbol_tables(self, tables: SymbolTables) -> None:
+        self._symbol_tables = tables
+
+    def finish(self, guid: bytes | None = None, age: int = 1, salt: bytes = b"") -> bytes:
+        """Write the remaining streams, and return the GUID. With no `guid`, it comes from the content and `salt`."""
+        container = self._container
+        self.tpi.finish(container)
+        self.ipi.finish(container)
+        tables = [container.add_stream(name, data) for name, data in self._symbol_tables._asdict().items()]
+        if dbi.SLOT_SECTION_HEADERS not in self._dbi.debug_streams:  # LLVM's reader wants the stream, even if empty.
+            self._add_debug_stream(dbi.SLOT_SECTION_HEADERS, b"")
+        self._dbi_stream.append(self._dbi.pack(age, [s.number for s in (*tables, self.symbol_records)], self.names))
         self.add_named_stream(names.STREAM_NAME, self.names.pack())
-        self.guid = guid or xxh3_128_digest(repr((self.msf.content_digest, self._named_streams)).encode() + salt)
-        self._info.append(pack_info(self.guid, age, self._named_streams))
+        guid = guid or xxh3_128_digest(repr((container.content_digest, self._named_streams)).encode() + salt)
+        self._info.append(pack_info(guid, age, self._named_streams))
+        return guid
 
-
-class _Superseded(Exception):
-    """Discards a file whose content has been written again with larger pages."""
-
-
-@contextmanager
-def writing_pdb(path: str, page_size: int | None = None) -> Iterator[PdbWriter]:
-    """Yield a writer, which the caller must `finish`. With no `page_size`, the smallest that fits is used.
-
-    Records are written before the total is known. The rare file that outgrows its pages is copied into larger ones.
-    """
-    if page_size not in (None, *WRITABLE_PAGE_SIZES):
-        raise UsageError(f"the page size must be one of {', '.join(map(str, WRITABLE_PAGE_SIZES))}")
-    with suppress(_Superseded), replacing(path) as file:
-        pdb = PdbWriter(MsfWriter(file, page_size or USUAL_PAGE_SIZE))
-        yield pdb
-        first, needed = pdb.msf, pdb.page_size_needed()
-        if needed == first.page_size:
-            first.finish()
-            return
-        if needed is None or page_size:
-            advice = f"; use --page-size {needed}, or leave the option out" if needed else ""
-            raise LimitError(
-                f"the PDB does not fit pages of {page_size or WRITABLE_PAGE_SIZES[-1]:,} bytes: the limit is"
-                f" {limits.PAGES:,} pages, and a directory that one page can list{advice}"
-            )
-        with replacing(path) as larger:
-            pdb.msf = MsfWriter(larger, needed)
-            first.copy_to(pdb.msf)
-            pdb.msf.finish()
-        raise _Superseded
+    def _add_debug_stream(self, slot: int, data: Buffer) -> None:
+        self._dbi.debug_streams[slot] = self._container.add_stream(f"debug {slot}", data).number

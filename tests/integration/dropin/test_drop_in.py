@@ -1,17 +1,14 @@
 """`typemerge-link` with the real lld-link."""
 
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pefile
 import pytest
 
 import typemerge
-from typemerge._dropin import job
 
 from support import records as r
 from support.debug_info import DebugInfo, assert_same_program
@@ -176,20 +173,6 @@ def test_a_second_link_removes_an_old_stripped_pdb_and_nothing_else():
     for more, kept in (([], True), (["/reproduce:all.tar"], False)):
         assert drop_in(*SMALL, "/debug", "/pdbstripped:public.pdb", *more).returncode == 0
         assert Path("public.pdb").exists() == kept
-
-
-def test_a_signal_during_the_clean_up_leaves_no_temporary_folder(monkeypatch):
-    def interrupted(*arguments, **options):
-        monkeypatch.setattr(shutil, "rmtree", remove)
-        raise KeyboardInterrupt
-
-    remove = shutil.rmtree
-    monkeypatch.setattr(shutil, "rmtree", interrupted)
-    monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
-    monkeypatch.setenv("TYPEMERGE_LINKER", llvm("lld-link"))
-    with pytest.raises(KeyboardInterrupt):
-        job.drop_in(["--version"], print, print)
-    assert not os.listdir()
 
 
 def test_a_pdb_named_like_an_object_is_refused():

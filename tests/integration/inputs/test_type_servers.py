@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import typemerge
+from typemerge._inputs import servers
 
 from support import records as r
 from support.objects import archive, types_object
@@ -175,7 +176,7 @@ def test_link_exes_own_pdbs():
     paths = sorted(SAMPLES.glob("*/linkexe/*.pdb"))
     if not paths:
         pytest.skip("needs PDBs that link.exe wrote; set TYPEMERGE_SAMPLES")
-    merged = link(paths, strict=True)
+    merged = link(paths, types_only=True, strict=True)
     originals = [pdb for pdb in map(Pdb, paths) if pdb.stream(1).endswith(r.words(20140508))]
     places = {found[1:] for pdb in originals for found in source_lines(pdb)}
     assert len(places) > 100
@@ -188,3 +189,26 @@ def test_a_source_line_of_a_pdb_in_an_object_is_reported():
     stray = put("a.obj", types_object([r.pointer(r.INT), r.udt_mod_src_line(r.FIRST, 5, 1, 1)]))
     with pytest.raises(typemerge.InputError, match=r"a\.obj: \.debug\$T: LF_UDT_MOD_SRC_LINE belongs in a PDB"):
         link(stray, strict=True)
+
+
+def test_many_servers_of_one_name_are_each_opened_once(monkeypatch):
+    inputs, seen = [], []
+    for number in range(40):
+        guid = bytes([number, *range(15)])
+        inputs.append(put(f"{number}.obj", types_object([r.type_server(guid, f"C:\\b\\{number}\\vc143.pdb")])))
+        inputs.append(put(f"{number}/vc143.pdb", server_pdb(guid, [r.pointer(r.INT)])))
+    monkeypatch.setattr(
+        servers, "file_identity", lambda path, real=servers.file_identity: seen.append(path) or real(path)
+    )
+    assert link(inputs, strict=True).result.type_servers == 40
+    assert len(seen) <= 3 * 40
+
+
+@pytest.mark.parametrize(("ages", "expected"), [((2, 5), "far"), ((5, 9), "near"), ((2, 3), "far"), ((3, 2), "near")])
+def test_a_server_older_than_its_object_gives_way_to_a_newer_one(ages, expected):
+    guid = bytes(range(16))
+    for folder, age in zip(("near", "far"), ages, strict=True):
+        put(f"{folder}/vc.pdb", server_pdb(guid, [r.pointer(r.INT)], age=age))
+    reference = r.type_server(guid, "C:\\b\\vc.pdb")
+    user = put("near/a.obj", types_object([reference[:20] + r.words(5) + reference[24:]]))
+    assert link(user, search_paths="far").result.inputs[0].name == os.path.join(expected, "vc.pdb")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import typemerge
-from typemerge._base import files
+from typemerge._base import outputs
 
 from support import records as r
 from support.objects import archive, types_object
@@ -80,7 +80,7 @@ def test_a_lock_is_waited_out_or_named(monkeypatch, refusals):
         replace(source, target)
 
     monkeypatch.setattr(os, "replace", locked)
-    monkeypatch.setattr(files, "_WAITS_FOR_LOCK", (0, 0))
+    monkeypatch.setattr(outputs, "_WAITS_FOR_LOCK", (0, 0))
     put("a.obj", OBJECT)
     put("out.pdb", "old")
     before = snapshot()
@@ -129,7 +129,7 @@ run()
 
 
 @posix
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_interrupted(name):
     put("out.pdb", "old")
     arguments = ["link", *[put("a.obj", LARGE)] * 50, "-o", "out.pdb", "-j", "4", str(int(getattr(signal, name)))]

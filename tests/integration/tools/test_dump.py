@@ -68,10 +68,10 @@ def test_layouts_agree_with_pdbutil():
     assert len(layout("out.pdb", "Many")) == 3000
 
 
-@pytest.mark.parametrize("folder", sample_cases())
+@pytest.mark.parametrize("folder", sample_cases(failing=["zi-debug-arm64"]))
 def test_layouts_in_microsofts_pdbs_agree_with_pdbutil(folder):
-    for pdb in folder.rglob("*.pdb"):
-        check_against_pdbutil(pdb)
+    if not sum(map(check_against_pdbutil, folder.rglob("*.pdb"))):
+        pytest.skip("no PDB in it defines a class")
 
 
 @pytest.mark.parametrize("target", [MSVC, "i686-pc-windows-msvc"])

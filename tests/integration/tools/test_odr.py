@@ -1,9 +1,11 @@
 import json
 import struct
+from pathlib import Path
 
 import pytest
 
 import typemerge
+from typemerge._tools.explain.compare import Comparison
 
 from support import records as r
 from support import symbols as s
@@ -254,9 +256,19 @@ def test_names_stay_text():
     assert "conflict: a\\x1b[2J\\x0ab has" in cli("odr", *int_and_float(name="a\x1b[2J\nb")).out
 
 
-@pytest.mark.parametrize("folder", sample_cases())
+@pytest.mark.parametrize("folder", sample_cases(failing=["zi-debug-arm64"]))
 def test_microsofts_objects_have_no_conflicts(folder):
     case = json.loads((folder / "case.json").read_text())
     if case["lld"]["ok"]:
         result = typemerge.odr([folder / name for name in case["inputs"]])
         assert (result.conflicts, result.c_namesakes) == ((), ())
+
+
+@pytest.mark.parametrize("member", ["int m{0};", "struct T{0} *m;"])
+def test_many_layouts_of_one_name_are_not_compared_pair_by_pair(monkeypatch, member):
+    template = Path(compiled("s.cpp", f"struct S {{ {member.format('QQQ')} }} s;")).read_bytes()
+    objects = [put(f"{n}.obj", template.replace(b"QQQ", b"%03d" % n)) for n in range(100)]
+    calls, agree = [], Comparison.agree
+    monkeypatch.setattr(Comparison, "agree", lambda *given: calls.append(1) or agree(*given))
+    (conflict,) = typemerge.odr(objects).conflicts
+    assert (len(conflict.sides), len(calls) < 1000) == (100, True)

@@ -281,5 +281,7 @@ def test_every_rule_is_documented_and_broken_by_a_test():
     rules = [rule.name.lower().replace("_", "-") for rule in Rule]
     page = (ROOT / "docs" / "verify.md").read_text(encoding="utf-8")
     assert re.findall(r"^\| \d+ \| `([a-z-]+)` \|", page, re.MULTILINE) == rules
-    for_pdbs = re.findall(r'^    "([a-z-]+)": \{', (ROOT / "tests" / "test_verify_pdb.py").read_text(), re.MULTILINE)
+    for_pdbs = re.findall(
+        r'^    "([a-z-]+)": \{', Path(__file__).with_name("test_verify_pdb.py").read_text(), re.MULTILINE
+    )
     assert {*for_pdbs, *BREAKS} == set(rules)

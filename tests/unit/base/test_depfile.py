@@ -2,6 +2,7 @@
 
 import ntpath
 import os
+import string
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,7 +10,6 @@ import pytest
 
 import typemerge
 from typemerge._base import depfile
-from typemerge._base.depfile import write_depfile
 
 from support.running import put
 from support.tools import need, run
@@ -19,20 +19,43 @@ if os.name != "nt":
     NAMES += ["co:lon.obj", "back\\slash.obj", "back\\ space.obj", "two\\\\ back.obj"]
 
 
+def write_depfile(path, target, names):
+    warnings = []
+    put(path, depfile.pack_depfile(path, target, names, warnings.append))
+    return warnings
+
+
 def test_ninja_reads_every_name_back():
-    write_depfile("made.d", "out #1.pdb", [*NAMES, NAMES[0]])
+    assert not write_depfile("made.d", "out #1.pdb", [*NAMES, NAMES[0]])
     put("build.ninja", "rule r\n command = cp made.d out.d\n depfile = out.d\n deps = gcc\nbuild out$ #1.pdb: r\n")
     run(need("ninja"))
     listed = run(need("ninja"), "-t", "deps", encoding="utf-8").splitlines()[1:]
     assert [line.strip() for line in listed if line] == NAMES
 
 
-@pytest.mark.parametrize("changed", NAMES)
+@pytest.mark.parametrize("mark", [mark for mark in string.punctuation if mark not in "/\\"])
+def test_ninja_reads_a_name_back_or_there_is_a_warning(mark):
+    ninja, name = need("ninja"), f"a{mark}b.obj"
+    warnings = write_depfile("made.d", "out.pdb", ["first.obj", name])
+    put("build.ninja", "rule r\n command = cp made.d out.d\n depfile = out.d\n deps = gcc\nbuild out.pdb: r\n")
+    run(ninja)
+    assert name in run(ninja, "-t", "deps").split() or name in warnings[0]
+
+
+@pytest.mark.parametrize("name", ["a=b.obj", "a(b)"])
+def test_a_name_that_make_misreads_gets_a_warning(name):
+    assert write_depfile("out.d", "out.pdb", [name]) == [f"out.d: Make cannot read the name {name} in a depfile"]
+
+
+FOR_MAKE = NAMES + ([] if os.name == "nt" else ["a&b", "it's", 'a"b', "a;b", "a|b", "a=b"])
+
+
+@pytest.mark.parametrize("changed", FOR_MAKE)
 def test_make_notices_a_change_to_each_input(changed):
-    for name in NAMES:
+    for name in FOR_MAKE:
         os.utime(put(name, ""), (1000, 1000))
     os.utime(put("my out.pdb", ""), (2000, 2000))
-    write_depfile("out.d", "my out.pdb", NAMES)
+    write_depfile("out.d", "my out.pdb", FOR_MAKE)
     put("Makefile", "include out.d\nmy\\ out.pdb:\n\t@echo remade\n")
     assert "remade" not in run(need("make"))
     os.utime(changed, (3000, 3000))

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import typemerge
+from typemerge._base.shared_file import SharedFile
 from typemerge.pdb import limits
 from typemerge.pdb.container.msf_reader import MsfReader
 from typemerge.pdb.container.msf_writer import MsfWriter
@@ -26,7 +27,7 @@ near_page_ends = st.builds(
 def write(pieces, page_size):
     """Reserve each (stream, size) in order, and fill them in the reverse order."""
     file = io.BytesIO()
-    writer = MsfWriter(file, page_size)
+    writer = MsfWriter(SharedFile(file, "x.pdb"), page_size)
     streams = [writer.add_stream(str(number)) for number in range(3)]
     contents, writes = [b""] * 3, []
     for seed, (number, size) in enumerate(pieces):

@@ -2,9 +2,10 @@
 #
 # Kernels take plain buffers and not typed memoryviews, which would triple the time to compile them.
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from cpython.buffer cimport PyBuffer_IsContiguous
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
@@ -36,23 +37,38 @@ cdef extern from "portable.h" nogil:
 
 
 cdef struct Bytes:
-    u8* data
+    const u8* data
     size_t size
 
 
-cdef inline Bytes borrow(object buffer) except *:
-    """The bytes of `buffer`, valid while the caller keeps it alive and does not resize it."""
-    cdef Py_buffer view
-    cdef Bytes result
-    PyObject_GetBuffer(buffer, &view, PyBUF_SIMPLE)
-    result.data = <u8*>view.buf
-    result.size = view.len
-    PyBuffer_Release(&view)
-    return result
+cdef inline Bytes borrow(object buffer, list held) except *:
+    """The bytes of `buffer`, valid for as long as the list `held` lives.
+
+    The list gets a view of the buffer, and while a view exists Python refuses to resize or unmap what it shows.
+    """
+    view = PyMemoryView_FromObject(buffer)
+    cdef const Py_buffer* exported = PyMemoryView_GET_BUFFER(view)
+    if not PyBuffer_IsContiguous(<Py_buffer*>exported, c"C"):
+        raise BufferError("the buffer is not contiguous")
+    held.append(view)
+    return Bytes(<const u8*>exported.buf, exported.len)
+
+
+cdef inline u8* borrow_writable(object buffer, list held) except? NULL:
+    """As `borrow`, for a kernel that changes the bytes."""
+    cdef Bytes borrowed = borrow(buffer, held)
+    if PyMemoryView_GET_BUFFER(held[len(held) - 1]).readonly:
+        raise BufferError("the buffer is read-only")
+    return <u8*>borrowed.data
 
 
 cdef inline bytearray uninitialized(size_t size):
     return PyByteArray_FromStringAndSize(NULL, size)
+
+
+cdef inline u8* start_of(bytearray result) noexcept:
+    """For a kernel to fill a bytearray of its own, which no other code can see yet."""
+    return <u8*>PyByteArray_AS_STRING(result)
 
 
 cdef inline size_t align4(size_t size) noexcept nogil:

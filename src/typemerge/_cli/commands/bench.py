@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from typemerge._base.files import refuse_overwriting, write_file
+from typemerge._base.outputs import refuse_overwriting, write_file
 from typemerge._base.text import printable
 from typemerge._cli import bench_plots, bench_tables, options
 from typemerge._cli.commands.link import command as link_command

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from typemerge._base.files import refuse_overwriting
+from typemerge._base.outputs import refuse_overwriting
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases, print_slowest, print_table
 from typemerge._cli.process import report
-from typemerge._cli.reports import json_option, wrote_json
+from typemerge._cli.reports import json_file, json_option, printed_json
 from typemerge._link.job import link
 from typemerge._link.result import LinkResult
 from typemerge.ghash.hashers import AUTO
@@ -77,10 +77,10 @@ def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, *
     outputs = [arguments[name] for name in ("output", "stripped", "depfile", "time_trace")]
     refuse_overwriting([path for path in (*outputs, json_path) if path not in (None, "-")], response_files)
     with Console() as console:
-        result = link(**arguments, on_warning=console.warn, on_progress=console.progress)
+        result = link(**arguments, json=json_file(json_path), on_warning=console.warn, on_progress=console.progress)
     if verbose:
         _print_inputs(result)
-    if wrote_json(json_path, result):
+    if printed_json(json_path, result):
         return
     if summary:
         _print_summary(result)

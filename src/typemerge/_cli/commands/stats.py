@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from typemerge._base.files import refuse_overwriting
+from typemerge._base.outputs import refuse_overwriting
 from typemerge._base.text import printable
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_table

@@ -1,9 +1,11 @@
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import final
 
 from typemerge._base.files import Buffer
-from typemerge.codeview.index_map import IndexMap
 from typemerge._placement._sections import Placement
+from typemerge.codeview.index_map import IndexMap
 
+@final
 class ModuleBuilder:
     section: int  # The number of the section that a fault's offset counts from; 0 for the object itself.
     unlocated: int  # Symbols and line tables left out for want of an address.
@@ -12,10 +14,12 @@ class ModuleBuilder:
     shortened: int  # Names cut to fit a record.
     displaced: int  # 1 if the linker chose another object's definition of one of its symbols.
     unknown_kind: int  # The first kind of symbol that was left out as unknown, or 0.
+    addressed: bool  # `add_global_records` passed over symbols that have addresses.
     def __init__(self, index_map: IndexMap, function_types: Buffer, module: int) -> None: ...
     def add_unplaced(self, data: Buffer, number: int) -> None: ...
+    def add_global_records(self, data: Buffer) -> None: ...
     def add_placed(self, placement: Placement) -> None: ...
-    def finish(self, strings: Mapping[bytes, int], files: Mapping[bytes, int]) -> list[int]: ...
+    def finish(self, strings: Callable[[bytes], int], files: Callable[[bytes], int]) -> list[int]: ...
     @property
     def sizes(self) -> tuple[int, int]: ...
     def stream(self) -> bytes: ...

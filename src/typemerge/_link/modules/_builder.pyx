@@ -14,7 +14,7 @@ from typemerge._base.native.buffers cimport (
 )
 from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, FIRST_INDEX, NOT_TRANSLATED, Subsection, Sym
 from typemerge.codeview.indices cimport (
-    CUT_SHORT, DROPPED, ITEM, MOST_FIELDS, UNKNOWN_KIND, Space, checked_size, entry_at, make_space, record_kind,
+    CUT_SHORT, DROPPED, ITEM, UNKNOWN_KIND, Space, checked_size, entry_at, make_space, record_kind,
 )
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.subsections cimport (
@@ -40,15 +40,18 @@ cdef inline bint needs_no_address(Sym kind) noexcept nogil:
 
 @cython.final
 cdef class ModuleBuilder:
+    """Builds one module. The `add_` methods may run on any thread; `finish` runs in the order of the modules."""
+
     cdef readonly size_t section
     cdef readonly size_t unlocated, unmapped, unbalanced, shortened, displaced
     cdef readonly u32 unknown_kind
-    cdef object keep_alive
+    cdef readonly bint addressed
+    cdef list held
     cdef Space spaces[2]
     cdef Bytes function_types
     cdef u16 module
     cdef bint addresses
-    cdef Vector symbols, lines, checksums, strings, globals, frames, fpo, copy, unfilled
+    cdef Vector symbols, lines, checksums, strings, globals, frames, fpo, copy, unfilled, fields
     cdef Vector scopes  # The offset of each open scope's record.
     cdef Vector string_fields  # The offset in `symbols` of each reference to the string table.
     cdef Vector file_ids  # Those that lines name: offsets in the checksums, which may come later.
@@ -56,10 +59,10 @@ cdef class ModuleBuilder:
 
     def __cinit__(self, index_map, function_types, u16 module):
         """`module` counts from 1. `function_types` has the type of each merged id, for procedures."""
-        self.keep_alive = index_map, function_types
-        self.spaces[0] = make_space(index_map.types.borrowed, index_map.types.own)
-        self.spaces[1] = make_space(index_map.items.borrowed, index_map.items.own)
-        self.function_types, self.module = borrow(function_types), module
+        self.held = []
+        self.spaces[0] = make_space(index_map.types.borrowed, index_map.types.own, self.held)
+        self.spaces[1] = make_space(index_map.items.borrowed, index_map.items.own, self.held)
+        self.function_types, self.module = borrow(function_types, self.held), module
         append32(&self.symbols, CV_SIGNATURE_C13)
 
     def __dealloc__(self):
@@ -71,6 +74,7 @@ cdef class ModuleBuilder:
         release(&self.frames)
         release(&self.fpo)
         release(&self.copy)
+        release(&self.fields)
         release(&self.unfilled)
         release(&self.scopes)
         release(&self.string_fields)
@@ -78,10 +82,25 @@ cdef class ModuleBuilder:
 
     def add_unplaced(self, data, size_t number):
         """Take from one section only what needs no address."""
-        cdef Bytes section = borrow(data)
+        held = []
+        cdef Bytes section = borrow(data, held)
         self.section = number
         with nogil:
             self.add_section(section)
+
+    def add_global_records(self, data):
+        """Take the typedefs and constants from another PDB's stream of symbol records."""
+        held = []
+        cdef Bytes records = borrow(data, held)
+        cdef size_t at = 0, size
+        with nogil:
+            while at < records.size:
+                size = checked_size(records, at)
+                if <Sym>record_kind(records.data + at) in (Sym.S_UDT, Sym.S_CONSTANT):
+                    self.add_symbol(records.data + at, size, at)
+                else:
+                    self.addressed = True
+                at += size
 
     def add_placed(self, Placement placement):
         """Take all that describes the sections that the linker kept."""
@@ -100,7 +119,7 @@ cdef class ModuleBuilder:
                     continue
                 self.copy.size = 0
                 data.data = <u8*>memcpy(extend(&self.copy, data.size), data.data, data.size)
-                relocate(placement, index, data.data, &self.unfilled)
+                relocate(placement, index, self.copy.data, &self.unfilled)
                 self.section = index + 1
                 if name[7] == c"S":
                     self.add_section(data)
@@ -111,7 +130,7 @@ cdef class ModuleBuilder:
     def finish(self, strings, files):
         """Move the module's strings into the PDB's table, and return the offsets there of its source files.
 
-        Both arguments map a string to that offset; `files` is asked for the names of source files.
+        Both arguments add a string to that table and return its offset; `files` gets the names of source files.
         """
         cdef size_t at
         cdef u8 end[4]
@@ -164,12 +183,12 @@ cdef class ModuleBuilder:
                 fault(0, "the lines name a file at offset {:#x}, where no file checksum starts", file)
         return 0
 
-    cdef u32 move_string(self, u8* field, table) except? 0:
+    cdef u32 move_string(self, u8* field, add_string) except? 0:
         cdef u32 offset = load32(field)
         cdef size_t end = skip_name(self.strings.data, offset, self.strings.size)
         if end > self.strings.size:
             raise Malformed(0, f"string offset {offset:#x} is outside the string table")
-        offset = table[self.strings.data[offset:end - 1]]
+        offset = add_string(self.strings.data[offset:end - 1])
         store32(field, offset)
         return offset
 
@@ -224,7 +243,8 @@ cdef class ModuleBuilder:
         return 0
 
     cdef int add_symbol(self, const u8* source, size_t size, size_t at) except -1 nogil:
-        cdef u32 fields[MOST_FIELDS]
+        self.fields.size = 0
+        cdef u32* fields = <u32*>extend(&self.fields, size)  # An index field takes 4 bytes in both.
         cdef Sym kind = <Sym>record_kind(source)
         cdef int count = symbol_fields(source, size, fields), which
         cdef size_t offset = self.symbols.size, padded = align4(size), name = symbol_name(source, size)

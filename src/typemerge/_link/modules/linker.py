@@ -1,4 +1,4 @@
-"""The symbols of the last module, `* Linker *`: who wrote the PDB, and the image's sections."""
+"""The symbols of the module `* Linker *`: who wrote the PDB, and the image's sections."""
 
 from __future__ import annotations
 
@@ -6,12 +6,10 @@ import struct
 from collections.abc import Sequence
 
 from typemerge._base.version import VERSION
+from typemerge._link.modules.module import LINKER_MODULE
 from typemerge.codeview._kinds import Sym
 from typemerge.codeview.references import C13_SIGNATURE, RECORD_PREFIX
-from typemerge.coff.image import ImageSection
-
-NAME = "* Linker *"
-PROCESSORS = {0x14C: 0x03, 0x8664: 0xD0, 0xAA64: 0xF6}  # CodeView's number for each machine that can be placed.
+from typemerge.coff.image import PROCESSORS, ImageSection
 
 _COMPILE3 = struct.Struct("<IH4H4H")  # Language, processor, and the versions of the front and back end.
 _SECTION = struct.Struct("<HBxIII")  # Number, log2 of the alignment, address, size, flags.
@@ -22,7 +20,7 @@ _BACK_END = (14, 10, 25019, 0)  # With zeros here, WinDbg is reported to find no
 def linker_symbols(machine: int, sections: Sequence[ImageSection], alignment: int) -> bytes:
     compiler = _COMPILE3.pack(_LANGUAGE_LINK, PROCESSORS[machine], 0, 0, 0, 0, *_BACK_END)
     records = [
-        _symbol(Sym.S_OBJNAME, bytes(4), NAME.encode()),
+        _symbol(Sym.S_OBJNAME, bytes(4), LINKER_MODULE.encode()),
         _symbol(Sym.S_COMPILE3, compiler, f"typemerge {VERSION}".encode()),
     ]
     for number, section in enumerate(sections, 1):

@@ -12,16 +12,16 @@ from typemerge._base.files import StrPath
 from typemerge._base.session import Session
 from typemerge._inputs.dependencies import Dependencies
 from typemerge._inputs.gather import gather
-from typemerge._inputs.objects import Unit
+from typemerge._inputs.objects import InputObject
+from typemerge._merge.digest_sources import DigestOrigin, DigestSources, RecordSource
+from typemerge._merge.types import TypeMerge
 from typemerge._tools.bench.baseline import describe_machine
 from typemerge._tools.bench.estimates import median
 from typemerge._tools.bench.quality import KEY_BITS, Collisions, Keys, count_collisions, table_keys, unevenness
-from typemerge._merge.digest_sources import Carrier, DigestSources, Origin
-from typemerge._merge.types import TypeMerge
 from typemerge.codeview._types import TypeRecords
 from typemerge.ghash.hashed import Base, HashedTypes, read_records
 from typemerge.ghash.hashers import XXH64, Hasher, HashFunction, find_hasher, hasher_names
-from typemerge.ghash.merger import MemoryStream, Merger, Merging
+from typemerge.ghash.merger import MemoryStream, Merger, PendingRun
 from typemerge.pdb.names import StringTable
 
 JSON_VERSION = 1
@@ -71,16 +71,16 @@ class _Computing(DigestSources):
         self.times: list[int] = []
 
     def look_up(
-        self, merger: Merger, records: TypeRecords, base: Base | None, carrier: Carrier
-    ) -> tuple[Merging, Origin]:
+        self, merger: Merger, records: TypeRecords, base: Base | None, record_source: RecordSource
+    ) -> tuple[PendingRun, DigestOrigin]:
         began = perf_counter_ns()
         hashed = HashedTypes.compute(records, self.hasher, base)
         self.times.append(perf_counter_ns() - began)
-        return merger.look_up(hashed), Origin("computed")
+        return merger.look_up(hashed), DigestOrigin("computed")
 
 
 class _Workload(NamedTuple):
-    objects: Sequence[Unit]
+    objects: Sequence[InputObject]
     dependencies: Dependencies
 
     def time(self, choice: str | HashFunction, jobs: int) -> tuple[int, int]:
@@ -103,7 +103,15 @@ def bench_hash(
     on_warning: Callable[[str], None] | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> BenchHashResult:
-    """Compare `hashers`, or all that are registered. Collisions are counted at 64 bits and at each of `bits`."""
+    """Compare hashers on the types of `inputs`.
+
+    Args:
+        inputs: Objects, libraries and PDBs, with wildcards and `@file` as on the command line.
+        hashers: Names or functions; by default all that are registered.
+        bits: The widths at which collisions are counted, as well as at 64.
+        runs: Each time is the median of this many.
+        search_paths, jobs, on_warning, on_progress: As for `link`.
+    """
     widths = sorted({KEY_BITS, *bits}, reverse=True)
     if widths[0] > KEY_BITS or widths[-1] < 1:
         raise UsageError(f"--bits must be from 1 to {KEY_BITS}")

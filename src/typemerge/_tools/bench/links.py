@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from typemerge._base.errors import TypemergeError, UsageError
-from typemerge._base.files import StrPath, file_identity, refuse_overwriting, write_file
+from typemerge._base.files import StrPath, file_identity
+from typemerge._base.outputs import refuse_overwriting, write_file
 from typemerge._base.text import encode, printable
 from typemerge._inputs.dependencies import resolve_dependencies
+from typemerge._inputs.objects import scan_inputs
 from typemerge._inputs.paths import InputPaths, expand_inputs
 from typemerge._inputs.response import expand_response_files, quote_argument
 from typemerge._inputs.servers import ServerFinder
-from typemerge._inputs.objects import scan_inputs
 from typemerge._tools.bench import gate
 from typemerge._tools.bench.baseline import MOST_RUNS, Recording, describe_machine, fingerprint, read_baseline
 from typemerge._tools.bench.estimates import LEAST_RUNS
@@ -89,10 +90,19 @@ def bench_link(
     max_regression: float | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> BenchLinkResult:
-    """Time `typemerge link`. With no `output`, the PDB goes to a temporary folder.
+    """Time `typemerge link`. A regression is not raised: see the result's `verdict`.
 
-    `options` are further words for its command line, such as `["-j", "2"]`. `max_regression` is 0.1 for 10%.
-    A regression is not raised: see the result's `verdict`.
+    Args:
+        inputs: Objects, libraries and PDBs, with wildcards and `@file` as on the command line.
+        output: The PDB; by default one in a temporary folder.
+        options: Further words for its command line, such as `["-j", "2"]`.
+        runs: How many runs to measure.
+        warmup: How many to make before those.
+        against: A command to run in alternation with it.
+        save: Keep the runs here as a baseline.
+        compare: A baseline to compare with.
+        max_regression: The growth in time or memory that passes: 0.1 for 10%.
+        on_progress: As for `link`.
     """
     words = [os.fspath(word) for word in options]
     output, save, compare = (None if path is None else os.fspath(path) for path in (output, save, compare))

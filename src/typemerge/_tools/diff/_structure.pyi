@@ -1,10 +1,11 @@
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 from typemerge._base.files import Buffer
 from typemerge.codeview._types import TypeRecords
 
 _Referent: TypeAlias = tuple[int, int | None, int]
 
+@final
 class Structure:
     unresolved: int
     unknown: int

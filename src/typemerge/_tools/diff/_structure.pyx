@@ -9,14 +9,14 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, append32, borrow, contents, extend, fault, load32, load64, out_of_memory, release, u8, u32,
-    u64,
+    Bytes, Vector, append, append32, borrow, contents, extend, fault, load32, load64, out_of_memory, release, start_of,
+    u8, u32, u64,
 )
 from typemerge._base.native.xxh64 cimport xxh64, xxh64_merge
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, Subsection, Sym
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport (
-    CUT_SHORT, ITEM, MOST_FIELDS, UNKNOWN_KIND, checked_size, field, record_kind, record_size,
+    CUT_SHORT, ITEM, MOST_FIELDS, UNKNOWN_KIND, checked_size, field, record_kind, record_size, room_for_fields,
 )
 from typemerge.codeview.leaves cimport FUNCTION_NAME, Tag, is_function_id, read_tag, skip_name, type_fields
 from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
@@ -101,19 +101,21 @@ cdef class Structure:
     cdef readonly size_t unresolved  # Indices in symbols that name no record.
     cdef readonly size_t unknown  # Symbols of unknown kinds.
     cdef TypeRecords types, items
-    cdef object digest_owner
+    cdef list held
     cdef const u8* digests
     cdef size_t count, item_base
     cdef Vector rows, reached, pending
+    cdef u32 fields[MOST_FIELDS]
 
     def __cinit__(self, TypeRecords types not None, TypeRecords items, digests):
         """`items` is None if the PDB has no IPI. `digests` holds 8 bytes for each position."""
-        self.types, self.items, self.digest_owner = types, items, digests
+        self.types, self.items, self.held = types, items, []
         self.item_base = 0 if items is None else types.count
         self.count = types.count + (0 if items is None else items.count)
-        if borrow(digests).size != 8 * self.count:
+        cdef Bytes given = borrow(digests, self.held)
+        if given.size != 8 * self.count:
             raise ValueError("one digest is needed for each record")
-        self.digests = borrow(digests).data
+        self.digests = given.data
         memset(extend(&self.reached, self.count), 0, self.count)
 
     def __dealloc__(self):
@@ -123,7 +125,8 @@ cdef class Structure:
 
     def module_symbols(self, data):
         """A row for each symbol that holds an index. `data` starts with the signature."""
-        cdef Bytes records = borrow(data)
+        held = []
+        cdef Bytes records = borrow(data, held)
         cdef Table seen = make_table(records.size // 8)
         try:
             with nogil:
@@ -134,8 +137,10 @@ cdef class Structure:
 
     def global_symbols(self, data, entries):
         """The same for the records that the entries of a hash table name, each with an offset plus 1 and a count."""
-        cdef Bytes records = borrow(data), table = borrow(entries)
-        cdef u32 fields[MOST_FIELDS]
+        held = []
+        cdef Bytes records = borrow(data, held), table = borrow(entries, held)
+        field_list = room_for_fields()
+        cdef u32* fields = <u32*>start_of(field_list)
         cdef size_t number, at
         cdef int count
         with nogil:
@@ -150,7 +155,8 @@ cdef class Structure:
 
     def inlinees(self, data):
         """A row for each entry of the inlinee lines among a module's subsections."""
-        cdef Bytes section = borrow(data)
+        held = []
+        cdef Bytes section = borrow(data, held)
         cdef SubsectionSpan span
         cdef size_t at = 0, entry, end
         cdef u32 first = field(0, ITEM)
@@ -193,8 +199,10 @@ cdef class Structure:
 
     def describe_symbol(self, data, size_t at):
         """The kind and name of the symbol at `at`, and its references: see `referent`."""
-        cdef Bytes records = borrow(data), name
-        cdef u32 fields[MOST_FIELDS]
+        held = []
+        cdef Bytes records = borrow(data, held), name
+        field_list = room_for_fields()
+        cdef u32* fields = <u32*>start_of(field_list)
         if at >= records.size:
             raise IndexError(at)
         cdef const u8* record = records.data + at
@@ -205,7 +213,8 @@ cdef class Structure:
     def describe_record(self, size_t position):
         if position >= self.count:
             raise IndexError(position)
-        cdef u32 fields[MOST_FIELDS]
+        field_list = room_for_fields()
+        cdef u32* fields = <u32*>start_of(field_list)
         cdef const u8* record = self.record(position)
         cdef Bytes name = record_name(record)
         cdef int count = type_fields(record, record_size(record), fields)
@@ -265,7 +274,7 @@ cdef class Structure:
         return max(count, 0)
 
     cdef int walk_module(self, Bytes records, Table seen) except -1 nogil:
-        cdef u32 fields[MOST_FIELDS]
+        cdef u32* fields = self.fields
         cdef size_t at = 4, depth = 0, scope = 0
         cdef u64 identity, outer = 0
         cdef const u8* record
@@ -321,7 +330,7 @@ cdef class Structure:
         return 0
 
     cdef int follow(self, Table last, const u32* earlier) except -1 nogil:
-        cdef u32 fields[MOST_FIELDS]
+        cdef u32* fields = self.fields
         cdef size_t position
         cdef const u8* record
         cdef u32* head

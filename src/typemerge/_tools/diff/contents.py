@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer, open_input
 from typemerge._base.text import counted, decode
-from typemerge.codeview._kinds import FIRST_INDEX, Leaf, Sym
 from typemerge._tools.diff._structure import Structure
+from typemerge.codeview._kinds import FIRST_INDEX, Leaf, Sym
 from typemerge.ghash.hashed import Base, HashedTypes, read_records
 from typemerge.ghash.hashers import XXH64
 from typemerge.pdb import dbi, gsi, tpi

@@ -74,8 +74,12 @@ class DiffResult:
 def diff(
     a: StrPath, b: StrPath, *, limit: int = 20, strict: bool = False, on_warning: Callable[[str], None] | None = None
 ) -> DiffResult:
-    """Compare the types of the symbols in two PDBs, whatever their numbering. All differences are counted, and the
-    first `limit` described. If neither PDB describes an image, all their definitions are compared too.
+    """Compare the types of the symbols in two PDBs, whatever their numbering.
+
+    Args:
+        a, b: The PDBs. If neither describes an image, all their definitions are compared too.
+        limit: How many differences to describe. All are counted.
+        strict, on_warning: As for `link`.
 
     Raises `TypemergeError` if a file cannot be read.
     """

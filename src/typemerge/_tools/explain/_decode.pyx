@@ -1,8 +1,10 @@
 """Takes single records apart for Python, by the same tables that merging uses. Faults carry offsets in the record."""
 
-from typemerge._base.native.buffers cimport Bytes, Vector, append32, borrow, contents, fault, load16, load32, release, u8, u32
+from typemerge._base.native.buffers cimport (
+    Bytes, Vector, append32, borrow, contents, fault, load16, load32, release, start_of, u8, u32,
+)
 from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, HAS_UNIQUE_NAME, Leaf, Subsection, Sym
-from typemerge.codeview.indices cimport CUT_SHORT, ITEM, MOST_FIELDS, checked_size, record_kind
+from typemerge.codeview.indices cimport CUT_SHORT, ITEM, checked_size, record_kind, room_for_fields
 from typemerge.codeview.leaves cimport LF_NUMERIC, Tag, read_tag, skip_numeric, type_fields
 from typemerge.codeview.members cimport LF_CHAR, LF_LONG, LF_OCTWORD, LF_QUADWORD, LF_SHORT, Member, read_member
 from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection
@@ -24,17 +26,20 @@ def numeric(bytes record, size_t at):
 
 
 def references(bytes record):
+    held = []
     cdef const u8* data = record
-    cdef u32 fields[MOST_FIELDS]
-    cdef int count = type_fields(data, checked_size(borrow(record), 0), fields), which
+    field_list = room_for_fields()
+    cdef u32* fields = <u32*>start_of(field_list)
+    cdef int count = type_fields(data, checked_size(borrow(record, held), 0), fields), which
     if count == CUT_SHORT:
         fault(0, "the record is too short for its kind")
     return [(load32(data + (fields[which] >> 1)), <bint>(fields[which] & ITEM)) for which in range(count)]
 
 
 def tag_parts(bytes record):
+    held = []
     cdef Tag tag
-    if not read_tag(record, checked_size(borrow(record), 0), &tag):
+    if not read_tag(record, checked_size(borrow(record, held), 0), &tag):
         return None
     unique_name = record[tag.name_end:].partition(b"\0")[0] if tag.properties & HAS_UNIQUE_NAME else b""
     size = numeric(record, tag.size_at)[0] if tag.size_at else 0
@@ -72,11 +77,13 @@ cdef int language_in(Bytes symbols, size_t at) except -2:
 
 
 def module_language(symbols):
-    return language_in(borrow(symbols), 4)
+    held = []
+    return language_in(borrow(symbols, held), 4)
 
 
 def section_language(data):
-    cdef Bytes section = borrow(data)
+    held = []
+    cdef Bytes section = borrow(data, held)
     cdef SubsectionSpan span
     cdef size_t at = 4
     cdef int language = -1
@@ -88,10 +95,12 @@ def section_language(data):
 
 
 def named_types(data):
-    cdef Bytes section = borrow(data)
+    held = []
+    cdef Bytes section = borrow(data, held)
     cdef Vector found = Vector(NULL, 0, 0)
     cdef SubsectionSpan span
-    cdef u32 fields[MOST_FIELDS]
+    field_list = room_for_fields()
+    cdef u32* fields = <u32*>start_of(field_list)
     cdef size_t following = 4, at, size
     cdef int which
     try:

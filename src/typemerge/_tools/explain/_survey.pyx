@@ -6,14 +6,16 @@ The records may come straight from a PDB, so no index is trusted: one that does 
 from libc.string cimport memchr, memcmp, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, contents, extend, fault, load16, load32, release, u8, u16, u32, u64, uninitialized,
+    Bytes, Vector, append, borrow, contents, extend, fault, load16, load32, release, start_of, u8, u16, u32, u64,
+    uninitialized,
 )
 from typemerge._base.native.xxh64 cimport xxh64, xxh64_merge
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, Leaf
 from typemerge.codeview._types cimport TypeRecords
-from typemerge.codeview.indices cimport MOST_FIELDS, record_kind, record_size
+from typemerge.codeview.indices cimport record_kind, record_size, room_for_fields
 from typemerge.codeview.leaves cimport (
-    SOURCE_FILE, SOURCE_LINE, SOURCE_MODULE, SOURCE_TYPE, Tag, read_tag, skip_name, skip_numeric, type_fields,
+    ARRAY_SIZE, ENUM_FIELDS, ENUM_UNDERLYING, POINTER_ATTRIBUTES, SOURCE_FILE, SOURCE_LINE, SOURCE_MODULE, SOURCE_TYPE,
+    TAG_FIELDS, UNDERLYING_TYPE, Tag, read_tag, skip_name, skip_numeric, type_fields,
 )
 from typemerge.codeview.members cimport Member, low_bits, read_member
 
@@ -45,8 +47,8 @@ cdef inline const u8* record_at(TypeRecords records, size_t number) noexcept nog
 
 def kinds_and_sizes(TypeRecords records):
     kinds, sizes = uninitialized(2 * records.count), uninitialized(4 * records.count)
-    cdef u16* kind = <u16*>borrow(kinds).data
-    cdef u32* size = <u32*>borrow(sizes).data
+    cdef u16* kind = <u16*>start_of(kinds)
+    cdef u32* size = <u32*>start_of(sizes)
     cdef size_t number
     with nogil:
         for number in range(records.count):
@@ -171,10 +173,12 @@ cdef inline size_t subject_of(const u8* record) noexcept nogil:
 
 
 def owners(TypeRecords types, TypeRecords items, tag_table):
-    cdef Bytes table = borrow(tag_table)
+    held = []
+    cdef Bytes table = borrow(tag_table, held)
     result = uninitialized(4 * (types.count + items.count))
-    cdef u32* owner = <u32*>borrow(result).data
-    cdef u32 fields[MOST_FIELDS]
+    cdef u32* owner = <u32*>start_of(result)
+    field_list = room_for_fields()
+    cdef u32* fields = <u32*>start_of(field_list)
     cdef const u8* record
     cdef size_t number, other
     cdef int which
@@ -234,33 +238,32 @@ cdef u64 field_list_print(const u8* record, size_t size, const u64* prints, size
 cdef u64 record_print(const u8* record, const u64* prints, size_t known) noexcept nogil:
     cdef Leaf kind = <Leaf>record_kind(record)
     cdef size_t size = record_size(record)
-    cdef u64 first = print_of(prints, known, load32(record + 4)) if size >= 8 else 0
+    cdef u64 first = print_of(prints, known, load32(record + UNDERLYING_TYPE)) if size >= UNDERLYING_TYPE + 4 else 0
     cdef Tag tag
     if kind in (Leaf.LF_MFUNCTION, Leaf.LF_PROCEDURE, Leaf.LF_ARGLIST, Leaf.LF_METHODLIST):
         return kind
     elif kind == Leaf.LF_MODIFIER:
         return first
-    elif kind in (Leaf.LF_POINTER, Leaf.LF_BITFIELD) and size >= 12:
-        return mix(mix(kind, first), load32(record + 8))
-    elif kind == Leaf.LF_ARRAY and skip_numeric(record, 12, size) <= size:
-        return mix(mix(kind, first), low_bits(record + 12))
+    elif kind in (Leaf.LF_POINTER, Leaf.LF_BITFIELD) and size >= POINTER_ATTRIBUTES + 4:
+        return mix(mix(kind, first), load32(record + POINTER_ATTRIBUTES))
+    elif kind == Leaf.LF_ARRAY and skip_numeric(record, ARRAY_SIZE, size) <= size:
+        return mix(mix(kind, first), low_bits(record + ARRAY_SIZE))
     elif kind == Leaf.LF_FIELDLIST:
         return field_list_print(record, size, prints, known)
     elif read_tag(record, size, &tag):
         first = mix(kind, xxh64(record + tag.name, size - tag.name))
         if tag.properties & FORWARD_REFERENCE:
             return first
-        # An enum has its underlying type where the others have their field list, and its field list after that.
-        first = mix(first, print_of(prints, known, load32(record + 8)))
+        first = mix(first, print_of(prints, known, load32(record + (TAG_FIELDS if tag.size_at else ENUM_UNDERLYING))))
         if tag.size_at:
             return mix(first, low_bits(record + tag.size_at))
-        return mix(first, print_of(prints, known, load32(record + 12)))
+        return mix(first, print_of(prints, known, load32(record + ENUM_FIELDS)))
     return xxh64(record, size)
 
 
 def fingerprints(TypeRecords types):
     result = uninitialized(8 * types.count)
-    cdef u64* prints = <u64*>borrow(result).data
+    cdef u64* prints = <u64*>start_of(result)
     cdef size_t number
     with nogil:
         for number in range(types.count):

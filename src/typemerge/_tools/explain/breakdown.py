@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from typemerge._base.text import decode, encode
+from typemerge._tools.explain import _survey
 from typemerge._tools.explain.catalog import Array, Catalog, Lookup, entry_of, kind_name
 from typemerge._tools.explain.loading import Holder
-from typemerge.codeview import _survey
 from typemerge.codeview._kinds import FIRST_INDEX
 
 

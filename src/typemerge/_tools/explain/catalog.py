@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.text import decode
-from typemerge.codeview import _decode, _survey
+from typemerge._tools.explain import _decode, _survey
+from typemerge._tools.explain.records import Member, Tag, Type, built_in, read_name, read_type
 from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, SCOPED, Leaf
 from typemerge.codeview._types import TypeRecords
-from typemerge._tools.explain.records import Member, Tag, Type, built_in, read_name, read_type
 from typemerge.pdb import tpi
 
 Array: TypeAlias = NDArray[Any]

@@ -11,8 +11,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from typemerge._tools.explain.names import is_private
-from typemerge._tools.explain.view import DEEPEST, Slot, View
 from typemerge._tools.explain.records import Array, BuiltIn, Function, Pointer, Tag, Type
+from typemerge._tools.explain.view import DEEPEST, Slot, View
 
 _SIGNLESS = {"signed", "unsigned", "character"}
 
@@ -133,6 +133,13 @@ class Comparison:
             return True
         # C has no scopes: what C++ calls Outer::Inner is Inner there.
         return one.name.endswith(f"::{other.name}") or other.name.endswith(f"::{one.name}")
+
+
+def outline(view: View, definition: int) -> object:
+    """What all definitions that agree have in common: their size, and the names and places of their data members."""
+    tag = view.catalog.tag(definition)
+    slots = {} if tag.keyword == "enum" else _by_name(view.slots(tag))
+    return view.size(definition), frozenset((key, _place(slot)) for key, slot in slots.items() if slot.kind == "member")
 
 
 def _is_opaque(found: Type) -> bool:

@@ -17,15 +17,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from typemerge._base.text import encode
+from typemerge._tools.explain._survey import name_key
 from typemerge._tools.explain.catalog import Array, Lookup, SourceLine, entry_of
-from typemerge._tools.explain.compare import Comparison, Difference
-from typemerge._tools.explain.holders import CV_CFL_C, CV_CFL_CXX, Origins, find_holders
+from typemerge._tools.explain.compare import Comparison, Difference, outline
+from typemerge._tools.explain.holders import CV_CFL_C, CV_CFL_CXX, Definers, find_holders
 from typemerge._tools.explain.loading import Holder, Loaded
 from typemerge._tools.explain.names import enclosing_name, is_private
 from typemerge._tools.explain.view import View
 from typemerge.codeview._kinds import FIRST_INDEX, SCOPED, Leaf
-from typemerge._tools.explain._survey import name_key
 
+# Agreement has to be tested pair by pair. Each variant is compared with at most this many sides of the same outline,
+# and with this many layouts on each, so that thousands of layouts of one name take linear time.
+_MOST_COMPARED = 8
 _MEMBERS_IN_C = (Leaf.LF_MEMBER, Leaf.LF_ENUMERATE, Leaf.LF_NESTTYPE)
 
 
@@ -78,7 +81,7 @@ class ConflictSearch:
         types = np.array([index for group in suspects for indices in group for index in indices])
         lines = catalog.lines["number"][np.isin(catalog.lines["type"], types)] + FIRST_INDEX
         self._held = find_holders(catalog, self._holders, np.concatenate([entry_of(types), entry_of(lines, True)]))
-        self._origins = Origins(self._holders, types, self._merged)
+        self._definers = Definers(self._holders, types, self._merged)
         for definitions, parts in suspects:
             sides = self._sides(self._variants(definitions, parts))
             if differences := [self._difference(sides[0], side[0]) for side in sides[1:]]:
@@ -130,19 +133,25 @@ class ConflictSearch:
             fingerprint = self._catalog.fingerprints[self._catalog.row_of(variant.definition)]
             alike.setdefault((fingerprint, variant.parts), []).append(variant)
         sides: list[list[list[_Variant]]] = []
+        by_outline: dict[object, list[list[list[_Variant]]]] = {}
         for group in alike.values():
             new = group[0]
-            for side in sides:
-                # Agreement is not transitive, since `void *` agrees with any pointer, so all on the side are asked.
-                if all(self._comparison(old, new).agree(old.definition, new.definition) for old, *_ in side):
+            similar = by_outline.setdefault(outline(self._view(new.parts), new.definition), [])
+            for side in similar[:_MOST_COMPARED]:
+                # Agreement is not transitive, since `void *` agrees with any pointer, so one on the side is not enough.
+                layouts = (layout[0] for layout in side[:_MOST_COMPARED])
+                if all(self._comparison(old, new).agree(old.definition, new.definition) for old in layouts):
                     side.append(group)
                     break
             else:
                 sides.append([group])
+                similar.append(sides[-1])
         return [[variant for group in side for variant in group] for side in sides]
 
     def _difference(self, side: list[_Variant], new: _Variant) -> Difference:
-        found = (self._comparison(old, new).definitions(old.definition, new.definition) for old in side)
+        found = (
+            self._comparison(old, new).definitions(old.definition, new.definition) for old in side[:_MOST_COMPARED]
+        )
         return next(filter(None, found), Difference(None))
 
     def _comparison(self, left: _Variant, right: _Variant) -> Comparison:
@@ -169,7 +178,7 @@ class ConflictSearch:
             for position in variant.holders:
                 own = [line for line, holders in lines if position in holders]
                 sources.update((line.file, line.line) for line in own)
-                for name, languages in self._origins.of(position, variant.definition, own):
+                for name, languages in self._definers.of(position, variant.definition, own):
                     objects.append((position, name))
                     in_cxx = in_cxx or self._is_cxx(variant.definition, languages, own)
         side = Side(

@@ -14,14 +14,14 @@ from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath
 from typemerge._base.session import Session
 from typemerge._base.text import decode, some
+from typemerge._tools.explain import _decode, _survey
 from typemerge._tools.explain.catalog import Array, Catalog, entry_of, kind_name
 from typemerge._tools.explain.layout import Field, lay_out
 from typemerge._tools.explain.loading import Holder, load
 from typemerge._tools.explain.names import matcher
-from typemerge._tools.explain.view import View
-from typemerge.codeview import _decode, _survey
-from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, Leaf
 from typemerge._tools.explain.records import Other, Tag, kind_of
+from typemerge._tools.explain.view import View
+from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, Leaf
 
 JSON_VERSION = 1
 
@@ -88,7 +88,14 @@ def dump(
     on_warning: Callable[[str], None] | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> DumpResult:
-    """Select records of `inputs`, or with no `indices` or `names` all. The options are those of `typemerge dump`.
+    """Select records of `inputs`, or with no `indices` or `names` all.
+
+    Args:
+        inputs: Objects, libraries and PDBs, with wildcards and `@file` as on the command line.
+        indices: Select the records with these indices.
+        names: Select the types with such names, in which * and ? are wild.
+        ids: Read the ids (IPI) and not the types.
+        search_paths, strict, jobs, on_warning, on_progress: As for `link`.
 
     A PDB that is the only input keeps its indices. Other inputs have those that `link` would give them.
     """

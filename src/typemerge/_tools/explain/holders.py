@@ -11,9 +11,9 @@ import numpy as np
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer, InputFile
 from typemerge._inputs.objects import InputObject
+from typemerge._tools.explain._decode import module_language, named_types, section_language
 from typemerge._tools.explain.catalog import Array, Catalog, Lookup, SourceLine, entry_of
 from typemerge._tools.explain.loading import Holder
-from typemerge._tools.explain._decode import module_language, named_types, section_language
 from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.coff._object import ObjectFile
 from typemerge.pdb import dbi
@@ -39,12 +39,12 @@ def find_holders(catalog: Catalog, holders: Sequence[Holder], wanted: Array) -> 
     return Lookup(np.concatenate(found), np.repeat(np.arange(len(found)), list(map(len, found))))
 
 
-class Origin(NamedTuple):
+class Definer(NamedTuple):
     name: str
     languages: set[int]  # Which of C and C++ it has code in, or else what other language; none if it does not say.
 
 
-class Origins:
+class Definers:
     """Traces definitions to objects. Symbols are read only when asked, which is when a conflict has been found."""
 
     def __init__(self, holders: Sequence[Holder], definitions: Array, merged: bool) -> None:
@@ -55,18 +55,18 @@ class Origins:
         self._language = cache(_read_language)
         self._users = cache(self._find_users)
 
-    def of(self, position: int, definition: int, lines: Sequence[SourceLine]) -> list[Origin]:
+    def of(self, position: int, definition: int, lines: Sequence[SourceLine]) -> list[Definer]:
         """As near as can be told: the objects behind a definition in a holder, or else the holder itself."""
         holder = self._holders[position]
         if holder.pdb and (users := self._users(position).get(definition)):
-            return [_origin(obj.name, [self._language(obj)]) for obj in users]
+            return [_definer(obj.name, [self._language(obj)]) for obj in users]
         if holder.objs or not holder.pdb:
-            return [_origin(holder.name, map(self._language, holder.objs))]
+            return [_definer(holder.name, map(self._language, holder.objs))]
         modules = self._modules(holder.pdb)
-        # Microsoft's linker notes which module first had each definition. PendingRun does not keep the numbers.
+        # Microsoft's linker notes which module first had each definition. Merging does not keep the numbers.
         named = [modules[line.module - 1] for line in lines if not self._merged and 0 < line.module <= len(modules)]
-        whole = _origin(holder.name, (language for _, language in modules))
-        return [_origin(name, [language]) for name, language in named] or [whole]
+        whole = _definer(holder.name, (language for _, language in modules))
+        return [_definer(name, [language]) for name, language in named] or [whole]
 
     def _find_users(self, position: int) -> dict[int, list[InputObject]]:
         """A type server pools the types of its objects, but their symbols still say who uses which."""
@@ -80,9 +80,9 @@ class Origins:
         return users
 
 
-def _origin(name: str, languages: Iterable[int]) -> Origin:
+def _definer(name: str, languages: Iterable[int]) -> Definer:
     known = set(languages) - {-1}
-    return Origin(name, known & {CV_CFL_C, CV_CFL_CXX} or known)
+    return Definer(name, known & {CV_CFL_C, CV_CFL_CXX} or known)
 
 
 def _read_named_types(obj: InputObject) -> Array:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from typemerge._tools.explain.records import Tag
 from typemerge._tools.explain.view import DEEPEST, Slot, View
 from typemerge.codeview._kinds import Leaf
-from typemerge._tools.explain.records import Tag
 
 
 class Field(NamedTuple):

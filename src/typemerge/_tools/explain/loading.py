@@ -12,10 +12,10 @@ from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._inputs.dependencies import Dependencies
 from typemerge._inputs.gather import gather
-from typemerge._inputs.objects import Scan, InputObject, warn_of_missing_types
+from typemerge._inputs.objects import InputObject, Scan, warn_of_missing_types
 from typemerge._merge.digest_sources import DigestSources
-from typemerge._tools.explain.catalog import Catalog, entry_of
 from typemerge._merge.types import MergedInput, TypeMerge
+from typemerge._tools.explain.catalog import Catalog, entry_of
 from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.codeview.index_map import IndexMap
 from typemerge.codeview.references import ServerReference

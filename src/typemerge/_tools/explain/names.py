@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from typemerge.codeview._kinds import SCOPED
 from typemerge._tools.explain.records import Tag
+from typemerge.codeview._kinds import SCOPED
 
 # MSVC quotes anonymous namespaces and enclosing functions with a backtick, and clang follows it for the former.
 _PRIVATE_NAME = re.compile(

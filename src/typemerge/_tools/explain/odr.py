@@ -46,9 +46,12 @@ def odr(
     on_warning: Callable[[str], None] | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> OdrResult:
-    """Find the types in `inputs` that have one name and different layouts. The options are those of `typemerge odr`.
+    """Find the types in `inputs` that have one name and different layouts. Conflicts are returned, not raised.
 
-    Conflicts are returned and not raised.
+    Args:
+        inputs: Objects, libraries and PDBs, with wildcards and `@file` as on the command line.
+        ignore: Leave out the types with such names, in which * and ? are wild.
+        search_paths, strict, jobs, on_warning, on_progress: As for `link`.
     """
     session = Session(jobs, strict, on_warning, on_progress)
     is_ignored = matcher(ignore)

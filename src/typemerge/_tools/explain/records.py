@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from typemerge._base.errors import Malformed
 from typemerge._base.text import decode
-from typemerge.codeview import _decode
+from typemerge._tools.explain import _decode
 from typemerge.codeview._kinds import Leaf
 
 _KIND = struct.Struct("<2xH")

@@ -9,11 +9,11 @@ from typing import Any
 from typemerge._base.errors import UsageError
 from typemerge._base.files import StrPath
 from typemerge._base.session import Session
+from typemerge._merge.types import MergedInput
 from typemerge._tools.explain import DEFAULT_TOP, GROUPINGS
 from typemerge._tools.explain.breakdown import Breakdown, Row, Table, Tally
 from typemerge._tools.explain.loading import load
 from typemerge._tools.explain.room import PdbRoom, measure
-from typemerge._merge.types import MergedInput
 
 JSON_VERSION = 1
 
@@ -62,9 +62,13 @@ def stats(
     on_warning: Callable[[str], None] | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> StatsResult:
-    """Say where the bytes of the types in `inputs` go. The options are those of `typemerge stats`.
+    """Say where the bytes of the types in `inputs` go.
 
-    Without `by`, every grouping is made. With `top` 0 or None, every row is kept.
+    Args:
+        inputs: Objects, libraries and PDBs, with wildcards and `@file` as on the command line.
+        by: The groupings to make, of "kind", "name", "template", "header", "object" and "stream"; by default all.
+        top: The rows to keep in each; 0 or None keeps all.
+        search_paths, strict, jobs, on_warning, on_progress: As for `link`.
     """
     asked = [by] if isinstance(by, str) else list(by)
     if unknown := [name for name in asked if name not in GROUPINGS]:

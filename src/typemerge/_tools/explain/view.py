@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
+from typemerge._tools.explain import _decode
 from typemerge._tools.explain.catalog import Catalog, kind_name
-from typemerge.codeview import _decode
-from typemerge.codeview._kinds import FIRST_INDEX, Leaf
 from typemerge._tools.explain.records import Array, BitField, BuiltIn, Function, Pointer, Qualified, Tag, Type
+from typemerge.codeview._kinds import FIRST_INDEX, Leaf
 
 # Real types nest a few levels deep. The limit is for chains and cycles that no compiler wrote.
 DEEPEST = 100

@@ -8,8 +8,8 @@ from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import InputFile, open_input
 from typemerge._base.text import counted, some
-from typemerge._inputs.pieces import pieces_of
 from typemerge._inputs.objects import InputObject, scan_inputs
+from typemerge._inputs.pieces import pieces_of
 from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.codeview._types import TypeRecords
 from typemerge.codeview.references import ServerReference

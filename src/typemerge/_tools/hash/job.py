@@ -34,7 +34,16 @@ def add_hashes(
     on_warning: Callable[[str], None] | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> HashResult:
-    """Add .debug$H to `inputs`, in place or under the folder `output`. The options are those of `typemerge hash`.
+    """Add .debug$H to objects and libraries.
+
+    Args:
+        inputs: Those files, with wildcards and `@file` as on the command line.
+        output: A folder for changed copies. Without it the inputs are changed in place.
+        hasher: "blake3", "sha1" or "sha1-20", or for a sidecar any; by default blake3, or xxh64 for a sidecar.
+        sidecar: Leave each input as it is, and keep its hashes in INPUT.ghash.
+        check: Write nothing; recompute the stored hashes and name the stale ones.
+        strip: Remove the stored hashes.
+        strict, jobs, time_trace, on_warning, on_progress: As for `link`.
 
     A file that fails is left as it was and reported in the result's `errors`; see also its `ok`. `TypemergeError` is
     raised only for what concerns the whole call.

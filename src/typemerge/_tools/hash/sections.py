@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from typemerge._base.errors import InputError, Malformed, OutputError, describe
-from typemerge._base.files import Buffer, InputFile, replacing
+from typemerge._base.files import Buffer, InputFile
+from typemerge._base.outputs import replacing
 from typemerge._inputs.objects import InputObject
 from typemerge._tools.hash.files import (
     IRREGULAR,

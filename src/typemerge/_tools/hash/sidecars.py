@@ -8,10 +8,11 @@ from functools import cache
 from typing import TypeAlias
 
 from typemerge._base.errors import InputError, Malformed, OutputError, describe
-from typemerge._base.files import Buffer, open_input, write_file
+from typemerge._base.files import Buffer, open_input
+from typemerge._base.outputs import write_file
 from typemerge._inputs.dependencies import resolve_dependencies
-from typemerge._inputs.servers import ServerFinder
 from typemerge._inputs.objects import InputObject
+from typemerge._inputs.servers import ServerFinder
 from typemerge._merge.digest_sources import open_sidecar
 from typemerge._tools.hash.files import (
     IRREGULAR,
@@ -128,7 +129,7 @@ class SidecarWork(FileWork[_Entries]):
             try:
                 if name == streams[-1][0]:
                     # A link hashes them after this step. They match if it has named no other source file before.
-                    move_source_lines(data, pdb.strings(), StringTable())
+                    move_source_lines(data, pdb.strings(), StringTable().add)
                 base = runs[0][0].as_base(runs[0][0].source.count) if runs else None
                 runs.append((HashedTypes.compute(read_records(data, base, name == "IPI"), hasher, base), base))
             except Malformed as fault:

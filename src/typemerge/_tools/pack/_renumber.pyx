@@ -6,7 +6,7 @@ Whatever might hold an index that cannot be found or translated raises `Unsafe`.
 cimport cython
 from libc.string cimport memcmp, memcpy
 
-from typemerge._base.native.buffers cimport Bytes, borrow, fault, load32, store32, u8, u32, uninitialized
+from typemerge._base.native.buffers cimport Bytes, borrow, fault, load32, start_of, store32, u8, u32, uninitialized
 from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, FIRST_INDEX, Subsection
 from typemerge.codeview.indices cimport (
     CUT_SHORT, DROPPED, ITEM, MOST_FIELDS, UNKNOWN_KIND, Space, checked_size, entry_at, is_record_of, make_space,
@@ -19,7 +19,8 @@ from typemerge._base.errors import Malformed
 
 
 cdef struct Copy:  # Of one section.
-    Bytes content
+    u8* data
+    size_t size
     size_t offset
     bint changed
 
@@ -34,7 +35,8 @@ cdef int unsafe(size_t offset, const char* cause, u32 value) except -1 with gil:
 
 def count_dropped(entries):
     """How many records a run of map entries leaves out."""
-    cdef Bytes given = borrow(entries)
+    held = []
+    cdef Bytes given = borrow(entries, held)
     cdef size_t number, count = 0
     with nogil:
         for number in range(given.size // 4):
@@ -44,30 +46,32 @@ def count_dropped(entries):
 
 @cython.final
 cdef class Renumberer:
-    cdef object index_map
+    cdef list held
     cdef Space spaces[2]  # For TYPE and for ITEM.
+    cdef u32 fields[MOST_FIELDS]
 
     def __cinit__(self, index_map):
-        self.index_map = index_map
-        self.spaces[0] = make_space(index_map.types.borrowed, index_map.types.own)
-        self.spaces[1] = make_space(index_map.items.borrowed, index_map.items.own)
+        self.held = []
+        self.spaces[0] = make_space(index_map.types.borrowed, index_map.types.own, self.held)
+        self.spaces[1] = make_space(index_map.items.borrowed, index_map.items.own, self.held)
 
     def sections(self, data, list sections):
         """Map the number of each section that changes to its new contents.
 
         `sections` lists (name, number, offset in `data`, size). Faults carry offsets in `data`.
         """
-        cdef Bytes whole = borrow(data)
+        held = []
+        cdef Bytes whole = borrow(data, held)
         cdef size_t count = len(sections), which = 0, offset, size, total = 0
         store = uninitialized(count * sizeof(Copy))
-        cdef Copy* copies = <Copy*>borrow(store).data
+        cdef Copy* copies = <Copy*>start_of(store)
         contents = []
         for which, (_, number, offset, size) in enumerate(sections):
             total += size
             if offset > whole.size or size > whole.size - offset or total > whole.size:
                 fault(offset, "section {} overlaps others or runs past the end of the file", number)
             contents.append(uninitialized(size))
-            copies[which].content = borrow(contents[-1])
+            copies[which].data, copies[which].size = start_of(contents[-1]), size
             copies[which].offset, copies[which].changed = offset, False
         try:
             with nogil:
@@ -79,13 +83,14 @@ cdef class Renumberer:
         return {sections[which][1]: contents[which] for which in range(count) if copies[which].changed}
 
     cdef int fill(self, Copy* copy, const u8* original) except -1 nogil:
-        if copy.content.size:
-            memcpy(copy.content.data, original, copy.content.size)
-            self.section(copy.content)
-            copy.changed = memcmp(copy.content.data, original, copy.content.size) != 0
+        if copy.size:
+            memcpy(copy.data, original, copy.size)
+            self.section(copy.data, copy.size)
+            copy.changed = memcmp(copy.data, original, copy.size) != 0
         return 0
 
-    cdef int section(self, Bytes section) except -1 nogil:
+    cdef int section(self, u8* data, size_t size) except -1 nogil:
+        cdef Bytes section = Bytes(data, size)
         cdef SubsectionSpan span
         cdef size_t at = 4
         if section.size < 4:
@@ -95,16 +100,17 @@ cdef class Renumberer:
         while at < section.size:
             at = read_subsection(section, at, &span)
             if span.kind == <u32>Subsection.DEBUG_S_SYMBOLS:
-                self.symbols(Bytes(section.data, span.end), span.start)
+                self.symbols(data, &span)
             elif span.kind == <u32>Subsection.DEBUG_S_INLINEELINES:
-                self.inlinees(section, &span)
+                self.inlinees(data, &span)
             elif span.end > span.start and not holds_no_indices(span.kind):
                 unsafe(span.start - 8, "a subsection of kind {:#x} may hold type indices", span.kind)
         return 0
 
-    cdef int symbols(self, Bytes records, size_t at) except -1 nogil:
-        cdef u32 fields[MOST_FIELDS]
-        cdef size_t size
+    cdef int symbols(self, u8* data, const SubsectionSpan* span) except -1 nogil:
+        cdef Bytes records = Bytes(data, span.end)
+        cdef u32* fields = self.fields
+        cdef size_t at = span.start, size
         cdef int count, which
         cdef u32 kind
         while at < records.size:
@@ -116,17 +122,18 @@ cdef class Renumberer:
             if count == CUT_SHORT:
                 fault(at, "the fields of this symbol of kind {:#06x} do not fit its length", kind)
             for which in range(count):
-                self.index(records.data, at + (fields[which] >> 1), fields[which] & ITEM)
+                self.index(data, at + (fields[which] >> 1), fields[which] & ITEM)
             at += size
         return 0
 
-    cdef int inlinees(self, Bytes section, const SubsectionSpan* lines) except -1 nogil:
+    cdef int inlinees(self, u8* data, const SubsectionSpan* lines) except -1 nogil:
+        cdef Bytes section = Bytes(data, lines.end)
         cdef size_t at = lines.start + 4, end
         if at <= lines.end and load32(section.data + lines.start) > 1:
             unsafe(lines.start, "inlinee lines of signature {:#x} are unknown", load32(section.data + lines.start))
         while at < lines.end:
             end = skip_inlinee(section, lines, at)
-            self.index(section.data, at, ITEM)
+            self.index(data, at, ITEM)
             at = end
         return 0
 

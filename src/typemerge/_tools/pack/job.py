@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from typemerge._base.depfile import write_depfile
 from typemerge._base.errors import UsageError
-from typemerge._base.files import StrPath, move_file, path_list, write_file
+from typemerge._base.files import StrPath, path_list
+from typemerge._base.outputs import Outputs, move_file, write_file
 from typemerge._base.session import Session
 from typemerge._base.spans import Span, Timeline
-from typemerge._base.text import encode
+from typemerge._base.text import encode, json_text
 from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.paths import expand_inputs
 from typemerge._inputs.response import quote_argument
@@ -27,8 +27,9 @@ from typemerge._tools.pack.server import AGE, add_filler, check_recordable, uniq
 from typemerge._tools.pack.sources import Sources
 from typemerge._tools.pack.staging import staging
 from typemerge.ghash.hashers import AUTO
+from typemerge.pdb.container.msf_output import MsfOutput
 from typemerge.pdb.info import format_guid
-from typemerge.pdb.writer import writing_pdb
+from typemerge.pdb.writer import PdbWriter
 
 JSON_VERSION = 1
 LIST_NAME = "objs.rsp"
@@ -79,6 +80,7 @@ def pack(
     pdb_alt_path: str | None = None,
     search_paths: StrPath | Iterable[StrPath] = (),
     depfile: StrPath | None = None,
+    json: StrPath | None = None,
     strict: bool = False,
     jobs: int | None = None,
     time_trace: StrPath | None = None,
@@ -87,7 +89,14 @@ def pack(
 ) -> PackResult:
     """Write a type server, and copies of `inputs` that use it, into the folder `output`.
 
-    The options are those of `typemerge pack`. Raises `TypemergeError`, and then leaves the folder as it was.
+    Args:
+        inputs: Objects and libraries, with wildcards and `@file` as on the command line.
+        output: The folder for the PDB, the copies and objs.rsp.
+        pdb: The PDB's name in that folder; by default one that follows its content.
+        pdb_alt_path: The path to record in the objects, in which %_PDB% stands for the PDB's name.
+        search_paths, depfile, json, strict, jobs, time_trace, on_warning, on_progress: As for `link`.
+
+    Raises `TypemergeError`, and then leaves the folder as it was.
     """
     folder = os.fspath(output)
     _check_names(folder, pdb, pdb_alt_path)
@@ -98,7 +107,7 @@ def pack(
             fixed_names = [LIST_NAME, *([pdb] if pdb else [])]
             found = Sources(given.paths, fixed_names)
             scan, names = found.scan, [source.output for source in found.sources]
-            session.will_write(*map(stage.final, names + fixed_names), *([os.fspath(depfile)] if depfile else []))
+            session.will_write(*map(stage.final, names + fixed_names), depfile or None, json)
         with session.phase("find dependencies"):
             finder = ServerFinder(None, path_list(search_paths))
             dependencies = resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn)
@@ -107,16 +116,20 @@ def pack(
         unnamed_server = os.path.join(stage.scratch, "server")
         with open(os.path.join(stage.scratch, "maps"), "x+b") as spill:
             packer = Packer(dependencies, spill)
-            with writing_pdb(unnamed_server) as server:
+            with Outputs() as unnamed:
+                file = MsfOutput(unnamed, unnamed_server)
+                server = PdbWriter(file.container)
                 with session.phase("merge types"):
                     merge = TypeMerge(session, (server.tpi, server.ipi), server.names, DigestSources(AUTO))
                     merge.merge(scan.objects, dependencies, packer.keep_map)
                     del merge  # Its table is most of the memory.
                 with session.phase("write PDB"):
                     filler = add_filler(server)
-                    server.finish(age=AGE)
-            name = pdb or unique_name(format_guid(server.guid))
-            packer.refer_to(server.guid, re.sub("(?i)%_PDB%", lambda _: name, pdb_alt_path or "%_PDB%"))
+                    guid = server.finish(age=AGE)
+                    file.close()
+                    unnamed.commit()
+            name = pdb or unique_name(format_guid(guid))
+            packer.refer_to(guid, re.sub("(?i)%_PDB%", lambda _: name, pdb_alt_path or "%_PDB%"))
             copies = Copies(session, stage, packer)
             copies.write(found.sources)
         with session.phase("move into place"):
@@ -126,26 +139,28 @@ def pack(
             bytes_after = sum(os.path.getsize(stage.new(file)) for file in servers + names)
             outputs = tuple(map(stage.final, names))
             write_file(stage.new(LIST_NAME), _response_file(outputs))
-            if depfile:
-                write_depfile(os.fspath(depfile), stage.final(LIST_NAME), session.files_read)
+            session.stage_depfile(depfile or None, stage.final(LIST_NAME))
             bytes_before = sum(map(os.path.getsize, read))
-            stage.commit([*servers, *names, LIST_NAME])
-    return PackResult(
-        pdb=stage.final(name),
-        guid=format_guid(server.guid),
-        response_file=stage.final(LIST_NAME),
-        outputs=outputs,
-        bytes_before=bytes_before,
-        bytes_after=bytes_after,
-        packed_objects=copies.packed,
-        unpacked_objects=tuple(copies.unpacked),
-        tpi_records=server.tpi.count - filler,
-        ipi_records=server.ipi.count,
-        filler_records=filler,
-        warnings=tuple(session.warnings),
-        files_read=tuple(session.files_read),
-        _timeline=session.timeline,
-    )
+            result = PackResult(
+                pdb=stage.final(name),
+                guid=format_guid(guid),
+                response_file=stage.final(LIST_NAME),
+                outputs=outputs,
+                bytes_before=bytes_before,
+                bytes_after=bytes_after,
+                packed_objects=copies.packed,
+                unpacked_objects=tuple(copies.unpacked),
+                tpi_records=server.tpi.count - filler,
+                ipi_records=server.ipi.count,
+                filler_records=filler,
+                warnings=tuple(session.warnings),
+                files_read=tuple(session.files_read),
+                _timeline=session.timeline,
+            )
+            if json is not None:
+                session.outputs.write(os.fspath(json), json_text(result.as_json()).encode())
+            session.commit(lambda: stage.commit([*servers, *names, LIST_NAME]))
+    return result
 
 
 def _check_names(folder: str, pdb: str | None, alt_path: str | None) -> None:
@@ -166,5 +181,6 @@ def _response_file(paths: Sequence[str]) -> bytes:
     # Slashes make the list the same on every system, but on Windows a leading one would start an option.
     plain = (path if path.startswith(os.sep) else path.replace(os.sep, "/") for path in paths)
     text = "".join(quote_argument(f"./{path}" if path[0] in "@-" else path) + "\n" for path in plain)
-    # Without the mark, Microsoft's tools would read the system's code page.
-    return (b"" if text.isascii() else codecs.BOM_UTF8) + encode(text)
+    # Without the mark, Microsoft's tools would read the system's code page. A name that is not UTF-8 would belie it.
+    marked = not text.isascii() and not re.search("[\ud800-\udfff]", text)
+    return (codecs.BOM_UTF8 if marked else b"") + encode(text)

@@ -16,10 +16,10 @@ from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.pipeline import Task
 from typemerge._inputs.dependencies import Dependencies
-from typemerge._inputs.servers import Server
 from typemerge._inputs.objects import InputObject
-from typemerge._tools.pack.server import reference_section, unique_name
+from typemerge._inputs.servers import Server
 from typemerge._tools.pack._renumber import Renumberer, Unsafe, count_dropped
+from typemerge._tools.pack.server import reference_section, unique_name
 from typemerge.codeview.index_map import IndexMap, Space
 from typemerge.codeview.references import C13_SIGNATURE, TYPESERVER2
 from typemerge.coff._object import ObjectFile

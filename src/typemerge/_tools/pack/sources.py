@@ -8,8 +8,8 @@ from itertools import count
 from typing import NamedTuple
 
 from typemerge._base.files import InputFile, file_identity, open_input
-from typemerge._inputs.pieces import Piece, pieces_of
 from typemerge._inputs.objects import Scan, scan_inputs
+from typemerge._inputs.pieces import Piece, pieces_of
 from typemerge.coff.identify import FileKind, identify
 
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from typemerge._base.errors import OutputError, describe
-from typemerge._base.files import move_file
+from typemerge._base.outputs import Temporary, move_file
 
 
 class Staging:
+    """A scratch folder inside the output folder, for the new files and, during the commit, the old ones."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.scratch = os.path.join(folder, f"typemerge-{os.urandom(6).hex()}.tmp")
-        self.holds_old_files = False
+        self.temporary = Temporary(folder)
+        self.scratch = self.temporary.path
 
     def final(self, name: str) -> str:
         return os.path.join(self.folder, name)
@@ -52,17 +53,16 @@ class Staging:
             raise
 
     def _undo(self, done: Sequence[tuple[str, str]]) -> None:
-        self.holds_old_files = True
         try:
             for source, target in reversed(done):
                 if not os.path.lexists(source):  # An interrupt may have come just before the last move.
                     with suppress(FileNotFoundError):
                         move_file(target, source)
         except OSError as error:
+            self.temporary.keep()
             raise OutputError(
                 f"{self.folder}: cannot put the previous files back: {describe(error)}; they are in {self.old('')}"
             ) from error
-        self.holds_old_files = False
 
 
 @contextmanager
@@ -81,8 +81,7 @@ def staging(folder: str) -> Iterator[Staging]:
     except OSError as error:
         raise OutputError(f"{folder}: cannot write: {describe(error)}") from error
     finally:
-        if not stage.holds_old_files:
-            shutil.rmtree(stage.scratch, ignore_errors=True)
+        stage.temporary.remove()
         with suppress(OSError):
             for path in made:
                 os.rmdir(path)

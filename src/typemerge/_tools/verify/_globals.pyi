@@ -1,7 +1,10 @@
+from typing import final
+
 from typemerge._base.files import Buffer
 from typemerge._tools.verify._log import Place
 from typemerge._tools.verify._symbols import ModuleChecker
 
+@final
 class GlobalRecords:
     def __init__(self, data: Buffer, place: Place, checker: ModuleChecker, module_count: int) -> None: ...
     def check_entries(self, data: Buffer, buckets: list[tuple[int, int, int]], place: Place) -> None:

@@ -50,18 +50,19 @@ cdef bint precedes(Bytes first, Bytes second) noexcept nogil:
 cdef class GlobalRecords:
     """Only the records that a table lists are judged: an incremental link leaves stale ones behind."""
 
-    cdef object kept_alive
+    cdef list held
     cdef Bytes records
     cdef Place place
     cdef ModuleChecker checker
     cdef Vector starts, listed  # Marks.
     cdef Vector chains, references
     cdef size_t module_count
+    cdef u32 fields[MOST_FIELDS]
 
     def __cinit__(self, data, Place place not None, ModuleChecker checker not None, size_t module_count):
         cdef size_t at = 0
-        self.kept_alive, self.place, self.checker, self.module_count = data, place, checker, module_count
-        self.records = borrow(data)
+        self.held, self.place, self.checker, self.module_count = [], place, checker, module_count
+        self.records = borrow(data, self.held)
         with nogil:
             memset(extend(&self.chains, 4 * module_count), 0, 4 * module_count)
             clear_marks(&self.starts, self.records.size)
@@ -76,7 +77,8 @@ cdef class GlobalRecords:
         release(&self.references)
 
     def check_entries(self, data, list buckets, Place place not None):
-        cdef Bytes entries = borrow(data)
+        held = []
+        cdef Bytes entries = borrow(data, held)
         cdef size_t first, end
         cdef u32 bucket
         clear_marks(&self.listed, self.records.size)
@@ -85,7 +87,7 @@ cdef class GlobalRecords:
                 self.check_bucket(entries, bucket, first, min(end, entries.size // HASH_ENTRY_SIZE), place)
 
     cdef int check_bucket(self, Bytes entries, u32 bucket, size_t first, size_t end, Place place) except -1 nogil:
-        cdef u32 fields[MOST_FIELDS]
+        cdef u32* fields = self.fields
         cdef Bytes name, previous = Bytes(NULL, 0)
         cdef size_t number, at, ahead
         cdef u32 offset, home
@@ -128,7 +130,8 @@ cdef class GlobalRecords:
         return 0
 
     def check_references(self, size_t module, data):
-        cdef Bytes symbols = borrow(data), wanted, found
+        held = []
+        cdef Bytes symbols = borrow(data, held), wanted, found
         cdef u32 link = (<u32*>self.chains.data)[module] if module < self.module_count else 0, target
         cdef Reference reference
         with nogil:
@@ -146,7 +149,8 @@ cdef class GlobalRecords:
                          "the procedure at {:#x} of module {}, counting from 1, has another name", target, module + 1)
 
     def check_address_map(self, data, Place place not None):
-        cdef Bytes offsets = borrow(data)
+        held = []
+        cdef Bytes offsets = borrow(data, held)
         cdef const u8* record
         cdef u64 address, previous = 0
         cdef size_t at

@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import final
 
 MOST_KEPT: int  # Of one rule and severity.
 
@@ -43,12 +44,14 @@ class Rule(IntEnum):
     FILE_FORMAT = ...
     STORED_HASHES = ...
 
+@final
 class Log:
     entries: list[tuple[Rule, bool, str, int, str]]  # Rule, whether it is an error, part, offset, message.
     by_lld: bool
     def at(self, part: str, base: int = 0) -> Place: ...
     def total(self, errors: bool) -> int: ...
 
+@final
 class Place:
     """A stream or section, or a part of one that starts at some offset. The part "" is the file itself."""
 

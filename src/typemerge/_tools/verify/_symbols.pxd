@@ -3,14 +3,16 @@ cimport cython
 from typemerge._base.native.buffers cimport Bytes, Vector, u8, u32
 from typemerge._tools.verify._log cimport Place
 from typemerge._tools.verify._types cimport Indices
+from typemerge.codeview.indices cimport MOST_FIELDS
 from typemerge.codeview.subsections cimport SubsectionSpan
 
 
 @cython.final
 cdef class ModuleChecker:
     cdef Indices indices
-    cdef object kept_alive
+    cdef list held
     cdef Bytes strings
+    cdef u32 fields[MOST_FIELDS]
     cdef bint linked
     cdef bint skipped  # An S_SKIP was seen.
     cdef Vector scopes  # The offsets of the open ones.

@@ -1,3 +1,5 @@
+from typing import final
+
 from typemerge._base.files import Buffer
 from typemerge._tools.verify._log import Place
 from typemerge._tools.verify._types import Indices
@@ -5,6 +7,7 @@ from typemerge._tools.verify._types import Indices
 def find_subsections(data: Buffer, at: int, kind: int) -> list[tuple[int, int]]:
     """The start and end of the content of each subsection of that kind."""
 
+@final
 class ModuleChecker:
     """`strings` are those of /names if the module is `linked`, and else the object's own. It serves many modules."""
 

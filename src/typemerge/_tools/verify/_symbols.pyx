@@ -12,7 +12,7 @@ from typemerge._base.native.buffers cimport append32, borrow, contents, fault, l
 from typemerge._tools.verify._log cimport DEPARTURE, ERROR, Rule, flag
 from typemerge._tools.verify._marks cimport clear_marks, is_marked, mark, terminated
 from typemerge.codeview._kinds cimport Subsection, Sym
-from typemerge.codeview.indices cimport CUT_SHORT, ITEM, MOST_FIELDS, checked_size, record_kind, record_size
+from typemerge.codeview.indices cimport CUT_SHORT, ITEM, checked_size, record_kind, record_size
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.subsections cimport (
     BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, checksum_fits, line_size,
@@ -30,7 +30,8 @@ cdef inline bint is_cross_module(u32 index) noexcept nogil:
 
 
 def find_subsections(data, size_t at, u32 kind):
-    cdef Bytes section = borrow(data)
+    held = []
+    cdef Bytes section = borrow(data, held)
     cdef SubsectionSpan span
     found = []
     while at < section.size:
@@ -43,8 +44,8 @@ def find_subsections(data, size_t at, u32 kind):
 @cython.final
 cdef class ModuleChecker:
     def __cinit__(self, Indices indices not None, strings, bint linked):
-        self.indices, self.kept_alive, self.linked = indices, strings, linked
-        self.strings = terminated(borrow(strings))
+        self.indices, self.held, self.linked = indices, [], linked
+        self.strings = terminated(borrow(strings, self.held))
 
     def __dealloc__(self):
         release(&self.scopes)
@@ -52,7 +53,8 @@ cdef class ModuleChecker:
         release(&self.file_ids)
 
     def check_symbols(self, data, Place place not None):
-        cdef Bytes symbols = borrow(data)
+        held = []
+        cdef Bytes symbols = borrow(data, held)
         with nogil:
             self.scopes.size, self.skipped = 0, False
             clear_marks(&self.procedures, symbols.size)
@@ -60,7 +62,8 @@ cdef class ModuleChecker:
             self.leave_scopes(place)
 
     def read_checksums(self, data, Place place not None):
-        cdef Bytes entries = borrow(data)
+        held = []
+        cdef Bytes entries = borrow(data, held)
         cdef Vector names = Vector(NULL, 0, 0)
         cdef size_t at = 0
         cdef u32 name
@@ -82,7 +85,8 @@ cdef class ModuleChecker:
             release(&names)
 
     def check_subsections(self, data, size_t at, Place place not None):
-        cdef Bytes section = borrow(data)
+        held = []
+        cdef Bytes section = borrow(data, held)
         cdef SubsectionSpan span
         with nogil:
             self.scopes.size = 0
@@ -117,7 +121,7 @@ cdef class ModuleChecker:
         return 0
 
     cdef int walk(self, Bytes symbols, size_t at, Place place) except -1 nogil:
-        cdef u32 fields[MOST_FIELDS]
+        cdef u32* fields = self.fields
         cdef size_t size
         cdef Sym kind
         while at < symbols.size:

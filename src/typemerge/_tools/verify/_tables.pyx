@@ -26,7 +26,8 @@ cdef u32 hash_v2(const u8* name, size_t size) noexcept nogil:
 
 
 def check_name_slots(names, Place names_place not None, data, Place place not None, u32 version):
-    cdef Bytes strings = terminated(borrow(names)), slots = borrow(data)
+    held = []
+    cdef Bytes strings = terminated(borrow(names, held)), slots = borrow(data, held)
     cdef size_t capacity = slots.size // 4, slot, used = 0, home, size, at = 0
     cdef size_t run = 0  # The used slots right before this one. A probe gets here only from one of those.
     cdef Vector listed = Vector(NULL, 0, 0)
@@ -62,7 +63,8 @@ def check_name_slots(names, Place names_place not None, data, Place place not No
 
 
 def check_contributions(data, size_t width, size_t module_count, Place place not None):
-    cdef Bytes entries = borrow(data)
+    held = []
+    cdef Bytes entries = borrow(data, held)
     cdef u64 start, previous_start = 0, previous_end = 0
     cdef const Contribution* entry
     cdef size_t number
@@ -81,7 +83,8 @@ def check_contributions(data, size_t width, size_t module_count, Place place not
 
 
 def check_frames(data, size_t width, bint lld_sorts, Place place not None):
-    cdef Bytes entries = borrow(data)
+    held = []
+    cdef Bytes entries = borrow(data, held)
     cdef size_t number
     cdef u32 start
     with nogil:
@@ -93,7 +96,8 @@ def check_frames(data, size_t width, bint lld_sorts, Place place not None):
 
 
 def check_file_offsets(data, size_t limit, Place place not None):
-    cdef Bytes offsets = borrow(data)
+    held = []
+    cdef Bytes offsets = borrow(data, held)
     cdef size_t at
     with nogil:
         for at in range(0, offsets.size - offsets.size % 4, 4):
@@ -102,8 +106,10 @@ def check_file_offsets(data, size_t limit, Place place not None):
 
 
 def first_other_name(first_offsets, first_strings, second_offsets, second_strings):
-    cdef Bytes first = borrow(first_offsets), second = borrow(second_offsets)
-    cdef Bytes first_names = terminated(borrow(first_strings)), second_names = terminated(borrow(second_strings))
+    held = []
+    cdef Bytes first = borrow(first_offsets, held), second = borrow(second_offsets, held)
+    cdef Bytes first_names = terminated(borrow(first_strings, held))
+    cdef Bytes second_names = terminated(borrow(second_strings, held))
     cdef size_t number, one, other
     for number in range(min(first.size, second.size) // 4):
         one, other = load32(first.data + 4 * number), load32(second.data + 4 * number)

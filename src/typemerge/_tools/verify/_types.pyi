@@ -1,7 +1,10 @@
+from typing import final
+
 from typemerge._base.files import Buffer
 from typemerge._tools.verify._log import Place
 from typemerge.codeview._types import TypeRecords
 
+@final
 class Indices:
     """What indices may name. None stands for records that cannot be seen, and lets every index pass.
 

@@ -3,13 +3,13 @@
 cimport cython
 from libc.string cimport memset
 
-from typemerge._base.native.buffers cimport Bytes, Vector, append32, borrow, extend, load32, release
+from typemerge._base.native.buffers cimport Bytes, Vector, append32, borrow, extend, load32, release, start_of
 from typemerge._tools.verify._log cimport DEPARTURE, WARNING, flag
 from typemerge._tools.verify._marks cimport terminated
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport (
-    CUT_SHORT, ITEM, MOST_FIELDS, TYPE, UNKNOWN_KIND, is_record_of, record_kind, record_size,
+    CUT_SHORT, ITEM, TYPE, UNKNOWN_KIND, is_record_of, record_kind, record_size, room_for_fields,
 )
 from typemerge.codeview.leaves cimport SOURCE_FILE, Tag, read_tag, stream_of, type_fields
 from typemerge.pdb._hashes cimport crc32, hash_v1, type_hash
@@ -54,9 +54,11 @@ cdef class Indices:
 
 
 def check_types(TypeRecords records not None, Indices indices not None, Place place not None, names=None):
+    held = []
     cdef bint linked = names is not None, forward = False
-    cdef Bytes strings = terminated(borrow(names or b""))
-    cdef u32 fields[MOST_FIELDS]
+    cdef Bytes strings = terminated(borrow(names or b"", held))
+    field_list = room_for_fields()
+    cdef u32* fields = <u32*>start_of(field_list)
     cdef bint own[2]  # Whether the indices of a stream name these very records.
     cdef size_t number, at
     cdef const u8* record
@@ -156,7 +158,8 @@ cdef int find_cycles(const Run* run, const bint* own, u32* fields, Place place) 
 
 
 def check_hash_values(TypeRecords records not None, data, u32 buckets, bint has_ipi, Place place not None):
-    cdef Bytes values = borrow(data)
+    held = []
+    cdef Bytes values = borrow(data, held)
     cdef size_t number, size
     cdef const u8* record
     cdef u32 stored, index
@@ -190,7 +193,8 @@ def check_hash_values(TypeRecords records not None, data, u32 buckets, bint has_
 
 
 def check_index_offsets(TypeRecords records not None, data, Place place not None):
-    cdef Bytes pairs = borrow(data)
+    held = []
+    cdef Bytes pairs = borrow(data, held)
     cdef size_t at
     cdef u32 index, offset, previous = 0
     with nogil:

@@ -12,10 +12,10 @@ from typemerge._tools.verify._tables import check_contributions, check_file_offs
 from typemerge._tools.verify.findings import reading
 from typemerge.pdb import dbi as layout
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, FPO_SIZE, FRAME_DATA_SIZE
-from typemerge.pdb.cursor import U32, Cursor
-from typemerge.pdb.dbi_reader import DbiStream, Substream, read_dbi
 from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.container.msf_reader import MsfReader
+from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.dbi_reader import DbiStream, Substream, read_dbi
 
 _CONTRIBUTIONS_V2 = 0xF13151E4  # Adds the section's number in its object.
 _CONTRIBUTION_WIDTHS = {layout.CONTRIBUTIONS_V60: CONTRIBUTION_SIZE, _CONTRIBUTIONS_V2: CONTRIBUTION_SIZE + 4}

@@ -12,8 +12,8 @@ from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath, open_input
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
-from typemerge._inputs.paths import expand_inputs
 from typemerge._inputs.objects import InputObject, thin_member_path
+from typemerge._inputs.paths import expand_inputs
 from typemerge._tools.verify._log import Log, Rule
 from typemerge._tools.verify.findings import VerifyResult, first_findings, reading
 from typemerge._tools.verify.object_file import check_object
@@ -39,7 +39,13 @@ def verify(
     jobs: int | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> VerifyResult:
-    """Check PDBs, objects and libraries. With `image`, each PDB must also be the one that this EXE or DLL asks for.
+    """Check PDBs, objects and libraries.
+
+    Args:
+        inputs: Objects, libraries and PDBs, with wildcards and `@file` as on the command line.
+        image: An EXE or DLL. Each PDB must also be the one that it asks for.
+        strict: Let warnings, too, make the result not `ok`.
+        jobs, on_progress: As for `link`.
 
     What is wrong inside a file becomes a finding. `TypemergeError` is raised only if a file cannot be opened, or if
     `image` cannot be used.

@@ -11,9 +11,9 @@ from typemerge._tools.verify._log import Log, Place, Rule
 from typemerge._tools.verify._tables import check_name_slots
 from typemerge._tools.verify.findings import reading
 from typemerge.pdb import info, names
+from typemerge.pdb.container.msf_reader import MsfReader
 from typemerge.pdb.cursor import Cursor
 from typemerge.pdb.info import HashTable, Info
-from typemerge.pdb.container.msf_reader import MsfReader
 
 _LATEST_VERSION = 20140508
 _LONGEST_NAME = 4096

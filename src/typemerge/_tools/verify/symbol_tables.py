@@ -11,9 +11,9 @@ from typemerge._tools.verify._symbols import ModuleChecker
 from typemerge._tools.verify.findings import reading
 from typemerge.pdb import gsi
 from typemerge.pdb._gsi import BITMAP_SIZE, BUCKETS, ENTRY_IN_MEMORY, HASH_ENTRY_SIZE
+from typemerge.pdb.container.msf_reader import MsfReader, words
 from typemerge.pdb.cursor import U32, Cursor
 from typemerge.pdb.dbi_reader import DbiStream
-from typemerge.pdb.container.msf_reader import MsfReader, words
 
 _THUNK_SECTION_SIZE = 8
 

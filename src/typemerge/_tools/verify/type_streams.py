@@ -13,9 +13,9 @@ from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.codeview._types import TypeRecords
 from typemerge.pdb import tpi
 from typemerge.pdb._hashes import name_hash
+from typemerge.pdb.container.msf_reader import MsfReader
 from typemerge.pdb.cursor import U32, Cursor
 from typemerge.pdb.info import PAIR, read_hash_table
-from typemerge.pdb.container.msf_reader import MsfReader
 from typemerge.pdb.tpi import TpiHeader
 
 _BUCKET_COUNTS = range(0x1000, 0x40000)

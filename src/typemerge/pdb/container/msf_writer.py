@@ -11,7 +11,6 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, pairwise
-from typing import BinaryIO
 
 from xxhash import xxh3_128_intdigest
 
@@ -27,6 +26,8 @@ _SMALL_STREAMS_AT_ONCE = 256
 
 
 class StreamWriter:
+    """A `Stream` in runs of pages."""
+
     __slots__ = ("_firsts", "_msf", "_runs", "name", "number", "size")
 
     def __init__(self, msf: MsfWriter, number: int, name: str) -> None:
@@ -41,16 +42,13 @@ class StreamWriter:
         """Lengthen the stream, and return the offset of the new room."""
         offset = self.size
         if offset + size > limits.STREAM_BYTES:
-            raise LimitError(self.too_long())
+            raise LimitError(limits.too_long(self.name))
         self.size += size
         if missing := pages_for(self.size, self._msf.page_size) - self._firsts[-1]:
             for run in self._msf.allocate(missing):
                 self._runs.append(run)
                 self._firsts.append(self._firsts[-1] + len(run))
         return offset
-
-    def too_long(self) -> str:
-        return f"the {self.name} stream would pass the limit of {limits.STREAM_BYTES:,} bytes"
 
     def write(self, offset: int, data: Buffer) -> None:
         view = memoryview(data)
@@ -94,8 +92,10 @@ class StreamWriter:
 
 
 class MsfWriter:
-    def __init__(self, file: BinaryIO, page_size: int) -> None:
-        self.file = SharedFile(file)
+    """A `Container` that hands out pages in rising order."""
+
+    def __init__(self, file: SharedFile, page_size: int) -> None:
+        self.file = file
         self.page_size = page_size
         self.page_count = 3
         self.streams: list[StreamWriter] = []

@@ -1,0 +1,204 @@
+"""Outputs are staged under temporary names, and all of a job's are put in place together or not at all."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from typemerge._base.errors import OutputError, UsageError, describe
+from typemerge._base.files import Buffer, file_identity
+
+# On Windows, virus scanners and indexers hold a new file for a moment. In seconds.
+_WAITS_FOR_LOCK = (0.02, 0.1, 0.4) if os.name == "nt" else ()
+
+
+class Temporary:
+    """A name for a file or folder that must not outlive the job, even if a signal cuts the clean-up short."""
+
+    def __init__(self, folder: str) -> None:
+        self.path = os.path.join(folder, f"typemerge-{os.urandom(6).hex()}.tmp")
+        self._at_exit = weakref.finalize(self, _remove, os.path.abspath(self.path))
+
+    def remove(self) -> None:
+        if self._at_exit.alive:
+            _remove(self.path)
+            self.keep()
+
+    def keep(self) -> None:
+        self._at_exit.detach()
+
+
+class _Staged:
+    """One output: the new file, and during a commit a second name for the old one."""
+
+    def __init__(self, path: str, like: os.stat_result | None) -> None:
+        self.path = path
+        self.target = _real_output(path)
+        if os.path.exists(self.target) and not os.path.isfile(self.target):
+            raise OutputError(f"{path}: cannot write: {'is a folder' if os.path.isdir(path) else 'not a regular file'}")
+        self._like = like
+        self._new, self._old = (Temporary(os.path.dirname(self.target)) for _ in range(2))
+        self.file: BinaryIO = open(self._new.path, "x+b")  # noqa: SIM115
+
+    def close(self) -> None:
+        self.file.close()
+        if self._like is not None:
+            os.utime(self._new.path, ns=(self._like.st_atime_ns, self._like.st_mtime_ns))
+            os.chmod(self._new.path, stat.S_IMODE(self._like.st_mode))
+
+    def save_old(self) -> None:
+        """A hard link leaves the old file under its name too, should the process be killed."""
+        if os.path.exists(self.target):
+            try:
+                os.link(self.target, self._old.path)
+            except OSError:
+                move_file(self.target, self._old.path)
+
+    def put_in_place(self) -> None:
+        move_file(self._new.path, self.target)
+
+    def undo(self) -> None:
+        replaced = not os.path.exists(self._new.path)
+        try:
+            if os.path.exists(self._old.path) and (replaced or not os.path.exists(self.target)):
+                move_file(self._old.path, self.target)
+            elif replaced:
+                os.unlink(self.target)
+        except OSError as error:
+            self._old.keep()
+            raise OutputError(
+                f"{self.path}: cannot put the previous file back: {describe(error)}; it is now {self._old.path}"
+            ) from error
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.file.close()
+        self._new.remove()
+        self._old.remove()
+
+
+class Outputs:
+    """The files that a job is writing. What is not committed by the end of the `with` block vanishes."""
+
+    def __init__(self) -> None:
+        self._staged: list[_Staged] = []
+
+    def __enter__(self) -> Outputs:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        while self._staged:
+            self._staged.pop().discard()
+
+    def stage(self, path: str, like: os.stat_result | None = None) -> BinaryIO:
+        """A new file that `commit` will put at `path`, with the permissions and times of `like` if that is given."""
+        with writing_to(path):
+            self._staged.append(_Staged(path, like))
+        return self._staged[-1].file
+
+    def write(self, path: str, data: Buffer) -> None:
+        with writing_to(path):
+            self.stage(path).write(data)
+
+    def discard(self, file: BinaryIO) -> None:
+        staged = next(staged for staged in self._staged if staged.file is file)
+        self._staged.remove(staged)
+        staged.discard()
+
+    def commit(self, last_step: Callable[[], None] | None = None) -> None:
+        """Put the files in place in the order of their staging. If one fails, or `last_step` does, all are undone."""
+        for staged in self._staged:
+            with writing_to(staged.path):
+                staged.close()
+        begun = []
+        try:
+            for staged in self._staged:
+                with writing_to(staged.path):
+                    if last_step or len(self._staged) > 1:  # One rename alone needs no undoing.
+                        begun.append(staged)
+                        staged.save_old()
+                    staged.put_in_place()
+            if last_step:
+                last_step()
+        except BaseException:
+            for staged in reversed(begun):
+                staged.undo()
+            raise
+        self.__exit__()
+
+
+@contextmanager
+def writing_to(path: str) -> Iterator[None]:
+    """Name the output in an error of the operating system."""
+    try:
+        yield
+    except OSError as error:
+        locked = isinstance(error, PermissionError) and error.filename2 is not None
+        hint = " (is it open in a debugger or another program?)" if locked else ""
+        raise OutputError(f"{path}: cannot write: {describe(error)}{hint}") from error
+
+
+@contextmanager
+def replacing(path: str, like: os.stat_result | None = None) -> Iterator[BinaryIO]:
+    """Yield a new file that takes the place of `path` if the block succeeds, and vanishes if it does not."""
+    with Outputs() as outputs, writing_to(path):
+        yield outputs.stage(path, like)
+        outputs.commit()
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path):
+        import shutil
+
+        shutil.rmtree(path, ignore_errors=True)
+        return
+    if os.name == "nt":
+        with suppress(OSError):
+            os.chmod(path, stat.S_IWRITE)  # Windows does not delete a read-only file.
+    with suppress(OSError):
+        os.unlink(path)
+
+
+def _real_output(path: str) -> str:
+    # `realpath` would turn these into the name of a folder, or of a file that was not meant.
+    if os.path.basename(path) and "\0" not in path:
+        with suppress(ValueError):
+            return os.path.realpath(path)
+    raise OutputError(
+        f"{path or repr(path)}: cannot write: {'is a folder' if os.path.isdir(path) else 'not a file name'}"
+    )
+
+
+def move_file(source: str, target: str) -> None:
+    for wait in _WAITS_FOR_LOCK:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(wait)
+    return os.replace(source, target)
+
+
+def write_file(path: str, data: Buffer) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[str]) -> None:
+    """Raise unless the outputs differ from each other and from every input, under any spelling or link."""
+    seen: set[str] = set()
+    existing: dict[tuple[int, int], str] = {}
+    for output in outputs:
+        real = os.path.normcase(_real_output(output))
+        if real in seen:
+            raise UsageError(f"{output}: named for two outputs")
+        seen.add(real)
+        if identity := file_identity(output):
+            existing[identity] = output
+    if existing:
+        for path in inputs:
+            if (identity := file_identity(path)) in existing:
+                raise OutputError(f"{existing[identity]}: refusing to overwrite the input {path}")

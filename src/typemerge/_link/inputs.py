@@ -1,0 +1,63 @@
+"""The passes that find out what the program is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from typemerge._base.errors import InputError
+from typemerge._base.files import file_identity
+from typemerge._inputs import objects
+from typemerge._link.context import Context
+from typemerge._link.modules.module import LINKER_MODULE, Module, ModuleKind
+from typemerge.pdb import dbi
+
+
+def scan_inputs(ctx: Context) -> None:
+    with ctx.session.phase("scan inputs"):
+        given = ctx.linker.named_inputs()
+        # The map will show which members of a library were used. With no map, all are.
+        ctx.scan = objects.scan_inputs(given.paths, every_member=not ctx.options.image, keep_small=True)
+        ctx.session.has_read([*given.response_files, *ctx.scan.files])
+
+
+def read_image_and_map(ctx: Context) -> None:
+    from typemerge._placement.program import Program
+    from typemerge.coff.image import read_image
+
+    options, session = ctx.options, ctx.session
+    assert options.image and options.map
+    with session.phase("read image"):
+        session.has_read([options.image, options.map])
+        ctx.image = image = read_image(options.image)
+        if options.stamp:
+            ctx.stamp = ctx.linker.plan_stamp(image, options.recorded_path)
+        elif image.record is None or not image.record.path:
+            raise InputError(f"{image.name}: no debug record names a PDB; pass --stamp to give the image one")
+        ctx.sections = ctx.stamp.sections if options.stamp else image.sections
+    ctx.program = Program(session, image, options.map, ctx.entries.add_publics)
+    if ctx.entries.shortened_publics:
+        session.warn(f"{options.map}: {ctx.entries.shortened_publics:,} of its names had to be cut to fit a record")
+    _scan_more(ctx, ctx.linker.other_inputs(ctx.program.libraries()))
+
+
+def choose_modules(ctx: Context) -> None:
+    """In an image's PDB, loose objects come before library members: their types can be merged while a linker runs."""
+    chosen, own = ctx.scan.objects, []
+    if ctx.program:
+        with ctx.session.phase("choose objects"):
+            chosen = ctx.program.choose(ctx.scan, ctx.linker.report_gap, ctx.linker.lazy_objects())
+        chosen.sort(key=lambda obj: bool(obj.library))
+        own = [Module(ModuleKind.LINKER, LINKER_MODULE)]
+    ctx.modules = [*map(Module.of, chosen), *(Module(ModuleKind.PDB, file.path) for file in ctx.scan.pdbs), *own]
+    dbi.check_module_count(len(ctx.modules))
+
+
+def _scan_more(ctx: Context, paths: Iterable[str]) -> None:
+    known = set(map(file_identity, ctx.scan.files)) if paths else set()
+    if new := [path for path in paths if file_identity(path) not in known]:
+        with ctx.session.phase("scan inputs"):
+            more = objects.scan_inputs(new, every_member=False, keep_small=True)
+            ctx.session.has_read(more.files)
+        ctx.scan.objects += more.objects
+        ctx.scan.unusable += more.unusable
+        ctx.scan.imports += more.imports

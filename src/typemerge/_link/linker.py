@@ -1,0 +1,72 @@
+"""The linker as a link sees it. It has finished, or else the drop-in has started it and it is still at work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Protocol
+
+from typemerge._base.session import Session
+from typemerge._inputs.paths import InputPaths, expand_inputs
+
+if TYPE_CHECKING:
+    from typemerge.coff.image import DebugRecord, Image
+    from typemerge.coff.stamp import Stamp
+
+
+class Linker(Protocol):
+    def named_inputs(self) -> InputPaths:
+        """The files that are known to be inputs before it has run."""
+
+    def wait(self, meanwhile: Callable[[], None]) -> None:
+        """Return when the image and the map exist. If that takes time, call `meanwhile` first."""
+
+    def other_inputs(self, libraries: Collection[str]) -> list[str]:
+        """The files that it found by itself. `libraries` are the base names of those that the map shows."""
+
+    def lazy_objects(self) -> list[str]:
+        """The loose objects that it takes only if it needs them."""
+
+    def identity(self, image: Image) -> DebugRecord | None:
+        """The GUID and age that the PDB must have, or None if they are for the link to choose."""
+
+    def plan_stamp(self, image: Image, pdb_path: str) -> Stamp: ...
+
+    def report_gap(self, message: str) -> None:
+        """The PDB will lack something that the linker's own would have."""
+
+    def report_no_types(self, message: str) -> None:
+        """Objects have no CodeView, so no PDB could describe them."""
+
+
+class FinishedLinker:
+    """For `typemerge link`: the user has named all inputs, and has already linked the image if there is one."""
+
+    def __init__(self, session: Session, inputs: list[str]) -> None:
+        self._session = session
+        self._inputs = inputs
+
+    def named_inputs(self) -> InputPaths:
+        return expand_inputs(self._inputs)
+
+    def wait(self, meanwhile: Callable[[], None]) -> None:
+        pass
+
+    def other_inputs(self, libraries: Collection[str]) -> list[str]:
+        return []
+
+    def lazy_objects(self) -> list[str]:
+        return []
+
+    def identity(self, image: Image) -> DebugRecord | None:
+        return image.record
+
+    def plan_stamp(self, image: Image, pdb_path: str) -> Stamp:
+        from typemerge.coff.stamp import plan_stamp
+
+        return plan_stamp(image, pdb_path)
+
+    def report_gap(self, message: str) -> None:
+        self._session.warn(message)
+
+    def report_no_types(self, message: str) -> None:
+        self._session.warn(message)

@@ -1,0 +1,34 @@
+"""What is carried over from a PDB that was given as an input, apart from its types: its typedefs and constants."""
+
+from __future__ import annotations
+
+from typemerge._base.files import open_input
+from typemerge._base.text import decode, some
+from typemerge._link.context import Context
+from typemerge._link.modules._builder import ModuleBuilder
+from typemerge.pdb import dbi, names
+from typemerge.pdb.dbi_reader import read_dbi
+from typemerge.pdb.reader import PdbReader
+
+_BOOKKEEPING = (names.STREAM_NAME, b"/LinkInfo", b"/TMCache", b"/UDTSRCLINEUNDONE")
+
+
+def carry_over(ctx: Context, path: str) -> None:
+    """Warn of the rest. Its addresses are those of another image."""
+    file, data = open_input(path)
+    pdb = PdbReader(path, data)
+    stream = pdb.parse(dbi.STREAM, "DBI", read_dbi)
+    if stream is None or not stream.modules:  # A type server.
+        return
+    builder = ModuleBuilder(ctx.types.server_maps[ctx.servers.add_input(file)], b"", 0)
+    pdb.parse(stream.header.records_stream, "symbol records", builder.add_global_records)
+    ctx.entries.add_module(builder.global_records(), b"", b"", b"")
+    lost = [
+        f"stream {decode(name)}"
+        for name, number in pdb.info.named_streams.items()
+        if name not in _BOOKKEEPING and any(pdb.msf.sizes[number : number + 1])
+    ]
+    if builder.addressed or any(module.c13_bytes or module.c11_bytes for module in stream.modules):
+        lost.insert(0, "functions, variables, public symbols and lines")
+    if lost:
+        ctx.session.warn(f"{path}: only its types, typedefs and constants are merged; left out: {some(lost)}")

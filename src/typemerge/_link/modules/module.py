@@ -1,0 +1,29 @@
+"""A module: one of the parts that a PDB says the program was made from."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from typemerge._inputs.objects import InputObject
+
+LINKER_MODULE = "* Linker *"
+
+
+class ModuleKind(Enum):
+    OBJECT = auto()
+    PDB = auto()  # One that was given as an input. It has only brought types.
+    LINKER = auto()
+
+
+class Module(NamedTuple):
+    """Its number is its position in `Context.modules`."""
+
+    kind: ModuleKind
+    name: str
+    library: str | None = None
+    obj: InputObject | None = None
+
+    @classmethod
+    def of(cls, obj: InputObject) -> Module:
+        return cls(ModuleKind.OBJECT, obj.member, obj.library, obj)

@@ -1,0 +1,97 @@
+"""Adds built modules to the PDB, one after another, and tells of what they lost."""
+
+from __future__ import annotations
+
+import ntpath
+import posixpath
+from array import array
+from collections.abc import Callable
+from functools import cache
+from operator import attrgetter
+
+from typemerge._base.errors import Malformed
+from typemerge._base.text import counted, decode, encode, some
+from typemerge._inputs.objects import InputObject
+from typemerge._link.modules._builder import ModuleBuilder
+from typemerge._link.modules.module import Module, ModuleKind
+from typemerge._link.tables.entries import TableEntries
+from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
+from typemerge.pdb.dbi import ModuleEntry
+from typemerge.pdb.writer import PdbWriter
+
+_LOSSES = {
+    "unlocated": ("symbol or line table", "left out, as neither the map nor the image shows the address"),
+    "unmapped": ("type index", "in symbols made 'not translated', as the object or its type server has no such record"),
+    "unbalanced": ("scope", "with no start or no end, mended"),
+    "displaced": ("object", "with debug info that describes a duplicate of the definition that the linker chose"),
+    "shortened": ("name", "cut to fit a record"),
+}
+_count_losses = attrgetter(*_LOSSES)
+
+
+class ModuleWriter:
+    """Its `add` methods are ordered steps: the order of the calls is that of the modules."""
+
+    def __init__(self, pdb: PdbWriter, entries: TableEntries, source_path: str | None) -> None:
+        self._pdb = pdb
+        self._entries = entries
+        self._source_path = source_path
+        self._add_file = cache(lambda name: pdb.names.add(encode(self._absolute(decode(name)))))
+        self._small_streams: dict[int, bytes] = {}
+        self._losses: dict[str, dict[str, int]] = {loss: {} for loss in _LOSSES}
+        self._unknown_kinds: dict[int, list[str]] = {}
+
+    def add(self, module: Module, symbols: bytes = b"") -> None:
+        """A module that no object's debug info describes. `symbols` start with the signature."""
+        entry = self._entry(module)
+        entry.symbol_bytes = len(symbols)
+        number = self._pdb.add_module(entry)
+        if symbols:
+            self._pdb.add_module_stream(number).append(symbols + bytes(4))
+
+    def add_object(self, obj: InputObject, builder: ModuleBuilder, contributions: bytes = b"") -> tuple[int, int]:
+        """Return the module's number, and the size of the stream that the caller must give it."""
+        try:
+            files = builder.finish(self._pdb.names.add, self._add_file)
+        except Malformed as fault:
+            raise fault.within(obj.name, ".debug$S") from None
+        self._entries.add_module(builder.global_records(), contributions, *builder.frame_tables())
+        if any(lost := _count_losses(builder)):
+            for counts, count in zip(self._losses.values(), lost, strict=True):
+                if count:
+                    counts[obj.name] = counts.get(obj.name, 0) + count
+        if builder.unknown_kind:
+            self._unknown_kinds.setdefault(builder.unknown_kind, []).append(obj.name)
+        entry = self._entry(Module.of(obj))
+        entry.symbol_bytes, entry.line_bytes = builder.sizes
+        entry.files = array("I", files) if files else ()
+        entry.contribution = contributions[:CONTRIBUTION_SIZE] or NO_CONTRIBUTION
+        return self._pdb.add_module(entry), entry.symbol_bytes and entry.symbol_bytes + entry.line_bytes + 4
+
+    def write_later(self, number: int, stream: bytes) -> None:
+        """For a module that is built while types take pages. If it took some too, their order would vary."""
+        self._small_streams[number] = stream
+
+    def finish(self, warn: Callable[[str], None], on_gap: Callable[[str], None]) -> None:
+        """`on_gap` is told of what is missing and would not be in the linker's own PDB."""
+        self._pdb.add_small_module_streams(self._small_streams)
+        for loss, (noun, what) in _LOSSES.items():
+            if counts := self._losses[loss]:
+                tell = on_gap if loss == "unlocated" else warn
+                tell(f"{some(list(counts))}: {counted(sum(counts.values()), noun)} {what}")
+        for kind, names in self._unknown_kinds.items():
+            warn(f"{some(names)}: symbols of the unknown kind {kind:#06x} are left out")
+
+    def _entry(self, module: Module) -> ModuleEntry:
+        if module.kind is ModuleKind.LINKER:
+            return ModuleEntry(module.name, "")
+        path = self._absolute(module.library or module.name)
+        return ModuleEntry(module.name if module.library else path, path)
+
+    def _absolute(self, path: str) -> str:
+        """A relative path is taken from the source path, as under lld's /pdbsourcepath."""
+        folder = self._source_path
+        if not folder or path.startswith(("/", "\\\\")) or path[1:3] in (":/", ":\\"):
+            return path
+        style = posixpath if folder.startswith("/") else ntpath
+        return str(style.normpath(style.join(folder, path.replace("\\", "/"))))

@@ -1,0 +1,3 @@
+from typemerge._placement._sections import Placement
+
+def contributions_of(placement: Placement, module: int) -> bytes: ...

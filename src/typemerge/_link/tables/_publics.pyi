@@ -1,0 +1,3 @@
+from typemerge._placement._map import MapPart
+
+def public_records(part: MapPart) -> tuple[bytes, int, int]: ...

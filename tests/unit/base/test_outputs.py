@@ -1,0 +1,75 @@
+"""Outputs come together or not at all, and temporary files never stay."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import typemerge
+from typemerge._base.outputs import Outputs
+
+from support.running import put
+
+
+def files():
+    return {path.name: path.read_text() for path in Path().iterdir()}
+
+
+def refuse(*arguments):
+    raise OSError(5, "Input/output error")
+
+
+def write_three(last_step=None):
+    with Outputs() as outputs:
+        for name in "abc":
+            outputs.write(name, b"new")
+        outputs.commit(last_step)
+
+
+@pytest.mark.parametrize("hard_links", [True, False])
+@pytest.mark.parametrize("failure", [OSError(5, "Input/output error"), KeyboardInterrupt()])
+def test_a_failure_at_any_rename_leaves_the_old_files(monkeypatch, hard_links, failure):
+    put("a", "old"), put("c", "old")
+    replace = os.replace
+
+    def failing_once(source, target):
+        nonlocal left
+        left -= 1
+        if left == 0:
+            raise failure
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", failing_once)
+    if not hard_links:
+        monkeypatch.setattr(os, "link", refuse)
+    for left in range(1, 4 if hard_links else 6):  # noqa: B007
+        with pytest.raises((typemerge.OutputError, KeyboardInterrupt)):
+            write_three()
+        assert files() == {"a": "old", "c": "old"}
+    write_three()
+    assert files() == dict.fromkeys("abc", "new")
+
+
+def test_a_failure_of_the_last_step_undoes_the_renames():
+    put("b", "old")
+    with pytest.raises(OSError, match="Input/output"):
+        write_three(refuse)
+    assert files() == {"b": "old"}
+
+
+def test_a_clean_up_that_was_cut_short_is_finished_at_exit():
+    script = """
+import os, shutil
+from typemerge._base.outputs import Temporary
+folder, remove = Temporary("."), shutil.rmtree
+os.makedirs(folder.path + "/inner")
+def interrupted(*arguments, **options):
+    shutil.rmtree = remove
+    raise KeyboardInterrupt
+shutil.rmtree = interrupted
+folder.remove()
+"""
+    assert b"KeyboardInterrupt" in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
+    assert not os.listdir()
