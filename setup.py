@@ -35,7 +35,7 @@ def kernels() -> list[Extension]:
             ".".join(path.relative_to(SOURCE).with_suffix("").parts),
             [path.as_posix()],
             include_dirs=["src/typemerge/_base/native"],
-            depends=["src/typemerge/_base/native/portable.h"],
+            depends=[header.as_posix() for header in sorted(SOURCE.rglob("*.h"))],
         )
         for path in sorted(SOURCE.rglob("*.pyx"))
     ]

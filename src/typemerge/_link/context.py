@@ -61,6 +61,9 @@ class Context:
         self.address_tables: AddressTables
         self.symbol_tables = SymbolTables()
 
+        # build_linker_module
+        self.linker_symbols: dict[int, bytes] = {}  # By module.
+
         # finish_pdb
         self.guid = b""
         self.age = 1

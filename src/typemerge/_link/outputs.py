@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import os
-
 from xxhash import xxh3_128_digest
 
-from typemerge._base.outputs import writing_to
 from typemerge._base.text import json_text
 from typemerge._link.context import Context
-from typemerge._link.modules.module import ModuleKind
 from typemerge._link.result import LinkResult
-from typemerge.pdb._addresses import move_frame_programs
 from typemerge.pdb.container.msf import USUAL_PAGE_SIZE
-from typemerge.pdb.container.msf_output import MsfOutput
-from typemerge.pdb.dbi import ModuleEntry
 from typemerge.pdb.info import format_guid
-from typemerge.pdb.writer import PdbWriter, SymbolTables
 
 
 def attach_files(ctx: Context) -> None:
@@ -39,40 +31,6 @@ def finish_pdb(ctx: Context) -> None:
         ctx.file.close()
     if ctx.options.page_size is None and (needed := ctx.file.container.page_size) != USUAL_PAGE_SIZE:
         ctx.session.warn(f"{ctx.options.output}: needs pages of {needed:,} bytes, which older debuggers lack")
-
-
-def write_stripped_pdb(ctx: Context) -> None:
-    """What a stack trace needs and no more: publics, frame data, and which object each address came from."""
-    from typemerge._link.modules.linker import linker_symbols
-
-    assert ctx.options.stripped
-    with ctx.session.phase("write stripped PDB"):
-        file = MsfOutput(ctx.session.outputs, ctx.options.stripped, ctx.options.page_size)
-        pdb = PdbWriter(file.container, stripped=True)
-        for module, entry in zip(ctx.modules, ctx.pdb.modules, strict=True):
-            number = pdb.add_module(bare := ModuleEntry(entry.name, entry.library, entry.contribution))
-            if module.kind is ModuleKind.LINKER:
-                symbols = linker_symbols(ctx.image.machine, ctx.sections, ctx.image.section_alignment)
-                bare.symbol_bytes = len(symbols)
-                pdb.add_module_stream(number).append(symbols + bytes(4))
-        frame_data = bytearray(ctx.address_tables.frame_data)
-        move_frame_programs(frame_data, ctx.pdb.names.by_offset(), pdb.names.add)
-        pdb.set_machine(ctx.image.machine)
-        pdb.set_address_tables(ctx.address_tables._replace(frame_data=frame_data))
-        pdb.symbol_records.append(memoryview(ctx.entries.publics))
-        pdb.set_symbol_tables(SymbolTables(publics=ctx.symbol_tables.publics))
-        pdb.finish(ctx.guid, ctx.age)
-        file.close()
-
-
-def stamp_image(ctx: Context) -> None:
-    from typemerge.coff.image import DebugRecord
-    from typemerge.coff.stamp import write_stamped
-
-    if ctx.image.record != DebugRecord(ctx.guid, ctx.age, ctx.options.recorded_path):
-        path = ctx.image.name
-        with ctx.session.phase("stamp image"), writing_to(path):
-            write_stamped(ctx.stamp, ctx.guid, ctx.age, ctx.session.outputs.stage(path, like=os.stat(path)))
 
 
 def commit(ctx: Context) -> LinkResult:

@@ -79,6 +79,7 @@ class Image(NamedTuple):
     section_table: int
     debug_directory: int | None  # The offset of its entry among the data directories, if there are that many.
     fields: dict[str, Field]
+    directories: dict[int, range]  # The addresses of each data directory, by its number.
 
     @property
     def name(self) -> str:
@@ -87,7 +88,9 @@ class Image(NamedTuple):
     def offset_of(self, rva: int, size: int) -> int | None:
         """Where in the file these addresses are, if they all are."""
         for section in self.sections:
-            if section.rva <= rva and rva + size <= section.rva + section.raw_size:
+            # Under a small /align, a section's padding in the file reaches past the next section's address.
+            stored = min(section.raw_size, section.virtual_size or section.raw_size)
+            if section.rva <= rva and rva + size <= section.rva + stored:
                 return section.raw_offset + rva - section.rva
         return None
 
@@ -144,6 +147,7 @@ def _describe(pe: Any, file: InputFile, data: memoryview) -> Image:
         headers_size=optional.SizeOfHeaders,
         section_table=table,
         debug_directory=directories[_DEBUG].get_file_offset() if _DEBUG in directories else None,
+        directories=extents,
         fields={
             name: Field(owner.get_field_absolute_offset(name), getattr(owner, name))
             for owner, names in changeable

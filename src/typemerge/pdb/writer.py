@@ -70,6 +70,11 @@ class PdbWriter:
         module.stream = stream.number
         return stream
 
+    def set_module_symbols(self, number: int, symbols: bytes) -> None:
+        """For a module with no lines. `symbols` start with the signature."""
+        self._dbi.modules[number].symbol_bytes = len(symbols)
+        self.add_module_stream(number).append(symbols + bytes(4))
+
     def add_small_module_streams(self, contents: Mapping[int, bytes]) -> None:
         """The whole streams of many modules, by their numbers."""
         streams = self._container.add_small_streams("module", list(contents.values()))

@@ -46,16 +46,22 @@ def build_type_library_module(ctx: Context, obj: InputObject, index_map: IndexMa
         ctx.module_writer.write_later(number, builder.stream())
 
 
+def build_linker_module(ctx: Context) -> None:
+    from typemerge._link.modules.linker import linker_symbols
+
+    with ctx.session.phase("linker module"):
+        symbols = linker_symbols(ctx.image.machine, ctx.sections, ctx.image.section_alignment)
+        number = next(number for number, module in enumerate(ctx.modules) if module.kind is ModuleKind.LINKER)
+        ctx.pdb.set_module_symbols(number, symbols)
+        ctx.linker_symbols = {number: symbols}
+
+
 def _build_placed(ctx: Context, numbers: dict[Module, int], types: bytes, module: Module) -> Task:
     if module.obj:
         yield from _build_object(ctx, module.obj, numbers[module], types)
-        return
-    from typemerge._link.modules.linker import linker_symbols
-
-    yield
-    own = module.kind is ModuleKind.LINKER
-    image = ctx.image
-    ctx.module_writer.add(module, linker_symbols(image.machine, ctx.sections, image.section_alignment) if own else b"")
+    else:
+        yield
+        ctx.module_writer.add(module)
 
 
 def _build_object(ctx: Context, obj: InputObject, number: int, types: bytes) -> Task:

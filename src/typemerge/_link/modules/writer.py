@@ -41,13 +41,9 @@ class ModuleWriter:
         self._losses: dict[str, dict[str, int]] = {loss: {} for loss in _LOSSES}
         self._unknown_kinds: dict[int, list[str]] = {}
 
-    def add(self, module: Module, symbols: bytes = b"") -> None:
-        """A module that no object's debug info describes. `symbols` start with the signature."""
-        entry = self._entry(module)
-        entry.symbol_bytes = len(symbols)
-        number = self._pdb.add_module(entry)
-        if symbols:
-            self._pdb.add_module_stream(number).append(symbols + bytes(4))
+    def add(self, module: Module) -> None:
+        """A module that no object's debug info describes."""
+        self._pdb.add_module(self._entry(module))
 
     def add_object(self, obj: InputObject, builder: ModuleBuilder, contributions: bytes = b"") -> tuple[int, int]:
         """Return the module's number, and the size of the stream that the caller must give it."""
