@@ -146,7 +146,7 @@ class ServerFinder:
 
 def _open_server(path: str) -> Server:
     file, data = open_input(path)
-    if (kind := identify(data)) in (FileKind.OLD_PDB, FileKind.COMPRESSED_PDB, FileKind.LFS_POINTER):
+    if (kind := identify(data)) in (FileKind.OLD_PDB, FileKind.LFS_POINTER):
         raise InputError(f"{path}: the file is {kind.value}")
     pdb = PdbReader(path, data)
     if pdb.info.is_fastlink:

@@ -44,7 +44,6 @@ class FileKind(Enum):
     IMAGE = "a linked image (EXE or DLL); pass the objects that it was linked from"
     OLD_PDB = "a PDB in the format of Visual C++ 6 or earlier; rebuild it with a later compiler"
     PORTABLE_PDB = "a portable PDB for .NET, which holds no CodeView; leave it out"
-    COMPRESSED_PDB = "a compressed PDB (PDZ); expand it first"
     PCH = "a precompiled header; pass the object that was compiled with it (/Yc)"
     SIDECAR = "a .ghash file of hashes; leave it out, as it is found beside the input that it belongs to"
     LFS_POINTER = "a Git LFS pointer; fetch its content with 'git lfs pull'"
@@ -58,7 +57,7 @@ _MAGICS = (
     (THIN_MAGIC, FileKind.ARCHIVE),
     (b"Microsoft C/C++ MSF 7.00", FileKind.PDB),
     (b"Microsoft C/C++ program database", FileKind.OLD_PDB),
-    (b"Microsoft MSFZ Container", FileKind.COMPRESSED_PDB),
+    (b"Microsoft MSFZ Container", FileKind.PDB),
     (b"VCPCH", FileKind.PCH),
     (b"CPCH", FileKind.PCH),
     (SIDECAR_MAGIC, FileKind.SIDECAR),

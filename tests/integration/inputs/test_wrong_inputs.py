@@ -27,7 +27,6 @@ WRONG_KINDS = [
     (b"MZ\x90\0", "a linked image.* pass the objects"),
     (b"VCPCH0\0\0", "a precompiled header; pass the object"),
     (b"BSJB\1\0", "a portable PDB"),
-    (b"Microsoft MSFZ Container\r\n\x1aALD\0\0", "a compressed PDB"),
     (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     (b"int main() {}\n", "a text file; compile it first"),
     (b"d:\\build\\a.obj\r\nd:\\build\\b.obj\r\n", "a text file.* @FILE"),
