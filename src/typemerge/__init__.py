@@ -3,16 +3,13 @@
 The names in `__all__` are the whole public interface; every module below this one may change.
 """
 
-from __future__ import annotations
-
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-from typemerge._base.errors import InputError, LimitError, OutputError, TypemergeError, UsageError
-from typemerge._base.version import VERSION as __version__
+# This file imports nothing, not even `typing`: a build pays for it on every call of the drop-in linker.
+TYPE_CHECKING = False
 
 if TYPE_CHECKING:
+    from typemerge._base.errors import InputError, LimitError, OutputError, TypemergeError, UsageError
     from typemerge._base.spans import Span
+    from typemerge._base.version import VERSION as __version__
     from typemerge._link.job import link
     from typemerge._link.result import LinkResult
     from typemerge._merge.types import MergedInput
@@ -36,13 +33,19 @@ _HOMES = {
     "DumpResult": "_tools.explain.dump",
     "Finding": "_tools.verify.findings",
     "HashResult": "_tools.hash.result",
+    "InputError": "_base.errors",
+    "LimitError": "_base.errors",
     "LinkResult": "_link.result",
     "MergedInput": "_merge.types",
     "OdrResult": "_tools.explain.odr",
+    "OutputError": "_base.errors",
     "PackResult": "_tools.pack.job",
     "Span": "_base.spans",
     "StatsResult": "_tools.explain.stats",
+    "TypemergeError": "_base.errors",
+    "UsageError": "_base.errors",
     "VerifyResult": "_tools.verify.findings",
+    "__version__": "_base.version",
     "add_hashes": "_tools.hash.job",
     "bench_hash": "_tools.bench.hashers",
     "bench_link": "_tools.bench.links",
@@ -90,9 +93,11 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name not in _HOMES:
             raise AttributeError(f"module 'typemerge' has no attribute '{name}'")
-        return getattr(import_module(f"typemerge.{_HOMES[name]}"), name)
+        return getattr(import_module(f"typemerge.{_HOMES[name]}"), "VERSION" if name == "__version__" else name)
 
     def __dir__() -> list[str]:
         return __all__
