@@ -58,7 +58,7 @@ ID_LEAVES = {
     "MFUNC_ID": (0x1602, "T T S"),
     "BUILDINFO": (0x1603, "0300 I I I"),
     "SUBSTR_LIST": (0x1604, "02000000 I I"),
-    "STRING_ID": (0x1605, "I S"),
+    "STRING_ID": (0x1605, "00000000 S"),
     "UDT_SRC_LINE": (0x1606, f"T I {DECOY}"),
 }
 MEMBERS = {

@@ -39,7 +39,6 @@ def link(rng, inputs, **options):
     if result := attempt(typemerge.link, inputs, "out.pdb", jobs=rng.choice([1, 1, 3]), **options):
         assert all(map(str.isprintable, result.warnings)), result.warnings
         faults = {finding.rule: str(finding) for finding in typemerge.verify("out.pdb", jobs=1).findings}
-        faults.pop("id-strings", None)  # What a string is made of is carried over as the input has it.
         assert not faults, faults
     return result
 

@@ -78,6 +78,7 @@ class TypeMerge:
         # A digest narrower than the table's key would merge different types all the time.
         self._merger = Merger(*streams, exact=exact or sources.hasher.width < KEY_WIDTH)
         self._precompiled: dict[InputObject, tuple[IndexMap, Base]] = {}
+        self._precompiled_kinds: dict[InputObject, Buffer] = {}
         self._collided: list[str] = []
 
     @property
@@ -110,6 +111,7 @@ class TypeMerge:
 
     def _merge_pch_object(self, obj: InputObject) -> Task:
         run = self._look_up_object(obj, None)
+        self._precompiled_kinds[obj] = run.pending.types.source.kinds()
         yield
         self._number(obj.name, [run])
         yield
@@ -149,7 +151,7 @@ class TypeMerge:
             index_map = self.server_maps[server] if server else None
         elif obj.reference:
             pch_object = dependencies.pch_object_of.get(obj)
-            index_map, run = None, self._look_up_object(obj, self._precompiled[pch_object][1]) if pch_object else None
+            index_map, run = None, self._look_up_object(obj, pch_object) if pch_object else None
         elif obj.types:
             run = self._look_up_object(obj, None)
         yield
@@ -165,15 +167,21 @@ class TypeMerge:
         if on_merged:
             yield from on_merged(obj, index_map)
 
-    def _look_up_object(self, obj: InputObject, base: Base | None) -> _Run:
+    def _look_up_object(self, obj: InputObject, pch_object: InputObject | None) -> _Run:
         assert obj.types is not None
         data, debug_h = obj.type_views()
-        return self._look_up(RecordSource(obj.file.path, obj, debug_h), obj.types.name, obj.records_start, data, base)
+        base = (self._precompiled[pch_object][1], self._precompiled_kinds[pch_object]) if pch_object else (None, b"")
+        return self._look_up(RecordSource(obj.file.path, obj, debug_h), obj.types.name, obj.records_start, data, *base)
 
-    def _look_up(self, record_source: RecordSource, part: str, start: int, data: Buffer, base: Base | None) -> _Run:
+    def _look_up(
+        self, record_source: RecordSource, part: str, start: int, data: Buffer, base: Base | None, kinds: Buffer = b""
+    ) -> _Run:
+        """`kinds` are those of the base's records, if strings can be among them."""
         try:
             records = read_records(data, base, separate_items=part == "IPI")
-            return _Run(*self._sources.look_up(self._merger, records, base, record_source), part, start)
+            run = _Run(*self._sources.look_up(self._merger, records, base, record_source), part, start)
+            records.check_strings(kinds)
+            return run
         except Malformed as fault:
             raise fault.within(
                 record_source.obj.name if record_source.obj else record_source.path, part, start

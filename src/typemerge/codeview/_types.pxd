@@ -18,6 +18,7 @@ cdef class TypeRecords:
     cdef readonly bint msvc_shape
     cdef readonly bint names_pdb_strings
     cdef list held
+    cdef size_t first_joined, last_joined  # The records between which all strings in parts are.
     cdef Bytes records
     cdef u32* offsets  # One more than there are records.
     cdef Space space

@@ -10,11 +10,11 @@ from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport (
-    borrow, fault, load32, out_of_memory, prefetch, start_of, store32, uninitialized,
+    borrow, fault, load16, load32, out_of_memory, prefetch, start_of, store16, store32, uninitialized,
 )
 from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
 from typemerge.codeview.indices cimport DROPPED, UNNUMBERED, checked_size, make_space, record_kind, room_for_fields
-from typemerge.codeview.leaves cimport half_used_byte, stream_of, type_fields
+from typemerge.codeview.leaves cimport half_used_byte, joins_strings, stream_of, type_fields
 
 cdef enum:
     USUAL_SIZE = 32  # Below the average record's, so that the tables seldom have to grow.
@@ -34,6 +34,7 @@ cdef class TypeRecords:
         if self.records.size > 0x7FFFFFFF:
             fault(0, "{:,} bytes of type records are more than the limit of 2 GiB", self.records.size)
         self.entries, self.padded, self.end_precomp, self.clang_shape = bytearray(), True, -1, -1
+        self.first_joined = self.records.size + 1
         room = self.records.size // USUAL_SIZE + 1
         while True:
             offsets = <u32*>realloc(self.offsets, 4 * (room + 1))
@@ -82,6 +83,8 @@ cdef class TypeRecords:
                         self.clang_shape = count
             elif kind == <u32>Leaf.LF_UDT_MOD_SRC_LINE:
                 self.names_pdb_strings = True
+            elif joins_strings(records.data + at, size):
+                self.first_joined, self.last_joined = min(self.first_joined, count), count
             sizes |= size
             count += 1
             at += size
@@ -97,6 +100,44 @@ cdef class TypeRecords:
 
     def record(self, size_t number):
         return self.records.data[self.offset(number):self.offset(number + 1)]
+
+    def kinds(self):
+        """A u16 for each record."""
+        result = uninitialized(2 * self.count)
+        cdef u8* out = start_of(result)
+        cdef size_t number
+        for number in range(self.count):
+            store16(out + 2 * number, record_kind(self.records.data + self.offsets[number]))
+        return result
+
+    def check_strings(self, borrowed_kinds):
+        """A long LF_STRING_ID goes on from an earlier LF_SUBSTR_LIST, which holds earlier strings. Microsoft's library
+        follows these links without a check. `borrowed_kinds` is `kinds()` of the records that these continue."""
+        if self.first_joined > self.last_joined:
+            return
+        held = []
+        cdef Bytes earlier = borrow(borrowed_kinds, held)
+        field_list = room_for_fields()
+        cdef u32* fields = <u32*>start_of(field_list)
+        cdef size_t number, at, size, position, split = self.space.split
+        cdef u32 index, found
+        cdef int which
+        cdef bint string
+        for number in range(self.first_joined, self.last_joined + 1):
+            at, size = self.offsets[number], self.offsets[number + 1] - self.offsets[number]
+            if not joins_strings(self.records.data + at, size):
+                continue
+            string = <Leaf>record_kind(self.records.data + at) == Leaf.LF_STRING_ID
+            for which in range(type_fields(self.records.data + at, size, fields)):
+                index, found = load32(self.records.data + at + (fields[which] >> 1)), 0
+                position = position_in(self.item_base, index, fields[which])
+                if index >= FIRST_INDEX and split <= position < split + number:
+                    found = record_kind(self.records.data + self.offsets[position - split])
+                elif index >= FIRST_INDEX and position < min(split, earlier.size // 2):
+                    found = load16(earlier.data + 2 * position)
+                if <Leaf>found != (Leaf.LF_SUBSTR_LIST if string else Leaf.LF_STRING_ID):
+                    fault(at, "LF_STRING_ID goes on from {:#x}, which is no earlier LF_SUBSTR_LIST" if string
+                          else "LF_SUBSTR_LIST holds {:#x}, which is no earlier LF_STRING_ID", index)
 
     def are_regular(self, numbers):
         """Check the records that `numbers`, a buffer of u32, lists."""

@@ -290,3 +290,8 @@ cdef inline bint read_tag(const u8* record, size_t size, Tag* tag) noexcept nogi
         return False
     tag.properties = load16(record + properties)
     return True
+
+
+cdef inline bint joins_strings(const u8* record, size_t size) noexcept nogil:
+    """Whether it is an LF_STRING_ID that goes on from a list, or such a list. Both have 0 first if they join none."""
+    return <Leaf>record_kind(record) in (Leaf.LF_STRING_ID, Leaf.LF_SUBSTR_LIST) and size >= 8 and load32(record + 4)
