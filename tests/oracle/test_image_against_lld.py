@@ -63,7 +63,7 @@ def test_without_an_image_the_typedefs_and_constants_are_llds():
     )  # fmt: skip
 
 
-@pytest.mark.parametrize("folder", sample_cases(failing=["zi-debug-arm64"]))
+@pytest.mark.parametrize("folder", sample_cases())
 @pytest.mark.parametrize("opt", ["noref,noicf", "ref,icf"])
 def test_microsofts_objects(folder, opt):
     case = json.loads((folder / "case.json").read_text())

@@ -72,7 +72,7 @@ def test_the_filler_keeps_llds_table_from_filling():
     assert float(re.search(r"load factor: ([\d.]+)%", printed)[1]) < 90
 
 
-@pytest.mark.parametrize("folder", sample_cases(failing=["zi-debug-arm64"]))
+@pytest.mark.parametrize("folder", sample_cases())
 def test_microsofts_own_files(folder):
     case = json.loads((folder / "case.json").read_text())
     if not case["lld"]["ok"]:

@@ -175,8 +175,22 @@ cpdef enum Sym:
     S_LDATA_HLSL32_EX = 0x1165
     S_INLINEES = 0x1168
     S_HOTPATCHFUNC = 0x1169
+    # Newer than cvinfo.h, and named as in LLVM's CodeViewSymbols.def. 0x117D, 0x117E and 0x1181 have no known layout.
+    S_BPREL32_INDIR = 0x1170
     S_REGREL32_INDIR = 0x1171
-    S_ADDRESS_PAIR = 0x1176  # Our name: recent MSVC writes it, and its two addresses are not documented.
+    S_GPROC32EX = 0x1172
+    S_LPROC32EX = 0x1173
+    S_GPROC32EX_ID = 0x1174
+    S_LPROC32EX_ID = 0x1175
+    S_STATICLOCAL = 0x1176
+    S_DEFRANGE_REGISTER_REL_INDIR = 0x1177
+    S_BPREL32_ENCTMP = 0x1178
+    S_REGREL32_ENCTMP = 0x1179
+    S_BPREL32_INDIR_ENCTMP = 0x117A
+    S_REGREL32_INDIR_ENCTMP = 0x117B
+    S_ASSOCIATION = 0x117C
+    S_DEFRANGE_CONSTVAL_ON_ENTRY = 0x117F
+    S_DEFRANGE_GLOBALSYM_ON_ENTRY = 0x1180
 
 cpdef enum Subsection:
     DEBUG_S_SYMBOLS = 0xF1

@@ -1,4 +1,5 @@
-# The one table of where indices sit in symbol records. Layouts are those of cvinfo.h.
+# The one table of where indices sit in symbol records. Layouts are those of cvinfo.h, and for newer kinds
+# those that LLVM or Microsoft's reader, DIA, go by.
 
 from typemerge._base.native.buffers cimport u8, u32
 from typemerge.codeview._kinds cimport Sym
@@ -15,6 +16,7 @@ cdef enum:
     PROC_OFFSET = 32
     PROC_SECTION = 36
     PROC_NAME = 39
+    WIDE_PROC_NAME = 40  # The PROC32EX kinds have a second byte of flags.
     # S_PUB32, variables and the references to procedures have one shape: two u32, a u16, and the name.
     NAMED_FIRST = 4
     NAMED_OFFSET = 8
@@ -38,13 +40,15 @@ cdef inline int symbol_fields(const u8* record, size_t size, u32* fields) noexce
                 Sym.S_LDATA_HLSL32, Sym.S_GDATA_HLSL32_EX, Sym.S_LDATA_HLSL32_EX):
         return field_array(4, 1, TYPE, size, fields)
     elif kind in (Sym.S_BPREL32, Sym.S_REGREL32, Sym.S_LOCALSLOT, Sym.S_PARAMSLOT, Sym.S_MANFRAMEREL, Sym.S_MANSLOT,
-                  Sym.S_MANREGREL, Sym.S_ATTR_FRAMEREL, Sym.S_ATTR_REGREL, Sym.S_REGREL32_INDIR):
+                  Sym.S_MANREGREL, Sym.S_ATTR_FRAMEREL, Sym.S_ATTR_REGREL, Sym.S_BPREL32_INDIR,
+                  Sym.S_REGREL32_INDIR, Sym.S_BPREL32_ENCTMP, Sym.S_REGREL32_ENCTMP, Sym.S_BPREL32_INDIR_ENCTMP,
+                  Sym.S_REGREL32_INDIR_ENCTMP):
         return field_array(8, 1, TYPE, size, fields)
     elif kind in (Sym.S_CALLSITEINFO, Sym.S_HEAPALLOCSITE):
         return field_array(12, 1, TYPE, size, fields)
-    elif kind in (Sym.S_LPROC32, Sym.S_GPROC32, Sym.S_LPROC32_DPC):
+    elif kind in (Sym.S_LPROC32, Sym.S_GPROC32, Sym.S_LPROC32_DPC, Sym.S_LPROC32EX, Sym.S_GPROC32EX):
         return field_array(PROC_TYPE, 1, TYPE, size, fields)
-    elif kind in (Sym.S_LPROC32_ID, Sym.S_GPROC32_ID, Sym.S_LPROC32_DPC_ID):
+    elif kind in (Sym.S_LPROC32_ID, Sym.S_GPROC32_ID, Sym.S_LPROC32_DPC_ID, Sym.S_LPROC32EX_ID, Sym.S_GPROC32EX_ID):
         return field_array(PROC_TYPE, 1, ITEM, size, fields)
     elif kind in (Sym.S_BUILDINFO, Sym.S_HOTPATCHFUNC):
         return field_array(4, 1, ITEM, size, fields)
@@ -62,14 +66,33 @@ cdef inline int symbol_fields(const u8* record, size_t size, u32* fields) noexce
                   Sym.S_DEFRANGE_SUBFIELD, Sym.S_DEFRANGE_REGISTER, Sym.S_DEFRANGE_FRAMEPOINTER_REL,
                   Sym.S_DEFRANGE_SUBFIELD_REGISTER, Sym.S_DEFRANGE_FRAMEPOINTER_REL_FULL_SCOPE,
                   Sym.S_DEFRANGE_REGISTER_REL, Sym.S_INLINESITE_END, Sym.S_PROC_ID_END, Sym.S_ARMSWITCHTABLE,
-                  Sym.S_POGODATA, Sym.S_ADDRESS_PAIR):
+                  Sym.S_POGODATA, Sym.S_STATICLOCAL, Sym.S_DEFRANGE_REGISTER_REL_INDIR, Sym.S_ASSOCIATION,
+                  Sym.S_DEFRANGE_CONSTVAL_ON_ENTRY, Sym.S_DEFRANGE_GLOBALSYM_ON_ENTRY):
         return 0
     return UNKNOWN_KIND
 
 
+cdef inline bint is_left_out_of_pdb(Sym kind) noexcept nogil:
+    """DIA 14.51 stops listing a module at one of these. It reads or passes over every other kind in the table above."""
+    return kind in (Sym.S_STATICLOCAL, Sym.S_MANYREG, Sym.S_MANYREG2)
+
+
 cdef inline bint is_procedure(Sym kind) noexcept nogil:
     return kind in (Sym.S_LPROC32, Sym.S_GPROC32, Sym.S_LPROC32_DPC, Sym.S_LPROC32_ID, Sym.S_GPROC32_ID,
-                    Sym.S_LPROC32_DPC_ID)
+                    Sym.S_LPROC32_DPC_ID, Sym.S_LPROC32EX, Sym.S_GPROC32EX, Sym.S_LPROC32EX_ID, Sym.S_GPROC32EX_ID)
+
+
+cdef inline Sym kind_in_pdb(Sym kind) noexcept nogil:
+    """In an object a procedure may name its id. In a PDB it names its type, and has this kind."""
+    if kind == Sym.S_GPROC32_ID:
+        return Sym.S_GPROC32
+    elif kind == Sym.S_LPROC32_ID:
+        return Sym.S_LPROC32
+    elif kind == Sym.S_GPROC32EX_ID:
+        return Sym.S_GPROC32EX
+    elif kind == Sym.S_LPROC32EX_ID:
+        return Sym.S_LPROC32EX
+    return Sym.S_LPROC32_DPC if kind == Sym.S_LPROC32_DPC_ID else kind
 
 
 cdef inline bint opens_scope(Sym kind) noexcept nogil:
@@ -98,4 +121,6 @@ cdef inline size_t symbol_name(const u8* record, size_t size) noexcept nogil:
         return UDT_NAME
     elif kind in (Sym.S_CONSTANT, Sym.S_MANCONSTANT):
         return skip_numeric(record, CONSTANT_VALUE, size)
+    elif kind in (Sym.S_LPROC32EX, Sym.S_GPROC32EX, Sym.S_LPROC32EX_ID, Sym.S_GPROC32EX_ID):
+        return WIDE_PROC_NAME
     return PROC_NAME if is_procedure(kind) else 0

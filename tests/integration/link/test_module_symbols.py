@@ -58,7 +58,7 @@ def test_kinds_that_lld_erases_are_kept_and_their_scopes_tied():
     info = link_with(
         s.symbols(procedure("f"), annotation, site, s.end(0x114E), s.end(0x114F), separated, s.end(), pair)
     )
-    assert kinds(info.symbols) == [0x1110, 0x1019, 0x115D, 0x114E, 0x0006, 0x1132, 0x0006, 0x1176]
+    assert kinds(info.symbols) == [0x1110, 0x1019, 0x115D, 0x114E, 0x0006, 0x1132, 0x0006]
     assert list(struct.unpack_from("<IH", info.symbols[1], 4)[::-1]) == info.length
     assert kinds(info.records).count(0x1128) == 1
     assert not info.warnings

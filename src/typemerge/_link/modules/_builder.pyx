@@ -22,8 +22,8 @@ from typemerge.codeview.subsections cimport (
     checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
 )
 from typemerge.codeview.symbols cimport (
-    PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, opens_scope, string_field, symbol_fields,
-    symbol_name,
+    PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_left_out_of_pdb, is_procedure, kind_in_pdb, opens_scope,
+    string_field, symbol_fields, symbol_name,
 )
 from typemerge._placement._sections cimport Placement
 from typemerge._placement.relocate cimport UNLOCATED, relocate
@@ -236,6 +236,8 @@ cdef class ModuleBuilder:
         cdef Sym kind = <Sym>record_kind(record)
         if self.skipped_depth:
             self.skipped_depth += opens_scope(kind) - closes_scope(kind)
+        elif is_left_out_of_pdb(kind):
+            pass
         elif self.has_address(at, at + size) if self.addresses else needs_no_address(kind):
             self.add_symbol(record, size, at)
         else:
@@ -295,11 +297,10 @@ cdef class ModuleBuilder:
 
     cdef int add_procedure(self, u8* record, size_t offset, size_t name) except -1 nogil:
         """In an object a procedure may name its id; in a PDB it names its type."""
-        cdef Sym kind = <Sym>record_kind(record)
-        cdef bint public = kind in (Sym.S_GPROC32, Sym.S_GPROC32_ID)
+        cdef Sym kind = kind_in_pdb(<Sym>record_kind(record))
+        cdef bint public = kind in (Sym.S_GPROC32, Sym.S_GPROC32EX)
         cdef size_t position = load32(record + PROC_TYPE) - <size_t>FIRST_INDEX
-        if kind in (Sym.S_GPROC32_ID, Sym.S_LPROC32_ID, Sym.S_LPROC32_DPC_ID):
-            kind = Sym.S_GPROC32 if public else Sym.S_LPROC32 if kind == Sym.S_LPROC32_ID else Sym.S_LPROC32_DPC
+        if kind != <Sym>record_kind(record):
             store16(record + 2, kind)
             if position < self.function_types.size // 4:
                 store32(record + PROC_TYPE, load32(self.function_types.data + 4 * position))

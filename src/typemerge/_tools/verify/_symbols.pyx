@@ -19,7 +19,8 @@ from typemerge.codeview.subsections cimport (
     read_subsection, skip_checksum, skip_inlinee,
 )
 from typemerge.codeview.symbols cimport (
-    SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, opens_scope, string_field, symbol_fields, symbol_name,
+    SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, kind_in_pdb, opens_scope, string_field, symbol_fields,
+    symbol_name,
 )
 from typemerge.pdb._addresses cimport FRAME_DATA_SIZE, FRAME_PROGRAM
 
@@ -133,7 +134,7 @@ cdef class ModuleChecker:
             elif closes_scope(kind):
                 self.close_scope(symbols, at, place)
             self.skipped |= kind == Sym.S_SKIP
-            if self.linked and kind in (Sym.S_LPROC32_ID, Sym.S_GPROC32_ID, Sym.S_LPROC32_DPC_ID, Sym.S_PROC_ID_END):
+            if self.linked and (kind_in_pdb(kind) != kind or kind == Sym.S_PROC_ID_END):
                 place.add(DEPARTURE if kind == Sym.S_LPROC32_DPC_ID else ERROR, Rule.SCOPES, at,
                           "kind {:#06x} is for objects, and a linker must convert it", kind, 0)
             at += size
