@@ -44,6 +44,7 @@ cdef class DigestMemo:
     cdef size_t hashed
     cdef size_t recalled
     cdef size_t resting
+    cdef size_t next_rest  # If this trial fails.
 
     cdef bint admit(self, size_t size) except -1
     cdef size_t follow(self, const Hashing* run, size_t number, const u32* fields, int count) noexcept nogil

@@ -19,11 +19,15 @@ cdef enum:
     REFERENCES = 2
     LEAST_ROOM = 1 << 13  # Enough for the longest record.
     INPUTS = 3  # The room is for the largest input, and for this many of the average one.
+    # A large program's common headers fill more than that, so up to this size it is also for a share of all so far.
+    AMPLE_BYTES = 8 << 20
+    SHARE = 4
     PLACE_BITS = 19  # Of a record's number in the memo. They limit a memo to 58 MiB.
     LARGEST_INPUT = RECORD_BYTES << PLACE_BITS
-    # Learning costs about half as much as hashing. If it did not pay over TRIAL inputs, the next REST go without.
+    # Learning costs about half as much as hashing. If it did not pay in two trials in a row, some inputs go without,
+    # and more after each further one. One trial is no evidence: every new group of headers has to be learned first.
     TRIAL = 8
-    REST = 56
+    LONGEST_REST = 56
     # New records come in runs, and each look-up misses the cache. After this many in a row, only a sample is looked up.
     PATIENCE = 4
     SAMPLE = 16
@@ -57,15 +61,20 @@ cdef class DigestMemo:
     cdef bint admit(self, size_t size) except -1:
         """Get ready for an input of this size, or return False to pass it by."""
         cdef size_t room = max(self.room, <size_t>LEAST_ROOM), place
+        cdef u64 wanted
         if self.tried == TRIAL:
-            self.resting = REST if 2 * self.recalled < self.hashed else 0
+            if 2 * self.recalled < self.hashed:
+                self.resting, self.next_rest = self.next_rest, min(2 * self.next_rest + TRIAL, <size_t>LONGEST_REST)
+            else:
+                self.next_rest = 0
             self.tried = self.recalled = self.hashed = 0
         if self.resting or size > LARGEST_INPUT:
             self.resting -= self.resting > 0
             return False
         self.tried += 1
         self.inputs, self.input_bytes = self.inputs + 1, self.input_bytes + size
-        while room < 1 << PLACE_BITS and room * RECORD_BYTES < max(size, INPUTS * self.input_bytes // self.inputs):
+        wanted = max(size, INPUTS * self.input_bytes // self.inputs, min(self.input_bytes // SHARE, <u64>AMPLE_BYTES))
+        while room < 1 << PLACE_BITS and room * RECORD_BYTES < wanted:
             room *= 2
         if room > self.room:
             table_free(self.references, block_size(self.room))

@@ -115,9 +115,18 @@ def test_a_memo_that_overflows(filler):
 
 
 def test_a_memo_rests_while_inputs_have_nothing_in_common():
-    counts = calls_for([chain(seed, 50) for seed in range(8)] + [chain(0, 50)] * 100)
-    assert counts[8:20] == [50] * 12
-    assert counts[-1] == 1
+    counts = calls_for([chain(seed, 50) for seed in range(16)] + [chain(0, 50)] * 10)
+    assert counts[16:] == [50] * 8 + [1, 1]
+
+
+def test_one_group_of_new_headers_does_not_put_a_memo_to_rest():
+    group = [chain(seed, 50) for seed in range(8)] + [chain(0, 50)] * 8
+    assert calls_for(group + [chain(seed, 50) for seed in range(8, 16)] + [chain(0, 50)])[8::16] == [1, 1]
+
+
+def test_a_memo_grows_to_hold_more_than_a_few_inputs():
+    inputs = [chain(seed, 4000) for seed in range(4)]  # Twice what the smallest memo holds.
+    assert max(calls_for([inputs[0]] * 200 + inputs * 2)[-4:]) < 10
 
 
 def test_a_link_hashes_what_objects_share_once():
