@@ -16,7 +16,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-HASHERS = ("auto", "xxh3", "blake2b")  # The last two are found through the package's entry points.
+HASHERS = ("auto", "xxh3", "blake2b")  # The last is found through the package's entry points.
 # A kernel or a subpackage that was left out would otherwise show only in the command that needs it.
 IMPORT_ALL = """
 import importlib, pathlib, sys, typemerge

@@ -37,7 +37,7 @@ def plot_hashers(path: str, result: BenchHashResult) -> None:
             axes.locator_params("x", nbins=4)
         columns[-1].axvline(widths[cut].expected, color="0.3", linestyle=":", label="expected by chance")
         columns[-1].set_xlim(right=max(columns[-1].get_xlim()[1], 1.3 * widths[cut].expected))
-        columns[0].set_yticks(range(len(hashers)), [label(hasher.name, 24) for hasher in hashers])
+        columns[0].set_yticks(range(len(hashers)), [f"{label(h.name, 24)} ({h.code_path})" for h in hashers])
         columns[0].invert_yaxis()
         figure.legend(*columns[-1].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 

@@ -102,18 +102,20 @@ def _phase_table(named: Mapping[str, Series]) -> Table:
 
 def hash_blocks(result: BenchHashResult) -> list[Block]:
     chance = result.hashers[0].collisions
-    rows = [["hasher", "bytes", "ns/record", "GB/s", "merge ms", "unevenness", *(f"{c.bits} bits" for c in chance)]]
+    widths = (f"{c.bits} bits" for c in chance)
+    rows = [["hasher", "code", "bytes", "ns/record", "GB/s", "merge ms", "unevenness", *widths]]
     for hasher in result.hashers:
         speed = (f"{hasher.ns_per_record:,.1f}", f"{hasher.gb_per_second:.2f}", f"{hasher.merge_ns / 1e6:,.1f}")
         quality = (f"{hasher.unevenness:,.3f}", *(f"{c.found:,}" for c in hasher.collisions))
-        rows.append([hasher.name + " *" * hasher.python_call, str(hasher.width), *speed, *quality])
+        rows.append([hasher.name + " *" * hasher.python_call, hasher.code_path, str(hasher.width), *speed, *quality])
     expected = (f"{c.expected:,.1f}" if c.expected >= 0.1 else f"{c.expected:.1e}" for c in chance)
-    rows.append(["by chance", "", "", "", "", "1.000", *expected])
+    rows.append(["by chance", "", "", "", "", "", "1.000", *expected])
     notes = [
         f"{counted(result.records, 'record')} in {result.bytes:,} bytes; the columns of bits count collisions among"
         f" the {result.distinct_records:,} distinct ones.",
         f"Medians of {counted(result.runs, 'run')}: hashing on one thread, the merge on {result.jobs}.",
+        "Every record is hashed: stored hashes and the link's memo are not used.",
     ]
     if any(hasher.python_call for hasher in result.hashers):
         notes.append("* Its times include a Python call for each record.")
-    return [Table(rows, "<" + ">" * (len(rows[0]) - 1)), "\n".join(notes)]
+    return [Table(rows, "<<" + ">" * (len(rows[0]) - 2)), "\n".join(notes)]

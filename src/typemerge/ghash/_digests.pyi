@@ -4,9 +4,10 @@ from typemerge._base.files import Buffer
 from typemerge.codeview._types import TypeRecords
 from typemerge.ghash._memo import DigestMemo
 
-KERNEL_WIDTHS: dict[str, int]  # The functions that run without Python, and their whole digests' sizes.
+def instructions_of(function: str) -> str | None:
+    """The special instructions that a function of the kernel uses on this processor."""
 
-def hash_bytes(data: Buffer, function: str | Callable[[bytes], bytes], width: int) -> bytes: ...
+def hash_bytes(data: Buffer, function: str | Callable[[bytes], bytes], width: int, portable: bool = False) -> bytes: ...
 def hash_records(
     records: TypeRecords,
     function: str | Callable[[bytes], bytes],
@@ -14,4 +15,5 @@ def hash_records(
     borrowed: Buffer = b"",
     fold_shapes: bool = False,
     memo: DigestMemo | None = None,
+    portable: bool = False,
 ) -> bytearray | None: ...

@@ -31,10 +31,11 @@ class Hasher(NamedTuple):
 
 
 XXH64 = Hasher("xxh64", 8, "xxh64")
+XXH3 = Hasher("xxh3", 8, "xxh3")
 SHA1 = Hasher("sha1", 8, "sha1")
 SHA1_20 = Hasher("sha1-20", 20, "sha1")
 BLAKE3 = Hasher("blake3", 8, "blake3")
-_BUILT_IN = {hasher.name: hasher for hasher in (XXH64, SHA1, SHA1_20, BLAKE3)}
+_BUILT_IN = {hasher.name: hasher for hasher in (XXH64, XXH3, SHA1, SHA1_20, BLAKE3)}
 
 
 def hasher_names() -> list[str]:

@@ -1,12 +1,6 @@
-"""Hashers that ship as `typemerge.hashers` entry points, the way anyone else's would."""
+"""A hasher that ships as a `typemerge.hashers` entry point, the way anyone else's would."""
 
 import hashlib
-
-import xxhash
-
-
-def xxh3(data: bytes) -> bytes:
-    return xxhash.xxh3_64_digest(data)
 
 
 def blake2b(data: bytes) -> bytes:

@@ -4,6 +4,10 @@ from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport load32, rotl32, store32, swap32, u8, u32, u64
 
+cdef extern from "sha1_blocks.h" nogil:
+    const char* sha_instructions()
+    void sha1_blocks_native(u32* state, const u8* data, size_t count)
+
 cdef enum:
     SHA1_SIZE = 20
 
@@ -39,20 +43,29 @@ cdef inline void sha1_block(u32* state, const u8* block) noexcept nogil:
     state[4] += e
 
 
-cdef inline void sha1(const u8* data, size_t size, u8* digest) noexcept nogil:
+cdef inline void sha1_blocks(u32* state, const u8* data, size_t count, bint native) noexcept nogil:
+    cdef size_t block
+    if not native:
+        for block in range(count):
+            sha1_block(state, data + 64 * block)
+    elif count:
+        sha1_blocks_native(state, data, count)
+
+
+cdef inline void sha1(const u8* data, size_t size, u8* digest, bint native) noexcept nogil:
+    """`native` needs the processor's SHA instructions."""
     cdef u32 state[5]
     cdef u8 tail[128]
     cdef size_t left = size % 64, at
     cdef size_t tail_size = 64 if left < 56 else 128
     state[0], state[1], state[2], state[3], state[4] = 0x67452301U, 0xEFCDAB89U, 0x98BADCFEU, 0x10325476U, 0xC3D2E1F0U
-    for at in range(size // 64):
-        sha1_block(state, data + 64 * at)
-    memset(tail, 0, sizeof(tail))
+    sha1_blocks(state, data, size // 64, native)
+    memset(tail, 0, 64)  # In halves, because gcc clears more than that with a slow string instruction.
+    memset(tail + tail_size - 64, 0, 64)
     memcpy(tail, data + size - left, left)
     tail[left] = 0x80
     store32(tail + tail_size - 8, swap32(<u32>(<u64>size >> 29)))
     store32(tail + tail_size - 4, swap32(<u32>(size << 3)))
-    for at in range(tail_size // 64):
-        sha1_block(state, tail + 64 * at)
+    sha1_blocks(state, tail, tail_size // 64, native)
     for at in range(5):
         store32(digest + 4 * at, swap32(state[at]))

@@ -8,6 +8,7 @@ import pytest
 
 import typemerge
 from typemerge._tools.bench import hashers
+from typemerge.ghash._digests import instructions_of
 from typemerge.ghash.hashers import hasher_names
 
 from support import records as r
@@ -43,9 +44,9 @@ def test_a_weak_hasher_shows(weak, collisions):
     assert figures.unevenness > 5
 
 
-def test_stored_hashes_are_passed_over():
+def test_stored_hashes_and_the_memo_are_passed_over():
     calls = []
-    inputs = sorted(FIXTURES.glob("ghash/*.obj"))
+    inputs = [*sorted(FIXTURES.glob("ghash/*.obj")), *put_objects(RECORDS, RECORDS)]
     result = typemerge.bench_hash(inputs, hashers=[lambda data: calls.append(0) or md5(data)], runs=2, jobs=1)
     assert len(calls) >= 2 * result.records + result.distinct_records
 
@@ -72,8 +73,12 @@ def test_every_hasher_is_in_the_table_the_json_and_the_plot():
     assert [row["name"] for row in rows] == hasher_names()
     for row, line in zip(rows, out.splitlines()[1:], strict=False):
         assert line.startswith(f"{row['name']} *") == row["python_call"]
+        assert f" {row['code_path']} " in line
         assert line.split()[-3:] == [str(collisions["found"]) for collisions in row["collisions"]]
         assert row["name"] in Path("h.svg").read_text(encoding="utf-8")
+    paths = {row["name"]: row["code_path"] for row in rows}
+    assert (paths["xxh3"], paths["blake2b"]) == ("portable", "Python")
+    assert paths["sha1"] == (instructions_of("sha1") or "portable")
     assert {row["name"]: row["width"] for row in rows if "sha1" in row["name"]} == {"sha1": 8, "sha1-20": 20}
 
 

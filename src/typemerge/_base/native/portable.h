@@ -1,4 +1,5 @@
-/* Everything in the kernels that depends on the compiler or the operating system. */
+/* What the kernels need that depends on the compiler or the operating system. The hashers' special instructions are
+   in headers of their own, since those take long to compile. */
 #ifndef TYPEMERGE_PORTABLE_H
 #define TYPEMERGE_PORTABLE_H
 
@@ -59,6 +60,20 @@ static inline size_t lowest_bit(uint64_t bits) {
     if (_BitScanForward(&position, (uint32_t)bits)) return position;
     _BitScanForward(&position, (uint32_t)(bits >> 32));
     return 32 + position;
+#endif
+}
+
+/* The two halves of a 128-bit product, XORed. */
+static inline uint64_t folded_product(uint64_t left, uint64_t right) {
+#if defined(__SIZEOF_INT128__)
+    return left * right ^ (uint64_t)((unsigned __int128)left * right >> 64);
+#elif defined(_M_X64) || defined(_M_ARM64)
+    return left * right ^ __umulh(left, right);
+#else
+    uint64_t low = (uint32_t)left, high = left >> 32;
+    uint64_t middle = high * (uint32_t)right + (low * (uint32_t)right >> 32);
+    uint64_t other = low * (right >> 32) + (uint32_t)middle;
+    return left * right ^ (high * (right >> 32) + (middle >> 32) + (other >> 32));
 #endif
 }
 

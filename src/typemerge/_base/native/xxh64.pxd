@@ -21,6 +21,12 @@ cdef inline u64 xxh64_merge(u64 total, u64 accumulator) noexcept nogil:
     return (total ^ xxh64_round(0, accumulator)) * XXH_PRIME1 + XXH_PRIME4
 
 
+cdef inline u64 xxh64_avalanche(u64 total) noexcept nogil:
+    total = (total ^ (total >> 33)) * XXH_PRIME2
+    total = (total ^ (total >> 29)) * XXH_PRIME3
+    return total ^ (total >> 32)
+
+
 cdef inline u64 xxh64(const u8* data, size_t size) noexcept nogil:
     cdef size_t left = size
     cdef u64 total = XXH_PRIME5
@@ -49,6 +55,4 @@ cdef inline u64 xxh64(const u8* data, size_t size) noexcept nogil:
         total = rotl64(total ^ (data[0] * XXH_PRIME5), 11) * XXH_PRIME1
         data += 1
         left -= 1
-    total = (total ^ (total >> 33)) * XXH_PRIME2
-    total = (total ^ (total >> 29)) * XXH_PRIME3
-    return total ^ (total >> 32)
+    return xxh64_avalanche(total)

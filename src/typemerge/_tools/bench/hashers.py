@@ -19,6 +19,7 @@ from typemerge._tools.bench.baseline import describe_machine
 from typemerge._tools.bench.estimates import median
 from typemerge._tools.bench.quality import KEY_BITS, Collisions, Keys, count_collisions, table_keys, unevenness
 from typemerge.codeview._types import TypeRecords
+from typemerge.ghash._digests import instructions_of
 from typemerge.ghash.hashed import Base, HashedTypes, read_records
 from typemerge.ghash.hashers import XXH64, Hasher, HashFunction, find_hasher, hasher_names
 from typemerge.ghash.merger import MemoryStream, Merger, PendingRun
@@ -38,6 +39,7 @@ class HasherFigures(NamedTuple):
     merge_ns: int  # Reading, hashing and deduplicating on all threads; no PDB is written.
     unevenness: float
     collisions: tuple[Collisions, ...]
+    code_path: str  # The processor's special instructions that ran, or "portable", or "Python".
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,7 +66,7 @@ class BenchHashResult:
 
 
 class _Computing(DigestSources):
-    """Passes over stored hashes, and notes how long computing each input's took."""
+    """Passes over stored hashes and the memo, and notes how long computing each input's took."""
 
     def __init__(self, choice: str | HashFunction) -> None:
         super().__init__(choice)
@@ -154,6 +156,7 @@ def bench_hash(
                 merge_ns=merge_ns,
                 unevenness=unevenness(keys, hasher.width),
                 collisions=tuple(count_collisions(keys, width) for width in widths),
+                code_path=_code_path(hasher),
             )
         )
     return BenchHashResult(
@@ -167,6 +170,10 @@ def bench_hash(
         warnings=tuple(session.warnings),
         files_read=tuple(session.files_read),
     )
+
+
+def _code_path(hasher: Hasher) -> str:
+    return instructions_of(hasher.function) or "portable" if isinstance(hasher.function, str) else "Python"
 
 
 def _registered(session: Session) -> dict[str | HashFunction, Hasher]:
