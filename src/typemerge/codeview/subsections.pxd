@@ -18,6 +18,7 @@ cdef enum:
     CHECKSUM_HEADER = 6
     # An entry of DEBUG_S_INLINEELINES: an id, a file id and a line, and with signature 1 a count of further file ids.
     INLINEE_FILE = 4
+    INLINEE_LINE = 8
     INLINEE_HEADER = 12
     INLINEE_MORE_FILES = 16
 

@@ -6,4 +6,4 @@ import seeds
 
 def case(rng):
     pair = rng.sample([seeds.damaged_pdb(rng), seeds.sound_pdb(rng)], 2)
-    jobs.command("diff", *pair, *rng.choice([[], ["--json", "-"]]))
+    jobs.command("diff", *pair, *rng.choice([[], ["--json", "-"]]), *rng.choice([[], ["--addresses"]]))

@@ -14,7 +14,7 @@ from typemerge._cli.process import report
 from typemerge._cli.reports import json_option, wrote_json
 
 if TYPE_CHECKING:
-    from typemerge._tools.diff.job import Difference, DiffResult
+    from typemerge._tools.diff.job import AddressDifference, Difference, DiffResult
 
 _TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from "not compared".
 
@@ -22,27 +22,30 @@ _TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from
 @click.command("diff")
 @click.argument("a", metavar="A.pdb")
 @click.argument("b", metavar="B.pdb")
+@click.option("--addresses", is_flag=True, help="Also compare addresses, lines, publics and thunks.")
 @click.option(
     "--limit", type=click.IntRange(min=0), default=20, show_default=True, metavar="N", help="Differences to list."
 )
 @options.strict
 @json_option
-def command(a: str, b: str, limit: int, strict: bool, json_path: str | None) -> int:
+def command(a: str, b: str, addresses: bool, limit: int, strict: bool, json_path: str | None) -> int:
     """Check that the symbols of two PDBs have the same types.
 
-    Numbering, addresses and unreferenced types play no part. If neither PDB describes an image, all their definitions
-    are compared too. The exit status is 1 if there is a difference, and 2 if the files cannot be compared.
+    Numbering and unreferenced types play no part, nor do addresses without --addresses. If neither PDB describes an
+    image, all their definitions are compared too. The exit status is 1 if there is a difference, and 2 if the files
+    cannot be compared.
 
     \b
     Examples:
       typemerge diff original.pdb packed.pdb
+      typemerge diff linker.pdb typemerge.pdb --addresses
       typemerge diff old.pdb new.pdb --limit 1000 --json changes.json
     """
     from typemerge._tools.diff.job import diff  # It needs numpy, and `typemerge --help` loads every command.
 
     try:
         with Console() as console:
-            result = diff(a, b, limit=limit, strict=strict, on_warning=console.warn)
+            result = diff(a, b, addresses=addresses, limit=limit, strict=strict, on_warning=console.warn)
         printed = wrote_json(json_path, result)
     except TypemergeError as error:
         report("error", str(error))
@@ -53,11 +56,18 @@ def command(a: str, b: str, limit: int, strict: bool, json_path: str | None) -> 
     return 0 if result.equal else 1
 
 
-def _line(result: DiffResult, difference: Difference) -> str:
-    change, kind, name, scope, module, index_a, index_b, within = difference
+def _line(result: DiffResult, difference: Difference | AddressDifference) -> str:
+    change, kind, name, scope, module, index_a, index_b, within, *places = difference
+    address_a, address_b, name_b = places or ("", "", "")
     what = " ".join(filter(None, (kind, name, scope and f"in {scope}", module and f"({module})")))
     if change != "changed":
-        return f"only in {result.a if change == 'only_a' else result.b}: {what}"
+        address = address_a or address_b
+        return f"only in {result.a if change == 'only_a' else result.b}: {what}{address and f' at {address}'}"
+    if address_a != address_b:
+        return f"changed: {what}: at {address_a} against {address_b}"
+    if index_a is None or index_b is None:
+        cause = f"against {name_b}" if name_b else "its file's checksum" if kind == "line" else "another field differs"
+        return f"changed: {what}{address_a and f' at {address_a}'}: {cause}"
     cause = f", differing in {within}" if within not in ("", name) else ""
     return f"changed: {what}: {index_a:#x} against {index_b:#x}{cause}"
 
@@ -69,9 +79,11 @@ def _summary(result: DiffResult) -> list[str]:
     for path, count in ((result.a, result.defined_only_a), (result.b, result.defined_only_b)):
         if count:
             lines.append(f"note: only {path} defines {counted(count, 'type')} that both declare")
-    noun = "symbol"
+    for path, count in ((result.a, result.allowed_a), (result.b, result.allowed_b)):
+        if count:
+            lines.append(f"note: only {path} has {counted(count, 'record')} of kinds that not every linker writes")
+    noun = "symbol" if result.compared == "symbols" else "record"
     if result.compared == "types":
-        noun = "record"
         lines.append(
             "note: neither PDB describes an image, so all their definitions and function ids were compared too"
         )

@@ -5,21 +5,24 @@ keeps it finite. So `tags` follows declarations to their definitions by name, as
 """
 
 cimport cython
-from libc.stdlib cimport calloc, free
-from libc.string cimport memset
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, append32, borrow, contents, extend, fault, load32, load64, out_of_memory, release, start_of,
-    u8, u32, u64,
+    Bytes, Vector, append, append32, borrow, contents, extend, fault, load32, load64, release, start_of, u8, u32, u64,
 )
-from typemerge._base.native.xxh64 cimport xxh64, xxh64_merge
+from typemerge._base.native.xxh64 cimport xxh64_merge
+from typemerge._tools.diff.places cimport (
+    Files, describes_the_program, files_of, hash_of_fields, hash_of_file, read_address,
+)
+from typemerge._tools.diff.rows cimport Row, Table, hash_of, look_up, make_table, name_at
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, Subsection, Sym
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport (
     CUT_SHORT, ITEM, MOST_FIELDS, UNKNOWN_KIND, checked_size, field, record_kind, record_size, room_for_fields,
 )
-from typemerge.codeview.leaves cimport FUNCTION_NAME, Tag, is_function_id, read_tag, skip_name, type_fields
-from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
+from typemerge.codeview.leaves cimport FUNCTION_NAME, Tag, is_function_id, read_tag, type_fields
+from typemerge.codeview.subsections cimport INLINEE_FILE, INLINEE_LINE, SubsectionSpan, read_subsection, skip_inlinee
 from typemerge.codeview.symbols cimport closes_scope, opens_scope, symbol_fields, symbol_name
 
 cdef enum:
@@ -27,54 +30,6 @@ cdef enum:
     # What `position` gives if an index names no record.
     BUILT_IN = -1
     UNRESOLVED = -2
-
-
-cdef struct Row:  # ROW in _jobs/diff/contents.py mirrors this.
-    u64 identity  # What it is called, and where.
-    u64 value  # That, and its types.
-    u32 place  # An offset for a symbol, a position for a type.
-    u32 scope  # The offset of its procedure, or 0. For a tag, whether it is a declaration.
-
-
-cdef struct Slot:
-    u64 key
-    u32 value
-
-
-cdef struct Table:  # From hashes to numbers, which start at 0.
-    Slot* slots
-    size_t mask
-
-
-cdef Table make_table(size_t most) except *:
-    cdef Table table
-    table.mask = 1
-    while table.mask < most + most // 2:
-        table.mask = 2 * table.mask + 1
-    table.slots = <Slot*>calloc(table.mask + 1, sizeof(Slot))
-    if table.slots == NULL:
-        out_of_memory()
-    return table
-
-
-cdef inline u32* look_up(Table table, u64 key) noexcept nogil:
-    cdef size_t at = <size_t>(key >> 8) & table.mask
-    key |= 1
-    while table.slots[at].key and table.slots[at].key != key:
-        at = (at + 1) & table.mask
-    table.slots[at].key = key
-    return &table.slots[at].value
-
-
-cdef inline Bytes name_at(const u8* record, size_t at) noexcept nogil:
-    cdef size_t size = record_size(record)
-    if not 0 < at < size:
-        return Bytes(<u8*>record, 0)
-    return Bytes(<u8*>record + at, skip_name(record, at, size) - 1 - at)
-
-
-cdef inline u64 hash_of(Bytes name) noexcept nogil:
-    return xxh64(name.data, name.size)
 
 
 cdef inline Bytes record_name(const u8* record) noexcept nogil:
@@ -89,27 +44,45 @@ cdef inline u64 tag_key(const u8* record, const Tag* tag) noexcept nogil:
 
 
 cdef inline size_t local_name(Sym kind) noexcept nogil:
+    """The offset of the name in a symbol that cannot be global, or 0."""
     if kind in (Sym.S_LOCAL, Sym.S_REGISTER):
         return 10
-    elif kind in (Sym.S_REGREL32, Sym.S_FILESTATIC):
+    elif kind in (Sym.S_BPREL32, Sym.S_BPREL32_ENCTMP):
+        return 12
+    elif kind in (Sym.S_REGREL32, Sym.S_REGREL32_ENCTMP, Sym.S_FILESTATIC):
         return 14
-    return 12 if kind == Sym.S_BPREL32 else 18 if kind == Sym.S_REGREL32_INDIR else 0
+    elif kind in (Sym.S_BPREL32_INDIR, Sym.S_BPREL32_INDIR_ENCTMP):
+        return 16
+    elif kind in (Sym.S_REGREL32_INDIR, Sym.S_REGREL32_INDIR_ENCTMP):
+        return 18
+    elif kind == Sym.S_UNAMESPACE:
+        return 4
+    return 11 if kind == Sym.S_LABEL32 else 22 if kind == Sym.S_BLOCK32 else 25 if kind == Sym.S_THUNK32 else 0
+
+
+cdef inline size_t name_offset(const u8* record) noexcept nogil:
+    return local_name(<Sym>record_kind(record)) or symbol_name(record, record_size(record))
 
 
 @cython.final
 cdef class Structure:
     cdef readonly size_t unresolved  # Indices in symbols that name no record.
     cdef readonly size_t unknown  # Symbols of unknown kinds.
+    cdef readonly size_t erased  # Symbols that a linker has overwritten with S_SKIP.
     cdef TypeRecords types, items
     cdef list held
     cdef const u8* digests
-    cdef size_t count, item_base
-    cdef Vector rows, reached, pending
+    cdef size_t count, item_base, sections
+    cdef Vector rows, reached, pending, copy
     cdef u32 fields[MOST_FIELDS]
 
-    def __cinit__(self, TypeRecords types not None, TypeRecords items, digests):
-        """`items` is None if the PDB has no IPI. `digests` holds 8 bytes for each position."""
-        self.types, self.items, self.held = types, items, []
+    def __cinit__(self, TypeRecords types not None, TypeRecords items, digests, size_t sections):
+        """`items` is None if the PDB has no IPI. `digests` holds 8 bytes for each position.
+
+        Addresses are compared unless `sections`, the number in the image, is 0. Then rows are for all that describes
+        the program and is not outside those sections, and take in every field.
+        """
+        self.types, self.items, self.held, self.sections = types, items, [], sections
         self.item_base = 0 if items is None else types.count
         self.count = types.count + (0 if items is None else items.count)
         cdef Bytes given = borrow(digests, self.held)
@@ -122,6 +95,7 @@ cdef class Structure:
         release(&self.rows)
         release(&self.reached)
         release(&self.pending)
+        release(&self.copy)
 
     def module_symbols(self, data):
         """A row for each symbol that holds an index. `data` starts with the signature."""
@@ -149,14 +123,16 @@ cdef class Structure:
                 if at >= records.size:
                     fault(at, "entry {} of the table of globals names a record past the end", number)
                 count = self.fields_at(records, at, fields)
-                if count:
-                    self.add(self.identity(records.data + at), records.data, at, 0, fields, count)
+                if self.is_compared(records.data + at, count):
+                    self.add_symbol(self.identity(records.data + at), records.data, at, 0, fields, count)
         return self.take_rows()
 
-    def inlinees(self, data):
-        """A row for each entry of the inlinee lines among a module's subsections."""
+    def inlinees(self, data, names):
+        """A row for each entry of the inlinee lines among a module's subsections. `names` is the PDB's /names."""
         held = []
         cdef Bytes section = borrow(data, held)
+        cdef Files files = files_of(section, borrow(names, held))
+        cdef Row row = Row(0, 0, 0, 0, 0, 0, 0)
         cdef SubsectionSpan span
         cdef size_t at = 0, entry, end
         cdef u32 first = field(0, ITEM)
@@ -166,7 +142,14 @@ cdef class Structure:
                 entry = span.start + 4
                 while span.kind == <u32>Subsection.DEBUG_S_INLINEELINES and entry < span.end:
                     end = skip_inlinee(section, &span, entry)
-                    self.add(hash_of(self.id_name(section.data + entry)), section.data, entry, 0, &first, 1)
+                    row.identity = row.value = hash_of(self.id_name(section.data + entry))
+                    row.place = <u32>entry
+                    if self.sections:
+                        row.value ^= xxh64_merge(
+                            hash_of_file(&files, load32(section.data + entry + INLINEE_FILE), entry),
+                            load32(section.data + entry + INLINEE_LINE),
+                        )
+                    self.add(row, section.data + entry, &first, 1)
                     entry = end
         return self.take_rows()
 
@@ -261,21 +244,23 @@ cdef class Structure:
         cdef Sym kind = <Sym>record_kind(record)
         if kind in (Sym.S_INLINESITE, Sym.S_INLINESITE2) and record_size(record) >= INLINEE + 4:
             return self.id_name(record + INLINEE)
-        return name_at(record, local_name(kind) or symbol_name(record, record_size(record)))
+        return name_at(record, name_offset(record))
 
     cdef inline u64 identity(self, const u8* record) noexcept nogil:
         return xxh64_merge(hash_of(self.name_of(record)), record_kind(record))
 
-    cdef int fields_at(self, Bytes records, size_t at, u32* fields) except -1 nogil:
+    cdef int fields_at(self, Bytes records, size_t at, u32* fields) except CUT_SHORT nogil:
         cdef int count = symbol_fields(records.data + at, checked_size(records, at), fields)
         if count == CUT_SHORT:
             fault(at, "the fields of this symbol of kind {:#06x} do not fit its length", record_kind(records.data + at))
         self.unknown += count == UNKNOWN_KIND
-        return max(count, 0)
+        return count
 
     cdef int walk_module(self, Bytes records, Table seen) except -1 nogil:
         cdef u32* fields = self.fields
         cdef size_t at = 4, depth = 0, scope = 0
+        cdef bint dead = False  # Whether the outermost scope has no real address.
+        cdef Sym kind
         cdef u64 identity, outer = 0
         cdef const u8* record
         cdef u32* earlier
@@ -283,30 +268,57 @@ cdef class Structure:
         while at < records.size:
             record = records.data + at
             count = self.fields_at(records, at, fields)
-            if count:
+            kind = <Sym>record_kind(record)
+            self.erased += kind == Sym.S_SKIP
+            if not (depth and dead) and self.is_compared(record, count):
                 identity = self.identity(record)
                 if depth:
                     # Namesakes within one procedure are told apart by their order.
                     earlier = look_up(seen, xxh64_merge(identity, scope))
                     identity = xxh64_merge(xxh64_merge(identity, outer), earlier[0])
                     earlier[0] += 1
-                self.add(identity, records.data, at, scope if depth else 0, fields, count)
-            if opens_scope(<Sym>record_kind(record)):
+                self.add_symbol(identity, records.data, at, scope if depth else 0, fields, count)
+            if kind in (Sym.S_INLINESITE, Sym.S_INLINESITE2, Sym.S_INLINESITE_END) or (
+                kind == Sym.S_SEPCODE and not depth
+            ):
+                pass  # lld erases some of these and keeps their ends, and only the outermost procedure matters here.
+            elif opens_scope(kind):
                 if not depth:
-                    scope, outer = at, self.identity(record)
+                    scope, outer, dead = at, self.identity(record), self.is_dead(record)
                 depth += 1
-            elif depth and closes_scope(<Sym>record_kind(record)):
+            elif depth and closes_scope(kind):
                 depth -= 1
             at += record_size(record)
         return 0
 
-    cdef int add(self, u64 identity, const u8* data, size_t at, size_t scope, u32* fields, int count) except -1 nogil:
-        cdef Row row = Row(identity, identity, <u32>at, <u32>scope)
+    cdef bint is_dead(self, const u8* record) noexcept nogil:
+        """lld keeps what it discarded in section 0, and what is absolute or undefined in one past the last."""
+        cdef Row row
+        return self.sections and read_address(record, &row) and not 0 < row.section <= self.sections
+
+    cdef bint is_compared(self, const u8* record, int count) noexcept nogil:
+        if not self.sections or count == UNKNOWN_KIND:
+            return count > 0
+        return describes_the_program(<Sym>record_kind(record)) and not self.is_dead(record)
+
+    cdef int add_symbol(self, u64 identity, const u8* data, size_t at, size_t scope, u32* fields,
+                        int count) except -1 nogil:
+        cdef const u8* record = data + at
+        cdef Row row = Row(identity, identity, <u32>at, <u32>scope, 0, 0, record_kind(record))
+        cdef u8* copy
+        if self.sections:
+            read_address(record, &row)
+            self.copy.size = 0
+            copy = <u8*>memcpy(extend(&self.copy, record_size(record)), record, record_size(record))
+            row.value = xxh64_merge(identity, hash_of_fields(copy, name_offset(record), fields, count))
+        return self.add(row, record, fields, count)
+
+    cdef int add(self, Row row, const u8* record, const u32* fields, int count) except -1 nogil:
         cdef Py_ssize_t position
         cdef u32 index
         cdef int which
         for which in range(count):
-            index = load32(data + at + (fields[which] >> 1))
+            index = load32(record + (fields[which] >> 1))
             position = self.position(index, fields[which] & ITEM)
             self.unresolved += position == UNRESOLVED
             self.reach(position)
@@ -314,7 +326,7 @@ cdef class Structure:
         return append(&self.rows, &row, sizeof(Row))
 
     cdef int add_record(self, u64 identity, size_t position, u32 declaration) except -1 nogil:
-        cdef Row row = Row(identity, load64(self.digests + 8 * position), <u32>position, declaration)
+        cdef Row row = Row(identity, load64(self.digests + 8 * position), <u32>position, declaration, 0, 0, 0)
         return append(&self.rows, &row, sizeof(Row))
 
     cdef int chain_definitions(self, Table last, u32* earlier) except -1 nogil:

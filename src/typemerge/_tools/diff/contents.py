@@ -11,11 +11,13 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from typemerge._base.errors import Malformed
+from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import Buffer, open_input
 from typemerge._base.text import counted, decode
+from typemerge._tools.diff._lines import frame_rows, line_rows
 from typemerge._tools.diff._structure import Structure
 from typemerge.codeview._kinds import FIRST_INDEX, Leaf, Sym
+from typemerge.coff.image import SECTION_HEADER, ImageSection
 from typemerge.ghash.hashed import Base, HashedTypes, read_records
 from typemerge.ghash.hashers import XXH64
 from typemerge.pdb import dbi, gsi, tpi
@@ -23,8 +25,16 @@ from typemerge.pdb.cursor import U32, Cursor
 from typemerge.pdb.dbi_reader import DbiStream, ModuleInfo, ModuleParts, read_dbi
 from typemerge.pdb.reader import PdbReader
 
-ROW = np.dtype([("identity", "<u8"), ("value", "<u8"), ("place", "<u4"), ("scope", "<u4")])
+ROW = np.dtype(
+    {
+        "names": ["identity", "value", "place", "scope", "offset", "section", "kind"],
+        "formats": ["<u8", "<u8", "<u4", "<u4", "<u4", "<u2", "<u2"],
+    }
+)
 Rows: TypeAlias = NDArray[np.void]
+Part: TypeAlias = Literal["symbols", "linker", "inlinees", "lines", "globals", "frames", "sections"]
+
+_LINKER_MODULE = "* Linker *"
 
 
 class Referent(NamedTuple):
@@ -39,28 +49,35 @@ class Described(NamedTuple):
     referents: list[Referent]
     scope: str = ""
     module: str = ""
+    address: str = ""
 
 
 class _Run(NamedTuple):
     rows: Rows
-    part: Literal["symbols", "inlinees", "globals"]
+    part: Part
     module: ModuleInfo | None = None
 
 
 class Contents:
-    def __init__(self, path: str, warn: Callable[[str], None]) -> None:
+    def __init__(self, path: str, warn: Callable[[str], None], addresses: bool) -> None:
         self._pdb = PdbReader(path, open_input(path)[1])
         self._warn = warn
-        self._structure = self._read_types()
         self._records: Buffer = b""
         # A bound method would make a cycle, which keeps the file mapped, and on Windows locked, after the job.
         self._parts = lru_cache(1)(partial(_read_module, self._pdb))
         stream = self._pdb.parse(dbi.STREAM, "DBI", read_dbi)
-        self.describes_image = stream is not None and self._has_section_headers(stream)
+        self._sections = [] if stream is None else self._read_sections(stream)
+        self.describes_image = bool(self._sections)
+        if addresses and not self.describes_image:
+            raise InputError(f"{path}: describes no image, so it has no addresses to compare")
+        self._addresses = addresses
+        self._names = self._pdb.strings() if addresses else b""
+        self._structure = self._read_types(len(self._sections) if addresses else 0)
         self._runs = [] if stream is None else self._read_symbols(stream)
         self._starts = list(accumulate((len(run.rows) for run in self._runs), initial=0))
         self.rows: Rows = np.concatenate([_rows(b""), *(run.rows for run in self._runs)])
         self._runs = [run._replace(rows=_rows(b"")) for run in self._runs]
+        self.has_erased_symbols = self._structure.erased > 0
         if unknown := self._structure.unknown:
             warn(f"{path}: {counted(unknown, 'symbol')} of unknown kinds cannot be compared")
         if unresolved := self._structure.unresolved:
@@ -76,12 +93,25 @@ class Contents:
         """Give each definition and function id a row too, after those of the symbols."""
         self.rows = np.concatenate([self.rows, _distinct(_rows(self._structure.named_records()))])
 
+    def are_of(self, numbers: NDArray[np.intp], *parts: Part) -> NDArray[np.bool_]:
+        """For each of these rows, whether it comes from one of the parts."""
+        chosen = np.array([run.part in parts for run in self._runs], np.bool_)
+        return chosen[np.searchsorted(self._starts, numbers, "right") - 1]
+
     def describe(self, number: int) -> Described:
         """What row `number` stands for."""
         if number >= self._starts[-1]:
             return self.definition(self.rows[number])
         _, part, module = self._runs[bisect_right(self._starts, number) - 1]
-        at, scope = int(self.rows[number]["place"]), int(self.rows[number]["scope"])
+        _, _, at, scope, offset, section, _ = self.rows[number].item()
+        address = f"{section:04X}:{offset:08X}" if section else ""
+        if module and part == "lines":
+            file = decode(self._names[scope : self._names.find(b"\0", scope)])
+            return Described("line", f"{file}:{at}", [], module=module.name, address=address)
+        if part == "frames":
+            return Described("frame", "", [], address=f"{offset:#x}")
+        if part == "sections":
+            return Described("section", decode(self._sections[at].name.rstrip(b"\0")), [], address=f"{offset:#x}")
         if module and part == "inlinees":
             inlinee = Referent(*self._structure.referent(U32.unpack_from(self._parts(module).c13, at)[0], True))
             name = "" if inlinee.position is None else self.record(inlinee.position).name
@@ -89,7 +119,7 @@ class Contents:
         data = self._parts(module).symbols if module else self._records
         kind, own_name, referents = self._structure.describe_symbol(data, at)
         outer = self._structure.describe_symbol(data, scope)[1] if scope else b""
-        names = decode(outer), module.name if module else ""
+        names = decode(outer), module.name if module else "", address
         return Described(Sym(kind).name, decode(own_name), list(map(Referent._make, referents)), *names)
 
     def record(self, position: int) -> Described:
@@ -103,14 +133,14 @@ class Contents:
         index = FIRST_INDEX + (position if position < self._type_count else position - self._type_count)
         return self.record(position)._replace(referents=[Referent(index, position, int(row["value"]))])
 
-    def _read_types(self) -> Structure:
+    def _read_types(self, sections: int) -> Structure:
         types, ipi = self._hash("TPI", self._pdb.tpi()[1], None), self._pdb.ipi()
         self._type_count = types.source.count
         digests = bytes(types.source_digests().values)
         if ipi is None:
-            return Structure(types.source, None, digests)
+            return Structure(types.source, None, digests, sections)
         items = self._hash("IPI", ipi[1], types.as_base(types.source.count))
-        return Structure(types.source, items.source, digests + items.source_digests().values)
+        return Structure(types.source, items.source, digests + items.source_digests().values, sections)
 
     def _hash(self, part: str, data: Buffer, base: Base | None) -> HashedTypes:
         try:
@@ -121,8 +151,10 @@ class Contents:
             self._warn(f"{self._pdb.path}: {part}+{tpi.HEADER.size + offset:#x}: {loss}")
         return hashed
 
-    def _has_section_headers(self, stream: DbiStream) -> bool:
-        return self._pdb.parse(stream.debug_stream(dbi.SLOT_SECTION_HEADERS), "section headers", len) > 0
+    def _read_sections(self, stream: DbiStream) -> list[ImageSection]:
+        data = self._pdb.parse(stream.debug_stream(dbi.SLOT_SECTION_HEADERS), "section headers", bytes)
+        whole = len(data) - len(data) % SECTION_HEADER.size
+        return list(map(ImageSection._make, SECTION_HEADER.iter_unpack(data[:whole])))
 
     def _read_symbols(self, stream: DbiStream) -> list[_Run]:
         runs = []
@@ -131,20 +163,34 @@ class Contents:
             if module.stream in streams_read:  # Only in a damaged file, where it could cost the square of the size.
                 continue
             streams_read.add(module.stream)
-            symbols, inlinees = self._pdb.parse(module.stream, f"module {module.name}", partial(self._scan, module))
-            runs += [_Run(symbols, "symbols", module), _Run(inlinees, "inlinees", module)]
+            runs += self._pdb.parse(module.stream, f"module {module.name}", partial(self._scan, module))
         entries = self._pdb.parse(stream.header.globals_stream, "globals", _hash_table_entries)
+        if self._addresses:
+            entries = b"".join((entries, self._pdb.parse(stream.header.publics_stream, "publics", _public_entries)))
+            runs += self._read_tables(stream)
         rows = self._pdb.parse(stream.header.records_stream, "symbol records", partial(self._scan_globals, entries))
         # Whether a linker keeps equal globals once or many times can depend on the numbering.
         return [*runs, _Run(_distinct(rows), "globals")]
 
-    def _scan(self, module: ModuleInfo, data: Buffer) -> tuple[Rows, Rows]:
+    def _read_tables(self, stream: DbiStream) -> list[_Run]:
+        """The sections, from which other addresses count, and the frames."""
+        starts = [(n, n << 32 | section.rva, n, 0, section.rva, 0, 0) for n, section in enumerate(self._sections)]
+        runs = [_Run(np.array(starts, ROW), "sections")]
+        for slot in (dbi.SLOT_FPO, dbi.SLOT_FRAME_DATA):
+            scan = partial(frame_rows, names=self._names, fpo=slot == dbi.SLOT_FPO)
+            runs.append(_Run(_distinct(_rows(self._pdb.parse(stream.debug_stream(slot), "frames", scan))), "frames"))
+        return runs
+
+    def _scan(self, module: ModuleInfo, data: Buffer) -> list[_Run]:
         parts = module.split(data)
         symbols = _rows(self._structure.module_symbols(parts.symbols))
         try:
-            return symbols, _rows(self._structure.inlinees(parts.c13))
+            inlinees = _rows(self._structure.inlinees(parts.c13, self._names))
+            lines = _rows(line_rows(parts.c13, self._names, len(self._sections)) if self._addresses else b"")
         except Malformed as fault:
             raise Malformed(parts.c13_offset + fault.offset, fault.cause) from None
+        own = _Run(symbols, "linker" if module.name == _LINKER_MODULE else "symbols", module)
+        return [own, _Run(inlinees, "inlinees", module), _Run(lines, "lines", module)]
 
     def _scan_globals(self, entries: Buffer, records: Buffer) -> Rows:
         self._records = records
@@ -158,6 +204,10 @@ def _read_module(pdb: PdbReader, module: ModuleInfo) -> ModuleParts:
 def _hash_table_entries(data: Buffer) -> Buffer:
     """After an incremental link the stream of records also holds dead ones; only the table knows the living."""
     return gsi.read_entries(Cursor(data))[0] if data else b""
+
+
+def _public_entries(data: Buffer) -> Buffer:
+    return gsi.read_entries(Cursor(data, gsi.PUBLICS_HEADER.size))[0] if data else b""
 
 
 def _rows(data: bytes) -> Rows:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from typemerge._base.errors import UsageError
 from typemerge._base.files import StrPath
 from typemerge._base.session import Session
+from typemerge._tools.diff.allowances import is_allowed
 from typemerge._tools.diff.compare import Mismatch, compare_definitions, compare_rows
 from typemerge._tools.diff.contents import Contents, Described, Referent
 
@@ -29,11 +30,28 @@ class Difference(NamedTuple):
     within: str  # The innermost named type or function that holds the difference, if any.
 
 
+class AddressDifference(NamedTuple):
+    """A `Difference` with the addresses, in a comparison of those. Its indices are None if the types are equal."""
+
+    change: Literal["changed", "only_a", "only_b"]
+    kind: str  # Also "line", "frame" or "section".
+    name: str  # For a line, its file and number.
+    scope: str
+    module: str
+    index_a: int | None
+    index_b: int | None
+    within: str
+    address_a: str  # Section and offset as in a map; for a frame or a section, from the image's base. May be empty.
+    address_b: str
+    name_b: str  # Only for a line that has changed.
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DiffResult:
     a: str
     b: str
-    compared: Literal["symbols", "types"]  # If neither PDB describes an image: the symbols and all named records.
+    # "types" if neither PDB describes an image: the symbols and all named records.
+    compared: Literal["symbols", "types", "addresses"]
     count_a: int
     count_b: int
     changed: int
@@ -42,7 +60,9 @@ class DiffResult:
     changed_definitions: int  # Of types that symbols reach through a forward declaration.
     defined_only_a: int  # Such types that only one PDB defines. They do not count as differences.
     defined_only_b: int
-    differences: tuple[Difference, ...] = field(repr=False)  # The first few.
+    allowed_a: int  # What only one has, and linkers are known to differ in. These do not count as differences.
+    allowed_b: int
+    differences: tuple[Difference | AddressDifference, ...] = field(repr=False)  # The first few.
     warnings: tuple[str, ...]
 
     @property
@@ -61,7 +81,7 @@ class DiffResult:
         """What `--json` writes."""
         figures = (
             "a", "b", "equal", "compared", "count_a", "count_b", "changed", "only_a", "only_b", "changed_definitions",
-            "defined_only_a", "defined_only_b",
+            "defined_only_a", "defined_only_b", "allowed_a", "allowed_b",
         )  # fmt: skip
         return {
             "version": JSON_VERSION,
@@ -72,12 +92,19 @@ class DiffResult:
 
 
 def diff(
-    a: StrPath, b: StrPath, *, limit: int = 20, strict: bool = False, on_warning: Callable[[str], None] | None = None
+    a: StrPath,
+    b: StrPath,
+    *,
+    addresses: bool = False,
+    limit: int = 20,
+    strict: bool = False,
+    on_warning: Callable[[str], None] | None = None,
 ) -> DiffResult:
     """Compare the types of the symbols in two PDBs, whatever their numbering.
 
     Args:
         a, b: The PDBs. If neither describes an image, all their definitions are compared too.
+        addresses: Also compare addresses, lines, publics and thunks, and leave out what has no real address.
         limit: How many differences to describe. All are counted.
         strict, on_warning: As for `link`.
 
@@ -86,7 +113,7 @@ def diff(
     if limit < 0:
         raise UsageError(f"the limit must be at least 0, not {limit}")
     session = Session(1, strict, on_warning)
-    first, second = (Contents(os.fspath(path), session.warn) for path in (a, b))
+    first, second = (Contents(os.fspath(path), session.warn, addresses) for path in (a, b))
     has_image = first.describes_image or second.describes_image
     if has_image:
         defined_a, defined_b, alone = compare_definitions(first, second)
@@ -95,16 +122,23 @@ def diff(
         first.add_named_records()
         second.add_named_records()
     mismatch = compare_rows(first.rows, second.rows)
+    unpaired = len(mismatch.only_a), len(mismatch.only_b)
+    if addresses:
+        mismatch = mismatch._replace(
+            only_a=mismatch.only_a[~is_allowed(first, mismatch.only_a, second)],
+            only_b=mismatch.only_b[~is_allowed(second, mismatch.only_b, first)],
+        )
     # Definitions come first: a changed one is often the cause of all the rest.
     pairs = chain(
         zip(map(first.definition, defined_a), map(second.definition, defined_b), strict=True),
         zip(map(first.describe, mismatch.changed_a), map(second.describe, mismatch.changed_b), strict=True),
     )
     changes = (_explain(first, second, *pair) for pair in pairs)
+    listed = tuple(islice(chain(changes, _unpaired(first, second, mismatch)), limit))
     return DiffResult(
         a=os.fspath(a),
         b=os.fspath(b),
-        compared="symbols" if has_image else "types",
+        compared="addresses" if addresses else "symbols" if has_image else "types",
         count_a=len(first.rows),
         count_b=len(second.rows),
         changed=len(mismatch.changed_a),
@@ -113,19 +147,25 @@ def diff(
         changed_definitions=len(defined_a),
         defined_only_a=alone[0],
         defined_only_b=alone[1],
-        differences=tuple(islice(chain(changes, _unpaired(first, second, mismatch)), limit)),
+        allowed_a=unpaired[0] - len(mismatch.only_a),
+        allowed_b=unpaired[1] - len(mismatch.only_b),
+        differences=listed if addresses else tuple(Difference._make(one[: len(Difference._fields)]) for one in listed),
         warnings=tuple(session.warnings),
     )
 
 
-def _unpaired(first: Contents, second: Contents, mismatch: Mismatch) -> Iterator[Difference]:
-    for kind, name, referents, scope, module in map(first.describe, mismatch.only_a):
-        yield Difference("only_a", kind, name, scope, module, referents[0].type_index, None, "")
-    for kind, name, referents, scope, module in map(second.describe, mismatch.only_b):
-        yield Difference("only_b", kind, name, scope, module, None, referents[0].type_index, "")
+def _unpaired(first: Contents, second: Contents, mismatch: Mismatch) -> Iterator[AddressDifference]:
+    for a in map(first.describe, mismatch.only_a):
+        yield AddressDifference("only_a", a.kind, a.name, a.scope, a.module, _index(a), None, "", a.address, "", "")
+    for b in map(second.describe, mismatch.only_b):
+        yield AddressDifference("only_b", b.kind, b.name, b.scope, b.module, None, _index(b), "", "", b.address, "")
 
 
-def _explain(first: Contents, second: Contents, a: Described, b: Described) -> Difference:
+def _index(described: Described) -> int | None:
+    return described.referents[0].type_index if described.referents else None
+
+
+def _explain(first: Contents, second: Contents, a: Described, b: Described) -> AddressDifference:
     """Walk down both types, always along the first reference that differs."""
     top = step = _first_unequal(a, b)
     within = ""
@@ -136,8 +176,13 @@ def _explain(first: Contents, second: Contents, a: Described, b: Described) -> D
         if (record_a.kind, record_a.name) != (record_b.kind, record_b.name):
             break
         within, step = record_a.name or within, _first_unequal(record_a, record_b)
-    index_a, index_b = (referent.type_index for referent in top or (a.referents[0], b.referents[0]))
-    return Difference("changed", a.kind, a.name, a.scope, a.module, index_a, index_b, within)
+    indices: tuple[int | None, int | None] = None, None
+    if top:
+        indices = top[0].type_index, top[1].type_index
+    elif len(a.referents) != len(b.referents):
+        indices = _index(a), _index(b)
+    places = a.address, b.address, b.name if b.name != a.name else ""
+    return AddressDifference("changed", a.kind, a.name, a.scope, a.module, *indices, within, *places)
 
 
 def _first_unequal(a: Described, b: Described) -> tuple[Referent, Referent] | None:

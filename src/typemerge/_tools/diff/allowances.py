@@ -1,0 +1,41 @@
+"""What one linker records and another does not, so that it is no difference if only one PDB has it."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typemerge._tools.diff.compare import Numbers
+from typemerge._tools.diff.contents import Contents, Rows
+from typemerge.codeview._kinds import Sym
+
+# lld 22 overwrites every other kind with S_SKIP.
+_KEPT_BY_LLD = [
+    0,  # The rows of lines and frames.
+    *(Sym.S_GPROC32, Sym.S_LPROC32, Sym.S_LPROC32_DPC, Sym.S_THUNK32, Sym.S_BLOCK32, Sym.S_LABEL32, Sym.S_INLINESITE),
+    *(Sym.S_PUB32, Sym.S_GDATA32, Sym.S_LDATA32, Sym.S_GTHREAD32, Sym.S_LTHREAD32, Sym.S_FILESTATIC),
+    *(Sym.S_UDT, Sym.S_CONSTANT, Sym.S_LOCAL, Sym.S_REGISTER, Sym.S_BPREL32, Sym.S_REGREL32, Sym.S_UNAMESPACE),
+    *range(Sym.S_DEFRANGE_SUBFIELD, Sym.S_DEFRANGE_REGISTER_REL + 1),
+    *(Sym.S_FRAMEPROC, Sym.S_FRAMECOOKIE, Sym.S_CALLSITEINFO, Sym.S_HEAPALLOCSITE, Sym.S_ARMSWITCHTABLE),
+    *(Sym.S_CALLEES, Sym.S_CALLERS, Sym.S_INLINEES, Sym.S_BUILDINFO),
+]
+
+
+def is_allowed(own: Contents, alone: Numbers, other: Contents) -> NDArray[np.bool_]:
+    """For each of the rows `alone`, which only `own` has, whether that is no difference."""
+    rows = own.rows[alone]
+    # A library member that leaves nothing in the image still gives some linkers its typedefs, constants and inlinees.
+    allowed: NDArray[np.bool_] = (rows["section"] == 0) & (rows["scope"] == 0)
+    allowed &= ~own.are_of(alone, "frames", "sections")
+    # Stubs for far branches, delayed loading and incremental links are described by some linkers only.
+    allowed |= own.are_of(alone, "linker") | (rows["kind"] == Sym.S_TRAMPOLINE)
+    # A map leaves out aliases. A debugger still has a name for the address.
+    publics = other.rows[other.rows["kind"] == Sym.S_PUB32]
+    allowed |= (rows["kind"] == Sym.S_PUB32) & np.isin(_addresses(rows), _addresses(publics))
+    if other.has_erased_symbols:
+        allowed |= ~np.isin(rows["kind"], np.union1d(_KEPT_BY_LLD, other.rows["kind"]))
+    return allowed
+
+
+def _addresses(rows: Rows) -> NDArray[np.int64]:
+    return np.array(rows["section"].astype(np.int64) << 32 | rows["offset"], np.int64)
