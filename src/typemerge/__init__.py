@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from typemerge._tools.bench.hashers import BenchHashResult, bench_hash
     from typemerge._tools.bench.links import BenchLinkResult, bench_link
     from typemerge._tools.diff.job import DiffResult, diff
+    from typemerge._tools.edit.job import EditResult, edit
     from typemerge._tools.explain.dump import DumpResult, dump
     from typemerge._tools.explain.odr import OdrResult, odr
     from typemerge._tools.explain.stats import StatsResult, stats
     from typemerge._tools.hash.job import add_hashes
     from typemerge._tools.hash.result import HashResult
+    from typemerge._tools.info.job import InfoResult, info
     from typemerge._tools.pack.job import PackResult, pack
+    from typemerge._tools.publish.job import PublishResult, publish
     from typemerge._tools.verify.findings import Finding, VerifyResult
     from typemerge._tools.verify.job import verify
 
@@ -31,8 +34,10 @@ _HOMES = {
     "BenchLinkResult": "_tools.bench.links",
     "DiffResult": "_tools.diff.job",
     "DumpResult": "_tools.explain.dump",
+    "EditResult": "_tools.edit.job",
     "Finding": "_tools.verify.findings",
     "HashResult": "_tools.hash.result",
+    "InfoResult": "_tools.info.job",
     "InputError": "_base.errors",
     "LimitError": "_base.errors",
     "LinkResult": "_link.result",
@@ -40,6 +45,7 @@ _HOMES = {
     "OdrResult": "_tools.explain.odr",
     "OutputError": "_base.errors",
     "PackResult": "_tools.pack.job",
+    "PublishResult": "_tools.publish.job",
     "Span": "_base.spans",
     "StatsResult": "_tools.explain.stats",
     "TypemergeError": "_base.errors",
@@ -51,9 +57,12 @@ _HOMES = {
     "bench_link": "_tools.bench.links",
     "diff": "_tools.diff.job",
     "dump": "_tools.explain.dump",
+    "edit": "_tools.edit.job",
+    "info": "_tools.info.job",
     "link": "_link.job",
     "odr": "_tools.explain.odr",
     "pack": "_tools.pack.job",
+    "publish": "_tools.publish.job",
     "stats": "_tools.explain.stats",
     "verify": "_tools.verify.job",
 }
@@ -63,8 +72,10 @@ __all__ = [
     "BenchLinkResult",
     "DiffResult",
     "DumpResult",
+    "EditResult",
     "Finding",
     "HashResult",
+    "InfoResult",
     "InputError",
     "LimitError",
     "LinkResult",
@@ -72,6 +83,7 @@ __all__ = [
     "OdrResult",
     "OutputError",
     "PackResult",
+    "PublishResult",
     "Span",
     "StatsResult",
     "TypemergeError",
@@ -83,9 +95,12 @@ __all__ = [
     "bench_link",
     "diff",
     "dump",
+    "edit",
+    "info",
     "link",
     "odr",
     "pack",
+    "publish",
     "stats",
     "verify",
 ]

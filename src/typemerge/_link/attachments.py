@@ -1,40 +1,54 @@
-"""The files that a link embeds in the PDB as they are."""
+"""The files that `link` and `edit` embed in the PDB as they are."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 
 from typemerge._base.errors import InputError, LimitError
-from typemerge._base.files import InputFile, open_input
+from typemerge._base.files import Buffer, InputFile, open_input
 from typemerge._base.session import Session
 from typemerge._base.text import encode
 from typemerge._link.options import LinkOptions, source_link_names
-from typemerge.pdb import limits
-from typemerge.pdb.injected import injected_streams
+from typemerge.pdb import injected, limits
+from typemerge.pdb.container.reader import PIECE
 from typemerge.pdb.writer import PdbWriter
-
-_PIECE = 16 << 20  # Mapped pages count as memory, so a large file is copied a piece at a time.
 
 
 def embed_files(session: Session, pdb: PdbWriter, options: LinkOptions) -> None:
-    def opened(path: str) -> InputFile:
-        session.has_read([path])
-        file = open_input(path)[0]
-        if file.size > limits.STREAM_BYTES:
-            raise LimitError(f"{path}: its {file.size:,} bytes pass the limit of {limits.STREAM_BYTES:,} for a stream")
-        return file
+    files = []
+    for path in dict.fromkeys(options.natvis):
+        content = open_attachment(session, path).view()
+        files.append(injected.describe_file(path, content, pdb.names))
+        pdb.add_named_stream(injected.stream_name(path), content)
+    if files:
+        pdb.add_named_stream(injected.TABLE_STREAM, injected.pack_table(files))
+    for name, pieces in named_streams(session, options.source_links, options.streams):
+        stream = pdb.add_named_stream(name)
+        for piece in pieces:
+            stream.append(piece)
 
-    natvis = [(path, opened(path).view()) for path in dict.fromkeys(options.natvis)]
-    for name, content in injected_streams(natvis, pdb.names):
-        pdb.add_named_stream(name, content)
-    for stream_name, path in zip(source_link_names(len(options.source_links)), options.source_links, strict=True):
-        content = bytes(opened(path).view())
+
+def named_streams(
+    session: Session, source_links: Sequence[str], streams: Mapping[str, str]
+) -> Iterator[tuple[bytes, Iterable[Buffer]]]:
+    """The name and content of each. Mapped pages count as memory, so a large file comes a piece at a time."""
+    for name, path in zip(source_link_names(len(source_links)), source_links, strict=True):
+        content = bytes(open_attachment(session, path).view())
         _check_source_link(path, content)
-        pdb.add_named_stream(encode(stream_name), content)
-    for stream_name, path in options.streams.items():
-        file, stream = opened(path), pdb.add_named_stream(encode(stream_name))
-        for offset in range(0, file.size, _PIECE):
-            stream.append(file.view(offset, _PIECE))
+        yield encode(name), [content]
+    for name, path in streams.items():
+        file = open_attachment(session, path)
+        yield encode(name), map(file.view, range(0, file.size, PIECE), repeat(PIECE))
+
+
+def open_attachment(session: Session, path: str) -> InputFile:
+    session.has_read([path])
+    file = open_input(path)[0]
+    if file.size > limits.STREAM_BYTES:
+        raise LimitError(f"{path}: its {file.size:,} bytes pass the limit of {limits.STREAM_BYTES:,} for a stream")
+    return file
 
 
 def _check_source_link(path: str, content: bytes) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from typemerge._base.files import Buffer
 from typemerge.pdb._hashes import name_hash
@@ -36,6 +37,7 @@ class Info(NamedTuple):
     guid: bytes
     named_streams: dict[bytes, int]
     features: list[int]
+    signature: int = 0  # The time of the first link, in Microsoft's files.
 
     @property
     def has_ipi(self) -> bool:
@@ -56,20 +58,32 @@ def stream_name_hash(name: bytes) -> int:
 
 
 def read_hash_table(cursor: Cursor, what: str) -> HashTable:
+    return _read_table(cursor, what, PAIR)
+
+
+def read_table_entries(cursor: Cursor, what: str, value_size: int) -> list[tuple[int, bytes]]:
+    """The keys and values of a table whose values are wider than a u32."""
+    entries: list[Any] = _read_table(cursor, what, struct.Struct(f"<I{value_size}s")).pairs
+    return entries
+
+
+def _read_table(cursor: Cursor, what: str, entry: struct.Struct) -> HashTable:
     size, capacity = cursor.unpack(PAIR, what)
     present, deleted = (int.from_bytes(cursor.take(4 * cursor.u32(what), what), "little") for _ in range(2))
-    return HashTable(size, capacity, present, deleted, list(PAIR.iter_unpack(cursor.take(size * PAIR.size, what))))
+    return HashTable(size, capacity, present, deleted, list(entry.iter_unpack(cursor.take(size * entry.size, what))))
 
 
 def read_info(data: Buffer) -> Info:
     cursor = Cursor(data)
-    version, _, age, guid = cursor.unpack(HEADER, "the header")
+    version, signature, age, guid = cursor.unpack(HEADER, "the header")
     names = cursor.take(cursor.u32("the stream names"), "the stream names")
     table = read_hash_table(cursor, "the map of named streams")
-    # Names are short; reading no further keeps a crafted map from costing the square of its size.
-    streams = {bytes(names[at : at + 1024]).partition(b"\0")[0]: stream for at, stream in table.pairs}
+    # Each name is read only up to the next, which keeps a crafted map from costing the square of its size.
+    starts = sorted({at for at, _ in table.pairs})
+    name_at = {at: bytes(names[at:end]).partition(b"\0")[0] for at, end in pairwise([*starts, len(names)])}
+    streams = {name_at[at]: stream for at, stream in table.pairs}
     cursor.u32("the map of named streams")
-    return Info(version, age, guid, streams, list(words(cursor.take(cursor.left & ~3, "the features"))))
+    return Info(version, age, guid, streams, list(words(cursor.take(cursor.left & ~3, "the features"))), signature)
 
 
 def pack_hash_table(entries: Sequence[tuple[int, int, bytes]]) -> bytes:
@@ -87,17 +101,21 @@ def pack_hash_table(entries: Sequence[tuple[int, int, bytes]]) -> bytes:
 
 
 def pack_info(guid: bytes, age: int, named_streams: Mapping[bytes, int]) -> bytes:
+    return repack_info(Info(VERSION_VC70, age, guid, dict(named_streams), [FEATURE_VC140], U32.unpack_from(guid)[0]))
+
+
+def repack_info(info: Info) -> bytes:
     names = bytearray()
     entries = []
-    for name, stream in named_streams.items():
+    for name, stream in info.named_streams.items():
         entries.append((stream_name_hash(name), len(names), U32.pack(stream)))
         names += name + b"\0"
     return b"".join(
         (
-            HEADER.pack(VERSION_VC70, U32.unpack_from(guid)[0], age, guid),
+            HEADER.pack(info.version, info.signature, info.age, info.guid),
             U32.pack(len(names)) + names,
             pack_hash_table(entries),
             U32.pack(0),  # The highest name index handed out, which stream names do not use.
-            U32.pack(FEATURE_VC140),
+            *map(U32.pack, info.features),
         )
     )

@@ -4,29 +4,53 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from typemerge._base.files import Buffer
 from typemerge._base.text import encode
-from typemerge.pdb.info import pack_hash_table
+from typemerge.pdb.cursor import Cursor
+from typemerge.pdb.info import pack_hash_table, read_table_entries
 from typemerge.pdb.names import StringTable
 
+TABLE_STREAM = b"/src/headerblock"
+FILES_PREFIX = b"/src/files/"  # A file's stream has this before its normalized name.
+
 _HEADER = struct.Struct("<II56x")  # Version and the stream's size.
-# Own size, version, CRC, file size, and the offsets in /names of its name, its object's and its normalized name.
-_ENTRY = struct.Struct("<7I12x")
+_ENTRY = struct.Struct("<7IB11s")
 _VERSION = 19980827
 
 
-def injected_streams(files: Sequence[tuple[str, Buffer]], names: StringTable) -> Iterator[tuple[bytes, Buffer]]:
-    """The name and content of each stream."""
-    entries = []
-    for path, content in files:
-        normalized = encode(path).lower().replace(b"/", b"\\")
-        crc = zlib.crc32(content, 0xFFFFFFFF) ^ 0xFFFFFFFF
-        offsets = (names.add(encode(path)), names.add(b"* Linker *"), names.add(normalized))
-        entry = _ENTRY.pack(_ENTRY.size, _VERSION, crc, len(content), *offsets)
-        entries.append((offsets[2] & 0xFFFF, offsets[2], entry))  # The hash is the key cut to 16 bits.
-        yield b"/src/files/" + normalized, content
-    if entries:
-        table = pack_hash_table(entries)
-        yield b"/src/headerblock", _HEADER.pack(_VERSION, _HEADER.size + len(table)) + table
+class InjectedFile(NamedTuple):
+    entry_size: int
+    version: int
+    crc: int
+    size: int
+    # Offsets in /names.
+    name: int
+    object_name: int
+    normalized_name: int
+    compression: int = 0  # Only .NET compilers use any.
+    rest: bytes = b""
+
+
+def stream_name(path: str) -> bytes:
+    return FILES_PREFIX + encode(path).lower().replace(b"/", b"\\")
+
+
+def describe_file(path: str, content: Buffer, names: StringTable) -> InjectedFile:
+    crc = zlib.crc32(content, 0xFFFFFFFF) ^ 0xFFFFFFFF
+    offsets = map(names.add, (encode(path), b"* Linker *", stream_name(path).removeprefix(FILES_PREFIX)))
+    return InjectedFile(_ENTRY.size, _VERSION, crc, len(content), next(offsets), next(offsets), next(offsets))
+
+
+def pack_table(files: Iterable[InjectedFile]) -> bytes:
+    # The hash is the key cut to 16 bits.
+    table = pack_hash_table([(f.normalized_name & 0xFFFF, f.normalized_name, _ENTRY.pack(*f)) for f in files])
+    return _HEADER.pack(_VERSION, _HEADER.size + len(table)) + table
+
+
+def read_table(data: Buffer) -> list[InjectedFile]:
+    """link.exe leaves the stream empty when there are no files."""
+    entries = read_table_entries(Cursor(data, _HEADER.size), "the table of files", _ENTRY.size) if data else []
+    return [InjectedFile._make(_ENTRY.unpack(value)) for _, value in entries]

@@ -1,38 +1,77 @@
-"""Opens a PDB for its identity and its types. Faults name the file and the stream."""
+"""Opens a PDB in either container, and reads only the parts that are asked for. Faults name the file and the stream."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
-from typemerge._base.errors import Malformed
-from typemerge._base.files import Buffer
+from typemerge._base.errors import InputError, Malformed, describe
+from typemerge._base.files import open_input
+from typemerge._base.text import encode
 from typemerge.codeview._ids import count_records
-from typemerge.pdb import info, names
-from typemerge.pdb.container.msf_reader import MsfReader
+from typemerge.pdb import dbi, info, injected, names
+from typemerge.pdb.container.formats import read_container
+from typemerge.pdb.container.msf import NO_STREAM
+from typemerge.pdb.container.reader import PIECE, FileBytes, FileSlices
+from typemerge.pdb.cursor import Cursor
+from typemerge.pdb.dbi_reader import ModuleInfo, Substreams, read_dbi
 from typemerge.pdb.tpi import HEADER, IPI_STREAM, TPI_STREAM, TpiHeader, read_tpi
 
 _Parsed = TypeVar("_Parsed")
 
 
 class PdbReader:
-    def __init__(self, path: str, data: Buffer) -> None:
+    """`msf` has the streams by their numbers, whichever the container."""
+
+    def __init__(self, path: str, data: FileBytes) -> None:
         self.path = path
         try:
-            self.msf = MsfReader(data)
+            self.msf = read_container(data)
         except Malformed as fault:
             raise fault.within(path) from None
         self.info = self.parse(info.STREAM, "info stream", info.read_info)
 
-    def parse(self, stream: int, part: str, parser: Callable[[memoryview], _Parsed]) -> _Parsed:
+    def read(self, stream: int, offset: int = 0, size: int | None = None) -> memoryview:
         try:
-            data = self.msf.stream(stream)
+            return self.msf.stream(stream, offset, size)
         except Malformed as fault:
             raise fault.within(self.path) from None
+
+    def pieces(self, stream: int) -> Iterator[memoryview]:
+        return (self.read(stream, offset, PIECE) for offset in range(0, self.msf.size(stream), PIECE))
+
+    def parse(
+        self, stream: int, part: str, parser: Callable[[memoryview], _Parsed], offset: int = 0, size: int | None = None
+    ) -> _Parsed:
+        """Give the stream, or a range of it, to `parser`. `part` names it in an error."""
+        data = self.read(stream, offset, size)
         try:
             return parser(data)
         except Malformed as fault:
-            raise fault.within(self.path, part) from None
+            raise fault.within(self.path, part, offset) from None
+
+    def dbi_header(self) -> dbi.DbiHeader | None:
+        """None for a type server."""
+        return self.parse(dbi.STREAM, "DBI", _read_dbi_header, 0, dbi.HEADER.size)
+
+    def link_age(self) -> int:
+        """The age in the image. Tools that edit a PDB raise the info stream's. The DBI's stays, or is 0."""
+        header = self.dbi_header()
+        return (header and header.age) or self.info.age
+
+    def modules(self) -> list[ModuleInfo]:
+        """Without reading the rest of the DBI, which is far larger."""
+        if (header := self.dbi_header()) is None:
+            return []
+        alone = dbi.HEADER.pack(*header._replace(**{f"{name}_size": 0 for name in Substreams._fields[1:]}))
+        end = dbi.HEADER.size + max(header.modules_size, 0)
+        stream = self.parse(dbi.STREAM, "DBI", lambda data: read_dbi(alone + data[len(alone) :]), 0, end)
+        assert stream
+        numbers = [module.stream for module in stream.modules if module.stream != NO_STREAM]
+        if len(set(numbers)) < len(numbers):
+            raise InputError(f"{self.path}: DBI: two modules share a stream")
+        return stream.modules
 
     def tpi(self) -> tuple[TpiHeader, memoryview]:
         return self.parse(TPI_STREAM, "TPI", _read_counted)
@@ -45,6 +84,50 @@ class PdbReader:
     def strings(self) -> bytes:
         stream = self.info.named_streams.get(names.STREAM_NAME)
         return b"\0" if stream is None else self.parse(stream, "/names", names.read_strings)
+
+    def names_at(self, offsets: Iterable[int]) -> dict[int, bytes]:
+        """The strings of /names that start at these offsets."""
+        strings, found = self.strings(), {}
+        for offset in sorted(offsets):
+            end = strings.find(b"\0", offset)
+            # If a name could start anywhere, one long string would yield the square of its size in names.
+            if end < 0 or (offset and strings[offset - 1]):
+                raise InputError(f"{self.path}: /names: a record refers to offset {offset:#x}, where no string starts")
+            found[offset] = strings[offset:end]
+        return found
+
+    def find_stream(self, name: str) -> bytes:
+        """The name of the stream that a user means, who may also give the path of an embedded file."""
+        for spelling in (encode(name), injected.stream_name(name)):
+            if spelling in self.info.named_streams:
+                return spelling
+        raise InputError(f"{self.path}: no stream or embedded file is called {name}; see 'typemerge info --streams'")
+
+    def embedded_files(self) -> dict[bytes, injected.InjectedFile]:
+        """By the name of each one's stream."""
+        stream = self.info.named_streams.get(injected.TABLE_STREAM, NO_STREAM)
+        files = self.parse(stream, injected.TABLE_STREAM.decode(), injected.read_table)
+        found = self.names_at({file.normalized_name for file in files}) if files else {}
+        return {injected.FILES_PREFIX + found[file.normalized_name]: file for file in files}
+
+
+@contextmanager
+def open_pdb(path: str) -> Iterator[PdbReader]:
+    """For a job that goes through the whole file, or replaces it: nothing is mapped, and the block's end closes it."""
+    open_input(path)  # It refuses folders and pipes.
+    try:
+        file = open(path, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
+    with file:
+        yield PdbReader(path, FileSlices(file, path))
+
+
+def _read_dbi_header(data: memoryview) -> dbi.DbiHeader | None:
+    header = dbi.DbiHeader._make(Cursor(data).unpack(dbi.HEADER, "the header")) if data else None
+    if header and header.signature != -1:
+        raise Malformed(0, "the header is not that of Visual C++ 4.1 or later")
+    return header
 
 
 def _read_counted(data: memoryview) -> tuple[TpiHeader, memoryview]:

@@ -1,4 +1,4 @@
-"""Checks the MSF container: its header, its directory, who owns each page, and the free page map."""
+"""Checks the container: its header and directory, and the pages and free page map of MSF or the chunks of MSFZ."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge._tools.verify._log import Place, Rule
 from typemerge.pdb import limits
+from typemerge.pdb.container.formats import read_container
 from typemerge.pdb.container.msf import MAGIC, is_reserved, pages_for
-from typemerge.pdb.container.msf_reader import BadDirectory, MsfReader
+from typemerge.pdb.container.msf_reader import MsfReader
+from typemerge.pdb.container.reader import BadDirectory, ContainerReader
 
 _OLD_DIRECTORY = 0
 _ACTIVE_MAP_FIELD = len(MAGIC) + 4
@@ -18,16 +20,17 @@ _DIRECTORY_SIZE_FIELD = len(MAGIC) + 12
 _USED, _FREE = b"01"
 
 
-def open_container(data: Buffer, file: Place) -> MsfReader | None:
+def open_container(data: Buffer, file: Place) -> ContainerReader | None:
     """None unless every stream can be read."""
     try:
-        msf = MsfReader(data)
+        msf = read_container(data)
+        msf.check()
     except Malformed as fault:
         file.error(
             Rule.MSF_DIRECTORY if isinstance(fault, BadDirectory) else Rule.MSF_HEADER, fault.offset, fault.cause
         )
         return None
-    for owner, pages in _owners(msf):
+    for owner, pages in _owners(msf) if isinstance(msf, MsfReader) else ():
         if pages and max(pages) >= msf.page_count:
             cause = f"{owner} has page {max(pages):,}, and there are {msf.page_count:,}"
             file.error(Rule.MSF_HEADER, _PAGE_COUNT_FIELD, cause)
@@ -35,7 +38,9 @@ def open_container(data: Buffer, file: Place) -> MsfReader | None:
     return msf
 
 
-def check_container(msf: MsfReader, file: Place) -> None:
+def check_container(msf: ContainerReader, file: Place) -> None:
+    if not isinstance(msf, MsfReader):  # An MSFZ file that breaks a rule cannot be opened.
+        return
     if msf.page_count > limits.PAGES:
         file.error(Rule.MSF_HEADER, _PAGE_COUNT_FIELD, f"{msf.page_count:,} pages pass the limit of {limits.PAGES:,}")
     needed = 4 * (1 + len(msf.sizes) + sum(pages_for(size, msf.page_size) for size in msf.sizes))

@@ -1,26 +1,26 @@
-"""Reads the streams of an MSF file. Faults carry offsets in the file."""
+"""Reads the streams of an MSF file."""
 
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, compress, count, pairwise
+from operator import ne, sub
 
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge.pdb.container.msf import MAGIC, NIL_SIZE, READABLE_PAGE_SIZES, SUPERBLOCK, pages_for
+from typemerge.pdb.container.reader import BadDirectory, ContainerReader, FileBytes
 
 
-class BadDirectory(Malformed):
-    """The fault is in the stream directory, and not in the superblock."""
+class MsfReader(ContainerReader):
+    format = "MSF"
 
-
-class MsfReader:
-    def __init__(self, data: Buffer) -> None:
-        self.data = memoryview(data)
+    def __init__(self, data: FileBytes) -> None:
+        super().__init__(data)
         if len(data) < SUPERBLOCK.size or self.data[: len(MAGIC)] != MAGIC:
             raise Malformed(0, "not an MSF 7.00 file")
-        fields: tuple[int, ...] = SUPERBLOCK.unpack_from(data)[1:]
+        fields: tuple[int, ...] = SUPERBLOCK.unpack(self.data[: SUPERBLOCK.size])[1:]
         self.page_size, self.active_map, self.page_count, self.directory_size, _ = fields
         if self.page_size not in READABLE_PAGE_SIZES:
             raise Malformed(len(MAGIC), f"{self.page_size} is not a legal page size")
@@ -31,11 +31,13 @@ class MsfReader:
         if not 0 < directory_pages <= self.page_count or self.directory_size % 4 or list_end > self.page_size:
             raise BadDirectory(0, f"{self.directory_size:,} is not a possible size for the stream directory")
         self.list_pages = words(self.data[SUPERBLOCK.size : list_end])
-        self.directory_pages = words(self._join(self.list_pages, 4 * directory_pages))
-        self._directory = words(self._join(self.directory_pages, self.directory_size))
-        count = self._directory[0]
-        self.sizes = [0 if size == NIL_SIZE else size for size in self._directory[1 : 1 + count]]
-        self._starts = list(accumulate((pages_for(size, self.page_size) for size in self.sizes), initial=1 + count))
+        self.directory_pages = words(b"".join(self._runs(self.list_pages, 0, 4 * directory_pages)))
+        self._directory = words(b"".join(self._runs(self.directory_pages, 0, self.directory_size)))
+        listed = self._directory[1 : 1 + self._directory[0]]
+        self.nil = {number for number, size in enumerate(listed) if size == NIL_SIZE}
+        self.sizes = [0 if size == NIL_SIZE else size for size in listed]
+        page_counts = (pages_for(size, self.page_size) for size in self.sizes)
+        self._starts = list(accumulate(page_counts, initial=1 + self._directory[0]))
         # The second test keeps a small file from claiming huge streams by naming one page many times.
         if self._starts[-1] > len(self._directory) or self._starts[-1] - self._starts[0] > self.page_count:
             raise BadDirectory(self.directory_pages[0] * self.page_size, "the stream sizes do not fit the directory")
@@ -43,18 +45,21 @@ class MsfReader:
     def pages(self, stream: int) -> Sequence[int]:
         return self._directory[self._starts[stream] : self._starts[stream + 1]]
 
-    def stream(self, number: int) -> memoryview:
-        """The stream's bytes; none if there is no such stream."""
-        return self._join(self.pages(number), self.sizes[number]) if number < len(self.sizes) else self.data[:0]
+    def _parts(self, number: int, start: int, end: int) -> Iterator[Buffer]:
+        first, skipped = divmod(start, self.page_size)
+        pages = self._directory[self._starts[number] + first : self._starts[number] + pages_for(end, self.page_size)]
+        return self._runs(pages, skipped, skipped + end - start)
 
-    def _join(self, pages: Sequence[int], size: int) -> memoryview:
-        if pages and max(pages) >= self.page_count:
+    def _runs(self, pages: Sequence[int], start: int, end: int) -> Iterator[Buffer]:
+        """Bytes `start` to `end` of the pages, with one slice of the file for each run of consecutive ones."""
+        if max(pages) >= self.page_count:
             raise Malformed(max(pages) * self.page_size, f"page {max(pages):,} is past the last page")
+        shifts = list(map(sub, pages, count()))  # It stays the same within a run.
+        breaks = compress(count(1), map(ne, shifts, shifts[1:]))
         step = self.page_size
-        joined = bytearray(len(pages) * step)
-        for position, page in enumerate(pages):
-            joined[position * step : (position + 1) * step] = self.data[page * step : (page + 1) * step]
-        return memoryview(joined)[:size]
+        for first, last in pairwise((0, *breaks, len(pages))):
+            shift = shifts[first] * step
+            yield self.data[shift + max(first * step, start) : shift + min(last * step, end)]
 
 
 def words(data: Buffer) -> array[int]:

@@ -1,0 +1,1 @@
+"""`typemerge edit`: changes to a finished PDB."""

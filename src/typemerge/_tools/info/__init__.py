@@ -1,0 +1,1 @@
+"""`typemerge info`: what a PDB or an image is."""

@@ -1,0 +1,3 @@
+from typemerge._base.files import Buffer
+
+def file_checksums(data: Buffer) -> list[tuple[int, int, bytes]]: ...

@@ -1,0 +1,308 @@
+"""Picks the records that a reduced PDB keeps, and repairs the offsets and indices that lead to them."""
+
+cimport cython
+from libc.string cimport memset
+
+from typemerge._base.native.buffers cimport (
+    Bytes, Vector, append, append32, borrow, borrow_writable, contents, extend, fault, load16, load32, release, store16,
+    store32, u8, u16, u32,
+)
+from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, NOT_TRANSLATED
+from typemerge.codeview._kinds cimport Leaf, Subsection, Sym
+from typemerge.codeview.indices cimport ITEM, MOST_FIELDS, TYPE, checked_size, record_kind, record_size
+from typemerge.codeview.leaves cimport (
+    ENUM_UNDERLYING, TAG2_PROPERTIES, TAG_PROPERTIES, Tag, read_tag, skip_name, type_fields,
+)
+from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
+from typemerge.codeview.symbols cimport (
+    NAMED_NAME, PROC_NAME, SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, opens_scope, symbol_fields,
+)
+from typemerge.pdb._gsi cimport HASH_ENTRY_SIZE, add_named_record
+
+cdef enum:
+    SCOPE_NEXT = 12  # In procedures and thunks.
+    TAG_COUNT = 4  # The number of members, in the kinds that do not end in 2.
+    EXPORT_SIZE = 8  # An entry of DEBUG_S_CROSSSCOPEEXPORTS: the module's own index, and the PDB's.
+    # What the map of a type stream holds for a record that has no new index yet.
+    UNSEEN = 0
+    OPEN = 1
+
+
+cdef inline u32* zeros(Vector* storage, size_t count) except NULL nogil:
+    return <u32*>memset(extend(storage, 4 * count), 0, 4 * count)
+
+
+cdef inline u32 moved_to(const u32* moved, size_t size, u32 offset) noexcept nogil:
+    """`moved` has an entry for every fourth of `size` bytes."""
+    return moved[offset // 4] if offset < size and offset % 4 == 0 else 0
+
+
+def keep_publics(data, hash_entries, address_map):
+    """The records that the publics' hash table lists. Both writable tables are changed to lead to them."""
+    held = []
+    cdef Bytes records = borrow(data, held), entries = borrow(hash_entries, held)
+    cdef Bytes by_address = borrow(address_map, held)
+    cdef u8* entry = borrow_writable(hash_entries, held)
+    cdef u8* address = borrow_writable(address_map, held)
+    cdef Vector storage = Vector(NULL, 0, 0), kept = storage
+    cdef size_t at, size, end = 0
+    cdef u32 offset
+    cdef u32* moved  # New offsets plus 1, as the hash table has them.
+    try:
+        with nogil:
+            moved = zeros(&storage, records.size // 4 + 1)
+            for at in range(entries.size // HASH_ENTRY_SIZE):
+                offset = load32(entry + at * HASH_ENTRY_SIZE) - 1
+                if offset >= records.size or offset % 4:
+                    fault(offset, "a public symbol is listed here, and no record starts")
+                moved[offset // 4] = 1
+            for at in range(0, records.size, 4):
+                if moved[at // 4]:
+                    size = checked_size(records, at)
+                    if at < end or size % 4 or size <= NAMED_NAME or <Sym>record_kind(records.data + at) != Sym.S_PUB32:
+                        fault(at, "a public symbol is listed here, and no S_PUB32 starts")
+                    moved[at // 4], end = <u32>kept.size + 1, at + size
+                    append(&kept, records.data + at, size)
+            for at in range(entries.size // HASH_ENTRY_SIZE):
+                store32(entry + at * HASH_ENTRY_SIZE, moved[(load32(entry + at * HASH_ENTRY_SIZE) - 1) // 4])
+            for at in range(by_address.size // 4):
+                offset = moved_to(moved, records.size, load32(address + 4 * at))
+                if not offset:
+                    fault(load32(address + 4 * at), "the address map leads here, and the hash table does not")
+                store32(address + 4 * at, offset - 1)
+        return contents(&kept)
+    finally:
+        release(&storage)
+        release(&kept)
+
+
+cdef inline bint is_public(Sym kind) noexcept nogil:
+    """What a linker says of the image, which the image itself shows too. S_ENVBLOCK has its paths and command line."""
+    return closes_scope(kind) or kind in (Sym.S_OBJNAME, Sym.S_COMPILE, Sym.S_COMPILE2, Sym.S_COMPILE3, Sym.S_SECTION,
+                                          Sym.S_COFFGROUP, Sym.S_EXPORT, Sym.S_THUNK32, Sym.S_TRAMPOLINE)
+
+
+cdef inline bint describes_code(Sym kind) noexcept nogil:
+    return is_public(kind) or opens_scope(kind) or kind in (Sym.S_FRAMEPROC, Sym.S_FRAMECOOKIE, Sym.S_LABEL32)
+
+
+def keep_symbols(data, KeptTypes types, u16 module):
+    """A module's symbols that describe code, and the global references to its procedures. `module` counts from 1.
+
+    With no `types`, only what is public is kept. `data` starts with the signature, and so does the result.
+    """
+    held = []
+    cdef Bytes symbols = borrow(data, held)
+    cdef Vector storage = Vector(NULL, 0, 0), kept = storage, references = storage
+    cdef size_t at = 4, size, dropped_scopes = 0
+    cdef u32* moved
+    cdef u8* record
+    cdef Sym kind
+    try:
+        moved = zeros(&storage, symbols.size // 4 + 1)
+        append(&kept, symbols.data, min(symbols.size, at))
+        while at < symbols.size:
+            size, kind = checked_size(symbols, at), <Sym>record_kind(symbols.data + at)
+            if size % 4 or opens_scope(kind) and size < SCOPE_NEXT + 4:
+                fault(at, "{} bytes are not a possible size for kind {:#06x}", size, kind)
+            if dropped_scopes or not (is_public(kind) if types is None else describes_code(kind)):
+                dropped_scopes = dropped_scopes + opens_scope(kind) - closes_scope(kind)
+            else:
+                moved[at // 4] = <u32>kept.size
+                append(&kept, symbols.data + at, size)
+                if types is not None:
+                    types.renumber_symbol(kept.data + kept.size - size, at)
+                if is_procedure(kind):
+                    add_reference(&references, symbols.data + at, at, moved[at // 4], module)
+            at += size
+        at = 4
+        while at < kept.size:
+            record = kept.data + at
+            kind = <Sym>record_kind(record)
+            if opens_scope(kind):
+                store32(record + SCOPE_PARENT, moved_to(moved, symbols.size, load32(record + SCOPE_PARENT)))
+                store32(record + SCOPE_END, moved_to(moved, symbols.size, load32(record + SCOPE_END)))
+            if is_procedure(kind) or kind == Sym.S_THUNK32:
+                store32(record + SCOPE_NEXT, moved_to(moved, symbols.size, load32(record + SCOPE_NEXT)))
+            at += record_size(record)
+        return contents(&kept), contents(&references)
+    finally:
+        release(&storage)
+        release(&kept)
+        release(&references)
+
+
+cdef int add_reference(Vector* references, const u8* procedure, size_t at, u32 offset, u16 module) except -1:
+    cdef size_t size = record_size(procedure), end = skip_name(procedure, PROC_NAME, size)
+    cdef bint is_global = <Sym>record_kind(procedure) in (Sym.S_GPROC32, Sym.S_GPROC32_ID)
+    if end > size:
+        fault(at, "a procedure's name is cut short")
+    return add_named_record(references, Sym.S_PROCREF if is_global else Sym.S_LPROCREF, 0, offset, module,
+                            procedure + PROC_NAME, end - 1 - PROC_NAME)
+
+
+cdef struct TypeStream:
+    Bytes records
+    Vector offsets  # A u32 for each record: where it starts, or for a forward reference where its definition does.
+    Vector indices  # A u32 for each record: its new index, UNSEEN or OPEN.
+    Vector kept
+    u32 count  # Of the kept records.
+
+
+@cython.final
+cdef class KeptTypes:
+    """The types and ids that functions need for their names and signatures, copied when they are first named.
+
+    A class, union or enum becomes a forward reference, so its members are never reached. It keeps its size, from which
+    readers work out the length of an array in a signature.
+    """
+
+    cdef list held
+    cdef TypeStream streams[2]  # By TYPE and ITEM.
+    cdef Vector stack, scratch
+    cdef u32 fields[MOST_FIELDS]
+    cdef u32 symbol_fields[MOST_FIELDS]
+
+    def __cinit__(self, types, ids):
+        cdef TypeStream* stream
+        cdef size_t at, which
+        self.held = []
+        for which, data in enumerate((types, ids)):
+            stream, at = &self.streams[which], 0
+            stream.records = borrow(data, self.held)
+            while at < stream.records.size:
+                append32(&stream.offsets, <u32>at)
+                at += checked_size(stream.records, at)
+            zeros(&stream.indices, stream.offsets.size // 4)
+        self.find_definitions(&self.streams[TYPE])
+
+    def __dealloc__(self):
+        for which in range(2):
+            release(&self.streams[which].offsets)
+            release(&self.streams[which].indices)
+            release(&self.streams[which].kept)
+        release(&self.stack)
+        release(&self.scratch)
+
+    cdef int find_definitions(self, TypeStream* stream) except -1:
+        cdef u32* offsets = <u32*>stream.offsets.data
+        cdef const u8* record
+        cdef size_t number, size, end
+        cdef Tag tag
+        definitions, forward = {}, []
+        for number in range(stream.offsets.size // 4):
+            record = stream.records.data + offsets[number]
+            size = record_size(record)
+            if read_tag(record, size, &tag) and tag.size_at:
+                end = skip_name(record, tag.name_end, size) if tag.properties & HAS_UNIQUE_NAME else tag.name_end
+                names = (<const char*>record)[tag.name:min(end, size)]
+                if tag.properties & FORWARD_REFERENCE:
+                    forward.append((number, names))
+                else:
+                    definitions[names] = offsets[number]
+        for number, names in forward:
+            offsets[number] = definitions.get(names, offsets[number])
+        return 0
+
+    def records(self, bint ids):
+        """The number of kept records, and their bytes."""
+        return self.streams[ids].count, contents(&self.streams[ids].kept)
+
+    def renumber_lines(self, data):
+        """Change the indices in a module's writable subsections."""
+        held = []
+        cdef Bytes section = borrow(data, held)
+        cdef u8* writable = borrow_writable(data, held)
+        cdef SubsectionSpan span
+        cdef size_t following = 0, at, end
+        while following < section.size:
+            following = read_subsection(section, following, &span)
+            if span.kind == Subsection.DEBUG_S_INLINEELINES:
+                at = span.start + 4
+                while at < span.end:
+                    end = skip_inlinee(section, &span, at)
+                    self.renumber(writable + at, ITEM, at)
+                    at = end
+            elif span.kind == Subsection.DEBUG_S_CROSSSCOPEEXPORTS:
+                at = span.start
+                while at + EXPORT_SIZE <= span.end:  # The module's own index has bit 31 set if it is an id's.
+                    self.renumber(writable + at + 4, load32(writable + at) >> 31, at)
+                    at += EXPORT_SIZE
+
+    cdef int renumber_symbol(self, u8* record, size_t at) except -1:
+        cdef int count = symbol_fields(record, record_size(record), self.symbol_fields), which
+        if count < 0:
+            fault(at, "the fields of kind {:#06x} do not fit the record", record_kind(record))
+        for which in range(count):
+            self.renumber(record + (self.symbol_fields[which] >> 1), self.symbol_fields[which] & ITEM, at)
+        return 0
+
+    cdef int renumber(self, u8* field, u32 stream, size_t at) except -1:
+        """Keep the record that the field names, after all that it needs. Faults are laid at `at`, which led to them."""
+        cdef u32* index = self.index_of(load32(field), stream, at)
+        if index != NULL:
+            if index[0] == UNSEEN:
+                self.stack.size = 0
+                append32(&self.stack, load32(field) << 1 | stream)
+                while self.stack.size:
+                    self.visit_top(at)
+            store32(field, index[0])
+        return 0
+
+    cdef u32* index_of(self, u32 index, u32 stream, size_t at) except? NULL:
+        """NULL for a built-in type, and for an index with bit 31, which goes through the module's imports."""
+        if index < FIRST_INDEX or index >> 31:
+            return NULL
+        if index - FIRST_INDEX >= self.streams[stream].indices.size // 4:
+            fault(at, "the record leads to index {:#x}, which does not exist", index)
+        return <u32*>self.streams[stream].indices.data + (index - FIRST_INDEX)
+
+    cdef int visit_top(self, size_t at) except -1:
+        """On its first visit a record stacks those that it names, and on its second it is copied."""
+        cdef u32 top = load32(self.stack.data + self.stack.size - 4)
+        cdef TypeStream* stream = &self.streams[top & ITEM]
+        cdef u32* own = self.index_of(top >> 1, top & ITEM, at)
+        cdef u32* named
+        cdef u8* field
+        cdef int count, which
+        if own[0] != UNSEEN:
+            self.stack.size -= 4
+            if own[0] != OPEN:
+                return 0
+        count = self.load(stream, top >> 1, at)
+        for which in range(count):
+            field = self.scratch.data + (self.fields[which] >> 1)
+            named = self.index_of(load32(field), self.fields[which] & ITEM, at)
+            if named != NULL and own[0] == OPEN:
+                store32(field, named[0] if named[0] > OPEN else <u32>NOT_TRANSLATED)  # A cycle is cut.
+            elif named != NULL and named[0] == UNSEEN and named != own:
+                append32(&self.stack, load32(field) << 1 | self.fields[which] & ITEM)
+        if own[0] == OPEN:
+            append(&stream.kept, self.scratch.data, self.scratch.size)
+            own[0] = FIRST_INDEX + stream.count
+            stream.count += 1
+        else:
+            own[0] = OPEN
+        return 0
+
+    cdef int load(self, TypeStream* stream, u32 index, size_t at) except -1:
+        """Put the record in `scratch` as it is to be kept, and return the number of its `fields`."""
+        cdef const u8* source = stream.records.data + (<u32*>stream.offsets.data)[index - FIRST_INDEX]
+        cdef size_t size = record_size(source), properties = TAG_PROPERTIES
+        cdef int count = type_fields(source, size, self.fields), which
+        cdef Leaf kind = <Leaf>record_kind(source)
+        cdef Tag tag
+        if count < 0:
+            fault(at, "the record leads to index {:#x}, whose kind {:#06x} is unknown or cut short", index, kind)
+        self.scratch.size = 0
+        append(&self.scratch, source, size)
+        if read_tag(source, size, &tag):
+            if kind in (Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2, Leaf.LF_INTERFACE2, Leaf.LF_UNION2):
+                properties = TAG2_PROPERTIES
+            else:
+                store16(self.scratch.data + TAG_COUNT, 0)
+            store16(self.scratch.data + properties, load16(source + properties) | FORWARD_REFERENCE)
+            for which in range(count):
+                if kind != Leaf.LF_ENUM or self.fields[which] >> 1 != ENUM_UNDERLYING:
+                    store32(self.scratch.data + (self.fields[which] >> 1), 0)
+        return count

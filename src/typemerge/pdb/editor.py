@@ -1,0 +1,120 @@
+"""Writes a changed copy of a PDB. Streams keep their numbers, so those that nobody here understands stay valid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import accumulate
+from typing import Protocol
+
+from typemerge._base.errors import LimitError
+from typemerge._base.files import Buffer
+from typemerge.pdb import info, injected, limits, names
+from typemerge.pdb.reader import PdbReader
+from typemerge.pdb.tpi import IPI_STREAM
+
+_FIXED_STREAMS = IPI_STREAM + 1
+
+
+class StreamSink(Protocol):
+    """`MsfOutput` or `MsfzOutput`."""
+
+    def put(self, number: int, pieces: Iterable[Buffer] | None) -> None: ...
+
+
+class _ExtendedNames(names.StringTable):
+    """A table that starts as a copy of another. Records all over the PDB hold offsets in it, so none may move."""
+
+    def __init__(self, strings: bytes) -> None:
+        super().__init__()
+        self._old = strings.removesuffix(b"\0") + b"\0"
+        old = self._old.split(b"\0")[:-1]
+        for name, offset in zip(old, accumulate((len(name) + 1 for name in old), initial=0), strict=False):
+            self._offsets.setdefault(name, offset)
+        self._size = len(self._old)
+
+    def strings(self) -> bytes:
+        return self._old + b"".join(name + b"\0" for name, at in self._offsets.items() if at >= len(self._old))
+
+
+class PdbEditor:
+    """New streams are written at once, and `finish` copies all that were neither replaced nor dropped."""
+
+    def __init__(self, pdb: PdbReader, output: StreamSink) -> None:
+        self.pdb = pdb
+        self.info = pdb.info._replace(named_streams=dict(pdb.info.named_streams))
+        self._output = output
+        self._count = len(pdb.msf.sizes)
+        self._to_copy = set(range(self._count))
+        self._written: set[int] = set()
+        self._free: list[int] = []
+        self._names: names.StringTable | None = None  # Read only if it is to change.
+        self._files_changed = False
+
+    def start_afresh(self) -> None:
+        """Copy nothing unasked, not even a name."""
+        self.info = self.info._replace(named_streams={}, features=[info.FEATURE_VC140])
+        self._count = _FIXED_STREAMS
+        self._to_copy.clear()
+        self._names = names.StringTable()
+        self.put(0, [])
+
+    @property
+    def names(self) -> names.StringTable:
+        if self._names is None:
+            self._names = _ExtendedNames(self.pdb.strings())
+        return self._names
+
+    def put(self, number: int, pieces: Iterable[Buffer]) -> None:
+        """Write one of the streams whose numbers are fixed."""
+        self._to_copy.discard(number)
+        self._written.add(number)
+        self._output.put(number, pieces)
+
+    def add(self, pieces: Iterable[Buffer]) -> int:
+        """Write a stream, and return its number: that of the last one dropped, or else a new one."""
+        number = self._free.pop() if self._free else max(self._count, _FIXED_STREAMS)
+        if number >= limits.STREAMS:
+            raise LimitError(f"the PDB would pass the limit of {limits.STREAMS:,} streams")
+        self._count = max(self._count, number + 1)
+        self.put(number, pieces)
+        return number
+
+    def drop(self, number: int) -> None:
+        if number in self._to_copy and number >= _FIXED_STREAMS:
+            self._to_copy.remove(number)
+            self._free.append(number)
+
+    def set_named(self, name: bytes, pieces: Iterable[Buffer]) -> None:
+        self.remove_named(name)
+        self.info.named_streams[name] = self.add(pieces)
+
+    def remove_named(self, name: bytes) -> None:
+        """If it holds an embedded file, that leaves their table too."""
+        if name in self.info.named_streams:
+            self.drop(self.info.named_streams.pop(name))
+            if name.startswith(injected.FILES_PREFIX) and name in self._files:
+                del self._files[name]
+                self._files_changed = True
+
+    def embed(self, path: str, content: Buffer) -> None:
+        self.set_named(injected.stream_name(path), [content])
+        self._files[injected.stream_name(path)] = injected.describe_file(path, content, self.names)
+        self._files_changed = True
+
+    def finish(self) -> None:
+        if self._files_changed:
+            self.remove_named(injected.TABLE_STREAM)
+            if self._files:
+                self.set_named(injected.TABLE_STREAM, [injected.pack_table(self._files.values())])
+        if self._names is not None:
+            self.set_named(names.STREAM_NAME, [self._names.pack()])
+        if self.info != self.pdb.info or info.STREAM not in self._to_copy:
+            self.put(info.STREAM, [info.repack_info(self.info)])
+        for number in sorted(set(range(self._count)) - self._written):
+            kept = number in self._to_copy and number not in self.pdb.msf.nil
+            self._output.put(number, self.pdb.pieces(number) if kept else None)
+
+    @cached_property
+    def _files(self) -> dict[bytes, injected.InjectedFile]:
+        return self.pdb.embedded_files() if injected.TABLE_STREAM in self.info.named_streams else {}

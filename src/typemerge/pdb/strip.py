@@ -1,0 +1,196 @@
+"""Reduces any PDB to its public symbols, or to its functions and lines."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from functools import partial
+
+from typemerge._base.errors import InputError, Malformed
+from typemerge._base.files import Buffer
+from typemerge._base.outputs import Outputs
+from typemerge._base.text import encode
+from typemerge.codeview._kinds import FIRST_INDEX
+from typemerge.pdb import dbi, gsi, tpi
+from typemerge.pdb._addresses import FRAME_DATA_SIZE, FRAME_PROGRAM, move_frame_programs
+from typemerge.pdb._gsi import SymbolRecords
+from typemerge.pdb._hashes import index_records
+from typemerge.pdb._strip import KeptTypes, keep_publics, keep_symbols
+from typemerge.pdb.container.msf import NO_STREAM
+from typemerge.pdb.container.msf_output import MsfOutput
+from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.dbi_reader import DbiStream, ModuleInfo, read_dbi
+from typemerge.pdb.editor import PdbEditor
+from typemerge.pdb.names import StringTable
+from typemerge.pdb.reader import PdbReader
+
+_LINKERS_MODULES = ("* Linker *", "Import:")  # How their names start.
+_INDEX_CACHES = (b"/TMCache", b"/UDTSRCLINEUNDONE")  # link.exe's notes for its next run, with the old indices.
+_NO_GLOBAL_REFERENCES = U32.pack(0)  # Ends a module's stream.
+
+
+def stage_stripped(
+    pdb: PdbReader, outputs: Outputs, path: str, page_size: int | None = None, compress: bool = False, jobs: int = 1
+) -> None:
+    """Write the public part of `pdb` as an output that is yet to be committed."""
+    file = MsfOutput(outputs, path, page_size, compress, jobs)
+    editor = PdbEditor(pdb, file)
+    reduce_to_publics(editor)
+    editor.finish()
+    file.close()
+
+
+def reduce_to_publics(editor: PdbEditor) -> None:
+    """What a stack trace needs and no more: publics, frame data, and which module each address came from."""
+    pdb, old = editor.pdb, _read_dbi(editor.pdb)
+    editor.start_afresh()
+    editor.set_named(b"/LinkInfo", [])
+    for number in (tpi.TPI_STREAM, tpi.IPI_STREAM):
+        _write_types(editor, number, 0, b"")
+    modules = []
+    for module in pdb.modules():
+        stream, symbols = NO_STREAM, b""
+        if module.symbol_bytes and module.name.startswith(_LINKERS_MODULES):
+            symbols = pdb.parse(module.stream, f"module {module.name}", partial(_public_symbols, module))
+            stream = editor.add([symbols, _NO_GLOBAL_REFERENCES])
+        modules.append(
+            module._replace(stream=stream, symbol_bytes=len(symbols), c11_bytes=0, c13_bytes=0, file_count=0)
+        )
+    debug_header = array("H", (_copy_debug_stream(editor, old, slot) for slot in range(dbi.DEBUG_HEADER_SLOTS)))
+    no_files = dbi.COUNTS.pack(len(modules), 0) + bytes(4 * len(modules) + 4)
+    header = _write_symbol_tables(editor, old.header, SymbolRecords())
+    header = header._replace(flags=header.flags | dbi.FLAG_STRIPPED)
+    _write_dbi(editor, old, header, modules, no_files, debug_header.tobytes())
+
+
+def reduce_to_lines(editor: PdbEditor) -> None:
+    """What a crash report needs: also functions with their signatures, inlined frames and lines."""
+    pdb, old = editor.pdb, _read_dbi(editor.pdb)
+    if pdb.info.is_fastlink:
+        raise InputError(f"{pdb.path}: written by /DEBUG:FASTLINK, which leaves the functions in the objects")
+    (tpi_header, type_records), ipi = pdb.tpi(), pdb.ipi()
+    types = KeptTypes(type_records, ipi[1] if ipi else b"")
+    references = SymbolRecords()
+
+    def reduce_module(number: int, module: ModuleInfo, data: memoryview) -> ModuleInfo:
+        parts = module.split(data)
+        symbols, procedures = keep_symbols(parts.symbols, types, number)
+        references.add_globals(procedures)
+        try:
+            types.renumber_lines(parts.c13)
+        except Malformed as fault:
+            raise Malformed(parts.c13_offset + fault.offset, fault.cause) from None
+        editor.drop(module.stream)
+        lines = data[module.symbol_bytes : len(data) - len(parts.rest)]
+        return module._replace(stream=editor.add([symbols, lines, _NO_GLOBAL_REFERENCES]), symbol_bytes=len(symbols))
+
+    modules = [
+        pdb.parse(module.stream, f"module {module.name}", partial(reduce_module, number, module))
+        if module.stream != NO_STREAM
+        else module
+        for number, module in enumerate(pdb.modules(), 1)
+    ]
+    for number, header in ((tpi.TPI_STREAM, tpi_header), (tpi.IPI_STREAM, ipi[0] if ipi else None)):
+        if header:
+            editor.drop(header.auxiliary_stream)
+            editor.drop(header.hash_stream)
+            _write_types(editor, number, *types.records(number == tpi.IPI_STREAM))
+    for name in _INDEX_CACHES:
+        editor.remove_named(name)
+    new_header = _write_symbol_tables(editor, old.header, references)
+    _write_dbi(editor, old, new_header, modules, old.substreams.file_info.data, old.substreams.debug_header.data)
+
+
+def _read_dbi(pdb: PdbReader) -> DbiStream:
+    stream = pdb.parse(dbi.STREAM, "DBI", read_dbi)
+    if stream is None:
+        raise InputError(f"{pdb.path}: a compiler's PDB holds only types, so nothing would be left; pass the linker's")
+    dbi.check_module_count(len(stream.modules))
+    return stream
+
+
+def _public_symbols(module: ModuleInfo, data: memoryview) -> bytes:
+    return keep_symbols(module.split(data).symbols, None, 0)[0]
+
+
+def _copy_debug_stream(editor: PdbEditor, old: DbiStream, slot: int) -> int:
+    """Frame data names its unwinding programs in /names, which must get those strings and no others."""
+    if old.debug_stream(slot) == NO_STREAM:
+        return NO_STREAM
+    data = bytearray(editor.pdb.read(old.debug_stream(slot)))
+    if slot == dbi.SLOT_FRAME_DATA:
+        if len(data) % FRAME_DATA_SIZE:
+            raise InputError(f"{editor.pdb.path}: frame data: {len(data):,} bytes are no whole number of entries")
+        programs = set(memoryview(data).cast("I")[FRAME_PROGRAM // 4 :: FRAME_DATA_SIZE // 4])
+        move_frame_programs(data, editor.pdb.names_at(programs), editor.names.add)
+    return editor.add([data])
+
+
+def _write_types(editor: PdbEditor, number: int, count: int, records: bytes) -> None:
+    values, pairs = index_records(records, tpi.BUCKETS, FIRST_INDEX, 0)
+    header = tpi.TpiHeader(
+        *(tpi.VERSION_V80, tpi.HEADER.size, FIRST_INDEX, FIRST_INDEX + count, len(records)),
+        hash_stream=editor.add([values, pairs]),
+        auxiliary_stream=NO_STREAM,
+        key_size=U32.size,
+        buckets=tpi.BUCKETS,
+        values_offset=0,
+        values_size=len(values),
+        pairs_offset=len(values),
+        pairs_size=len(pairs),
+        adjusters_offset=len(values) + len(pairs),
+        adjusters_size=0,
+    )
+    editor.put(number, [tpi.HEADER.pack(*header), records])
+
+
+def _write_symbol_tables(editor: PdbEditor, header: dbi.DbiHeader, references: SymbolRecords) -> dbi.DbiHeader:
+    """The publics keep their table, with link.exe's thunks and its order among equals. `references` are the globals."""
+    pdb = editor.pdb
+    table, entries, address_map = pdb.parse(header.publics_stream, "publics", _split_publics)
+    publics = pdb.parse(header.records_stream, "symbol records", lambda data: keep_publics(data, entries, address_map))
+    for stream in (header.records_stream, header.publics_stream, header.globals_stream):
+        editor.drop(stream)
+    return header._replace(
+        globals_stream=editor.add([gsi.pack_hash_table(*references.hash_table(len(publics)))]),
+        publics_stream=editor.add([table]),
+        records_stream=editor.add([publics, memoryview(references)]),
+    )
+
+
+def _split_publics(data: memoryview) -> tuple[memoryview, memoryview, memoryview]:
+    """The whole stream, and views of its hash entries and its address map."""
+    data = data or memoryview(bytearray(gsi.pack_publics(gsi.pack_hash_table())))
+    cursor = Cursor(data)
+    table_size, map_size, *_ = cursor.unpack(gsi.PUBLICS_HEADER, "the header")
+    entries, _ = gsi.read_entries(Cursor(cursor.take(table_size, "the hash table")))
+    return data, entries, cursor.take(map_size, "the address map")
+
+
+def _write_dbi(
+    editor: PdbEditor,
+    old: DbiStream,
+    header: dbi.DbiHeader,
+    modules: Sequence[ModuleInfo],
+    file_info: Buffer,
+    debug_header: Buffer,
+) -> None:
+    """The map of type servers and the names for edit-and-continue are private paths, and of no use any more."""
+    parts: dict[str, Buffer] = {
+        "modules": b"".join(map(_pack_module, modules)),
+        "contributions": old.substreams.contributions.data,
+        "section_map": old.substreams.section_map.data,
+        "file_info": file_info,
+        "type_server_map": b"",
+        "ec_names": StringTable().pack(),
+        "debug_header": debug_header,
+    }
+    header = header._replace(mfc_type_server=0, **{f"{name}_size": len(part) for name, part in parts.items()})
+    editor.put(dbi.STREAM, [dbi.HEADER.pack(*header), *parts.values()])
+
+
+def _pack_module(module: ModuleInfo) -> bytes:
+    sizes = (module.symbol_bytes, module.c11_bytes, module.c13_bytes, module.file_count)
+    fixed = dbi.MODULE.pack(module.contribution, 0, module.stream, *sizes, 0, 0)
+    record = b"%b%b\0%b\0" % (fixed, encode(module.name), encode(module.library))
+    return record + bytes(-len(record) % 4)
