@@ -12,8 +12,9 @@ from typemerge._base.session import Session
 from typemerge._base.text import encode
 from typemerge._link.options import LinkOptions, source_link_names
 from typemerge.pdb import injected, limits
-from typemerge.pdb.container.reader import PIECE
 from typemerge.pdb.writer import PdbWriter
+
+_PIECE = 16 << 20  # Mapped pages count as memory, so a large file is copied a piece at a time.
 
 
 def embed_files(session: Session, pdb: PdbWriter, options: LinkOptions) -> None:
@@ -33,14 +34,14 @@ def embed_files(session: Session, pdb: PdbWriter, options: LinkOptions) -> None:
 def named_streams(
     session: Session, source_links: Sequence[str], streams: Mapping[str, str]
 ) -> Iterator[tuple[bytes, Iterable[Buffer]]]:
-    """The name and content of each. Mapped pages count as memory, so a large file comes a piece at a time."""
+    """The name and content of each."""
     for name, path in zip(source_link_names(len(source_links)), source_links, strict=True):
         content = bytes(open_attachment(session, path).view())
         _check_source_link(path, content)
         yield encode(name), [content]
     for name, path in streams.items():
         file = open_attachment(session, path)
-        yield encode(name), map(file.view, range(0, file.size, PIECE), repeat(PIECE))
+        yield encode(name), map(file.view, range(0, file.size, _PIECE), repeat(_PIECE))
 
 
 def open_attachment(session: Session, path: str) -> InputFile:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from typemerge._base.files import Buffer
@@ -78,10 +78,10 @@ def read_info(data: Buffer) -> Info:
     version, signature, age, guid = cursor.unpack(HEADER, "the header")
     names = cursor.take(cursor.u32("the stream names"), "the stream names")
     table = read_hash_table(cursor, "the map of named streams")
-    # Each name is read only up to the next, which keeps a crafted map from costing the square of its size.
-    starts = sorted({at for at, _ in table.pairs})
-    name_at = {at: bytes(names[at:end]).partition(b"\0")[0] for at, end in pairwise([*starts, len(names)])}
-    streams = {name_at[at]: stream for at, stream in table.pairs}
+    listed = bytes(names).split(b"\0")
+    whole = dict(zip(accumulate((len(name) + 1 for name in listed), initial=0), listed, strict=False))
+    # Of a name that starts within another, little is read, or a crafted map could cost the square of its size.
+    streams = {whole.get(at) or bytes(names[at : at + 1024]).partition(b"\0")[0]: stream for at, stream in table.pairs}
     cursor.u32("the map of named streams")
     return Info(version, age, guid, streams, list(words(cursor.take(cursor.left & ~3, "the features"))), signature)
 
