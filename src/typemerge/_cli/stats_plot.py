@@ -1,4 +1,4 @@
-"""Draws the tables of `typemerge stats` as bars. Input and merged bytes each have their own scale."""
+"""Draws the tables of `typemerge stats` as bars. Input and merged bytes share a scale, so that the saving shows."""
 
 from __future__ import annotations
 
@@ -30,8 +30,9 @@ def plot_stats(path: str, result: StatsResult) -> None:
             names = [row.name for row in rows]
             names = _short_paths(names) if grouping in ("header", "object") else names
             before, after = figure.add_subplot(grid[line, 0]), figure.add_subplot(grid[line, 1])
-            _draw(before, f"By {grouping}: in the inputs", [row.input_bytes for row in rows], names, _INPUT_COLOUR)
-            _draw(after, "merged", [row.merged_bytes for row in rows], [""] * len(rows), _MERGED_COLOUR)
+            given, merged = [row.input_bytes for row in rows], [row.merged_bytes for row in rows]
+            _draw(before, f"By {grouping}: in the inputs", given, names, _INPUT_COLOUR, beside=merged)
+            _draw(after, "merged", merged, [""] * len(rows), _MERGED_COLOUR, beside=given)
         for line, (pdb, streams) in enumerate(pdbs, len(tables)):
             title, sizes = f"By stream of {label(pdb.path)}", [stream.bytes for stream in streams]
             _draw(figure.add_subplot(grid[line, :]), title, sizes, [s.name for s in streams], _MERGED_COLOUR)
@@ -42,13 +43,17 @@ def _short_paths(paths: Sequence[str]) -> list[str]:
     return [name if names.count(name) == 1 else path for name, path in zip(names, paths, strict=True)]
 
 
-def _draw(axes: Axes, title: str, sizes: Sequence[int], names: Sequence[str], colour: str) -> None:
+def _draw(
+    axes: Axes, title: str, sizes: Sequence[int], names: Sequence[str], colour: str, beside: Sequence[int] = ()
+) -> None:
+    """The scale also fits the sizes `beside`. A bar may then be too short to read, so each has its figure."""
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
-    axes.barh(range(len(sizes)), sizes, color=colour)
+    bars = axes.barh(range(len(sizes)), sizes, color=colour)
+    axes.bar_label(bars, [EngFormatter("B", places=int(size >= 1000))(size) for size in sizes], padding=3, fontsize=7)
     axes.set_yticks(range(len(sizes)), [label(name, 52) for name in names], fontsize=8)
     axes.set_ylim(max(len(sizes), 1) - 0.4, -0.6)
-    axes.set_xlim(0, 1.03 * max(sizes, default=0) or 1)
+    axes.set_xlim(0, 1.15 * max((*sizes, *beside), default=0) or 1)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.xaxis.set_major_formatter(EngFormatter("B"))
     axes.tick_params(axis="x", labelsize=8)

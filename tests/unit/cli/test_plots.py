@@ -4,8 +4,11 @@ import sys
 
 import pytest
 
-from typemerge import TypemergeError, UsageError
+from typemerge import TypemergeError, UsageError, stats
 from typemerge._cli.plots import check_plot, label, plotting
+from typemerge._cli.stats_plot import plot_stats
+
+from support.tools import FIXTURES
 
 pytest.importorskip("matplotlib")
 
@@ -31,6 +34,15 @@ def test_what_cannot_be_drawn_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(TypemergeError, match=r"typemerge\[plot\]"):
         check_plot("p.png")
+
+
+def test_the_panels_of_stats_have_one_scale(monkeypatch):
+    figures = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: figures.append(figure))
+    plot_stats("p.png", stats([FIXTURES / "a.obj", FIXTURES / "b.obj"], by="kind"))
+    given, merged = figures[0].axes
+    assert given.get_xlim() == merged.get_xlim()
+    assert sum(bar.get_width() for bar in given.patches) > sum(bar.get_width() for bar in merged.patches)
 
 
 def test_a_long_label_keeps_both_ends():
