@@ -77,11 +77,16 @@ def named_series(result: BenchLinkResult) -> dict[str, Series]:
 def link_blocks(result: BenchLinkResult) -> list[Block]:
     named = named_series(result)
     commands = (f"{name}: {printable(series.command)}" for name, series in named.items() if name != "baseline")
-    blocks: list[Block] = ["\n".join([*commands, "Medians, with 95% confidence intervals:"]), medians_table(named)]
+    before = (f"prepare: {printable(line)}" for line in result.recording.prepare)
+    blocks: list[Block] = [
+        "\n".join([*commands, *before, "Medians, with 95% confidence intervals:"]),
+        medians_table(named),
+    ]
     if comparisons := result.comparisons:
         rows = [[c.reference, *(with_interval(c.ratios[m], digits=3) for m in UNITS)] for c in comparisons]
         blocks.append(Table([["ratio to", "wall", "CPU", "peak memory"], *rows], "<>>>"))
-    blocks.append(_phase_table(named))
+    if any(series.phases() for series in named.values()):
+        blocks.append(_phase_table(named))
     if result.verdict:
         blocks.append(f"{result.verdict}: {printable(result.reason)}")
     return blocks

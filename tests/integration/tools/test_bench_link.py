@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import click
@@ -14,7 +15,7 @@ from typemerge._cli.commands import bench, link
 from typemerge._tools.bench.measure import TYPEMERGE, Command, alternate, join_command
 
 from support.running import cli, put
-from support.tools import FIXTURES
+from support.tools import FIXTURES, llvm
 
 MB = 1 << 20
 
@@ -71,6 +72,40 @@ def test_a_whole_session():
     assert {path.name for path in Path().iterdir()} == {"-a b.obj", "base.json", "new.pdb", "old.pdb"}
 
 
+def appending(letter):
+    return join_command([sys.executable, "-S", "-c", f"open('order', 'a').write('{letter}')"])
+
+
+@pytest.mark.parametrize(("letters", "order"), [("p", "papbpbpa"), ("pq", "paqbqbpa")])
+def test_any_command_is_timed_and_each_run_is_prepared(letters, order):
+    prepare = [f"--prepare={appending(letter)}" for letter in letters]
+    words = ["--command", appending("a"), "--against", appending("b"), *prepare, "--runs", 1, "--save", "base.json"]
+    status, out, err = cli("bench", "link", *words)
+    assert (status, err, Path("order").read_text()) == (0, "", order)
+    assert "phase" not in out
+    other = typemerge.bench_link(command=appending("c"), runs=1, warmup=0, compare="base.json")
+    assert [warning.split(" (")[0] for warning in other.warnings[:2]] == [
+        "the baseline timed a different command",
+        "the baseline was taken with a different --prepare",
+    ]
+
+
+def test_a_link_is_prepared_too():
+    typemerge.bench_link("a.obj", prepare=appending("p"), runs=1, warmup=0)
+    assert Path("order").read_text() == "p"
+
+
+def test_the_drop_in_has_phases_and_is_not_taken_for_ours_without_a_pdb(monkeypatch):
+    monkeypatch.setenv("TYPEMERGE_LINKER", llvm("lld-link"))
+    program = Path(sysconfig.get_path("scripts"), "typemerge-link")
+    words = [program, *sorted(FIXTURES.glob("*.obj")), "/entry:main", "/subsystem:console", "/out:app.exe"]
+    result = typemerge.bench_link(command=[*words, "/debug"], runs=1, warmup=0)
+    assert result.recording.link.phases().keys() >= {"link", "link/wait for linker"}
+    assert (result.link_output, result.recording.link.rejected) == ("", [])
+    assert not [warning for warning in result.warnings if "no phases" in warning]
+    assert "gave no phases" in typemerge.bench_link(command=words, runs=1, warmup=0).warnings[0]
+
+
 def test_every_option_of_link_is_taken():
     def names(command):
         return {name for option in command.params for name in option.opts}
@@ -101,6 +136,13 @@ def test_options_of_any_kind_are_passed_on_as_typed(monkeypatch):
         (["--against", "no-such-program"], 1, "no such program"),
         (["--against", join_command([sys.executable, "-c", "exit('bad')"])], 1, "exited with status 1: bad"),
         (["--against", " "], 2, "empty"),
+        (["--command", "'" * (os.name != "nt")], 2, "--command: "),
+        (["--command", "x", "--hash", "sha1"], 2, "--hash is for the link that --command replaces"),
+        (["--command", "x", "-o", "x.pdb"], 2, "-o is for the link"),
+        (["--command", "x @text", "--json", "text"], 1, "refusing to overwrite"),
+        (["--against", join_command([sys.executable, "/def:text"]), "--save", "text"], 1, "refusing to overwrite"),
+        (["--prepare", "x", "--prepare", "y"], 2, "give --prepare once"),
+        (["--prepare", join_command([sys.executable, "-c", "exit('bad')"])], 1, "error: --prepare: "),
         (["--runs", "0"], 2, "--runs"),
         (["--max-regression", "10%"], 2, "--compare or --against"),
         (["--max-regression", "0.1", "--against", "x"], 2, "such as 10%"),

@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 
 import typemerge
-from typemerge._tools.bench import estimates, measure
+from typemerge._cli.console import print_phases
+from typemerge._tools.bench import estimates, measure, phases
 from typemerge._tools.bench.baseline import read_baseline
+from typemerge._tools.bench.series import Run
 
 from support.running import cli, put
 from support.tools import FIXTURES
@@ -154,6 +156,37 @@ def test_a_baseline_from_elsewhere_says_so(play):
     for text in (out, err):
         assert all(f"different {what}" in text for what in ("inputs", "options (--exact)", "machine"))
     assert r"cores was \<b\>\|\\x1b, is" in out
+
+
+def test_a_baseline_of_the_first_release_serves_as_one_without_prepare(play):
+    assert "prepare" not in json.loads(RECORDED.read_text())
+    status, _, err = play(RUNS, "--compare", RECORDED, "--max-regression", "10%")
+    assert (status, "--prepare" in err) == (0, False)
+
+
+def test_mostly_start_up_is_warned_of(play):
+    assert "start-up" not in play(RUNS).err
+    assert "of the time is start-up" in play([slower(run, "start-up and exit", share=1) for run in RUNS]).err
+
+
+def test_the_phases_that_the_drop_in_prints_are_read(capsys):
+    times = {"link": 1_234_540_000, "link/a b": 1_000_060_000, "link/a b/c": 5_000_000, "link/d": 234_460_000}
+    rows = [{"name": name, "wall_ns": ns, "thread_ns": None} for name, ns in times.items()]
+    print("a warning\n  Code Layout:       12 ms ( 13.6%)")
+    print_phases([*rows[:3], {"name": "link/a b/c/step", "wall_ns": None, "thread_ns": 10**13}, rows[3]])
+    printed = capsys.readouterr().out
+    found = phases.printed_phases(printed)
+    assert found == pytest.approx(times, abs=100_000)
+    assert Run(2 * 10**9, 1, 1, found).impossibility(cores=1) is None
+    assert phases.without_time_tables(printed) == "a warning\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "ours"),
+    [("bin/typemerge-link a", True), ("env A=1 Typemerge-Link.exe", True), ("cc -fuse-ld=/bin/typemerge-link", False)],
+)
+def test_only_the_drop_in_itself_is_asked_for_its_times(line, ours):
+    assert phases.asking_for_phases(line.split(), "report") == line.split() + ["/time"] * ours
 
 
 def test_a_failed_gate_keeps_its_baseline(play):

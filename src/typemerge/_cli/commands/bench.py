@@ -16,10 +16,9 @@ from typemerge._cli.commands.link import command as link_command
 from typemerge._cli.console import Console, write_json
 from typemerge._cli.plots import check_plot
 from typemerge._cli.process import report
-from typemerge._cli.reports import json_option
-from typemerge._inputs.paths import expand_inputs
+from typemerge._cli.reports import json_option, spare_build_outputs
 from typemerge._tools.bench.hashers import USUAL_BITS, bench_hash
-from typemerge._tools.bench.links import bench_link, check_reports
+from typemerge._tools.bench.links import bench_link, check_reports, given_inputs
 
 _STATUSES = {None: 0, "pass": 0, "regression": 1, "inconclusive": 3}
 
@@ -116,11 +115,18 @@ def _percentage(context: click.Context, parameter: click.Parameter, value: str |
 
 
 @command.command("link", cls=_WithLinkOptions)
-@options.inputs
+@click.argument("inputs", nargs=-1, type=click.UNPROCESSED, metavar="[INPUT]...")
+@click.option("--command", metavar="COMMAND", help="Time this command, in place of `typemerge link INPUT...`.")
+@click.option(
+    "--prepare",
+    multiple=True,
+    metavar="COMMAND",
+    help="Run this before each run, untimed. A second one takes its place for --against.",
+)
 @click.option("--runs", default=10, metavar="N", help="Runs to measure. [default: 10]")
 @click.option("--warmup", default=1, metavar="N", help="Runs before those, which do not count. [default: 1]")
 @click.option("--against", metavar="COMMAND", help="Run this command in alternation, and report the ratio.")
-@click.option("--save", metavar="FILE", help="Keep these runs as a baseline.")
+@click.option("--save", metavar="FILE", callback=spare_build_outputs, help="Keep these runs as a baseline.")
 @click.option("--compare", metavar="FILE", help="Compare with a baseline.")
 @click.option(
     "--max-regression",
@@ -129,7 +135,9 @@ def _percentage(context: click.Context, parameter: click.Parameter, value: str |
     help="Exit 1 if wall time or peak memory grew by more, and 3 if the runs are too noisy to tell.",
 )
 @json_option
-@click.option("--markdown", metavar="FILE", help="Write the report as Markdown; - prints it.")
+@click.option(
+    "--markdown", metavar="FILE", callback=spare_build_outputs, help="Write the report as Markdown; - prints it."
+)
 @_plot
 @click.option("-o", "--output", metavar="FILE", help="The PDB to write. [default: a temporary file]")
 def link_bench_command(json_path: str | None, markdown: str | None, plot: str | None, **arguments: Any) -> None:
@@ -142,11 +150,14 @@ def link_bench_command(json_path: str | None, markdown: str | None, plot: str | 
       typemerge bench link @objs.rsp --save base.json
       typemerge bench link @objs.rsp --compare base.json --max-regression 10%
       typemerge bench link @objs.rsp --against "old/typemerge link @objs.rsp -o old.pdb"
+      typemerge bench link --command "typemerge-link @link.rsp" --against "lld-link @link.rsp"
     """
     if json_path == markdown == "-":
         raise click.UsageError("only one of --json and --markdown can be printed")
     reports = _reports(plot, json_path, markdown)
-    check_reports(reports, expand_inputs(arguments["inputs"]), arguments["output"], arguments["options"])
+    given = given_inputs(arguments["inputs"], arguments["command"])
+    commands = [arguments["command"], arguments["against"], *arguments["prepare"]]
+    check_reports(reports, given, arguments["output"], arguments["options"], commands)
     refuse_overwriting([*reports, *filter(None, [arguments["save"]])], ())
     refuse_overwriting(reports, filter(None, [arguments["compare"]]))
     with Console() as console:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,10 +26,13 @@ _T = TypeVar("_T")
 
 class Recording(NamedTuple):
     machine: Mapping[str, str]
-    fingerprint: str  # Of the inputs' contents, in order. Their names and folders do not count.
+    fingerprint: (
+        str  # Of the inputs' contents, in order. Their names and folders do not count. Empty if none were named.
+    )
     options: list[str]
     link: Series
     against: Series | None
+    prepare: Sequence[str] = ()  # The commands that ran before each run.
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -37,6 +40,7 @@ class Recording(NamedTuple):
             "version": JSON_VERSION,
             "typemerge": VERSION,
             **self._asdict(),
+            "prepare": list(self.prepare),
             "link": self.link.as_json(),
             "against": self.against and self.against.as_json(),
         }
@@ -48,6 +52,10 @@ class Recording(NamedTuple):
             found.append("the baseline was taken on different inputs")
         if self.options != baseline.options:
             found.append(f"the baseline was taken with different options ({' '.join(baseline.options) or 'none'})")
+        elif self.link.command != baseline.link.command:
+            found.append(f"the baseline timed a different command ({baseline.link.command})")
+        if list(self.prepare) != list(baseline.prepare):
+            found.append(f"the baseline was taken with a different --prepare ({'; '.join(baseline.prepare) or 'none'})")
         was = baseline.machine
         if changes := [
             f"{key} was {was.get(key)}, is {now}" for key, now in self.machine.items() if was.get(key) != now
@@ -93,8 +101,9 @@ def read_baseline(path: str) -> Recording:
         link, against = _series(saved["link"]), None if saved["against"] is None else _series(saved["against"])
         if against and len(against.runs) != len(link.runs):
             raise ValueError("the runs do not pair up")
-        options = [_typed(word, str) for word in saved["options"]]
-        return Recording(_typed(saved["machine"], dict), _typed(saved["fingerprint"], str), options, link, against)
+        options, prepare = ([_typed(w, str) for w in words] for words in (saved["options"], saved.get("prepare", [])))
+        machine = _typed(saved["machine"], dict)
+        return Recording(machine, _typed(saved["fingerprint"], str), options, link, against, prepare)
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{path}: not a baseline, or a damaged one; {advice}") from None
 

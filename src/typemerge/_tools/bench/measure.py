@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
 import shutil
@@ -10,14 +9,14 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO
 
 from typemerge._base.errors import InputError, TypemergeError, describe
-from typemerge._base.text import base_name, decode
+from typemerge._base.text import decode
 from typemerge._inputs.response import split_arguments
+from typemerge._tools.bench import phases
 from typemerge._tools.bench.series import Run, Series
 
 # -P keeps a module in the working folder from standing in for one of ours.
@@ -54,6 +53,7 @@ class Command:
         if program is None:
             raise InputError(f"{words[0]}: no such program")
         self.name = words[0]
+        self.is_drop_in = phases.is_drop_in(words)
         self.series = Series(shown or join_command(words), os.cpu_count() or 1, [])
         self.output = ""  # The end of what the last run printed.
         self._program = program
@@ -67,18 +67,21 @@ class Command:
             self._before()
         with tempfile.TemporaryDirectory(prefix="typemerge-") as scratch, tempfile.TemporaryFile() as log:
             report = os.path.join(scratch, "link.json")
+            words = phases.asking_for_phases(self._words, report)
             try:
-                status, *figures = run_counted(self._program, _reporting(self._words, report), log, self._timeout)
+                status, *figures = run_counted(self._program, words, log, self._timeout)
             except subprocess.TimeoutExpired:
                 raise TypemergeError(f"{self.name}: stopped after {self._timeout:g} seconds") from None
             except OSError as error:
                 raise TypemergeError(f"{self.name}: cannot be run: {describe(error)}") from error
             log.seek(max(log.seek(0, os.SEEK_END) - _MOST_OUTPUT, 0))
-            self.output = decode(log.read())
+            printed = decode(log.read())
+            self.output = phases.without_time_tables(printed) if self.is_drop_in else printed
             if status not in self._statuses:
                 raise CommandFailed(self, status)
             wall_ns, cpu_ns, peak_bytes = figures
-            self.series.runs.append(_with_phases(Run(wall_ns, cpu_ns, peak_bytes, warmup=warmup), report))
+            run = Run(wall_ns, cpu_ns, peak_bytes, phases.printed_phases(printed) if self.is_drop_in else {})
+            self.series.runs.append(phases.with_reported_phases(run._replace(warmup=warmup), report))
 
 
 def alternate(
@@ -99,29 +102,6 @@ def split_command(line: str) -> list[str]:
 
 def join_command(words: Sequence[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-
-
-def _reporting(words: list[str], report: str) -> list[str]:
-    """If this is any version's `typemerge link`, ask it for its phases."""
-    for at, word in enumerate(words[1:], 1):
-        if word == "link" and base_name(words[at - 1]).lower() in ("typemerge", "typemerge.exe"):
-            return [*words[: at + 1], f"--json={report}", *words[at + 1 :]]
-    return words
-
-
-def _with_phases(run: Run, report: str) -> Run:
-    phases: Counter[str] = Counter()
-    steps: Counter[str] = Counter()
-    # A command that wrote no report, or one of another version, is still timed as a whole.
-    with suppress(OSError, ValueError, LookupError, TypeError), open(report, "rb") as file:
-        link = json.load(file)
-        for row in link["phases"]:
-            if row["wall_ns"] is None:
-                steps[row["name"]] += int(row["thread_ns"])
-            else:
-                phases[row["name"]] += int(row["wall_ns"])
-        return run._replace(phases=dict(phases), steps=dict(steps), threads=int(link["jobs"]))
-    return run
 
 
 if sys.platform == "win32":
