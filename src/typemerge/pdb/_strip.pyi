@@ -2,8 +2,15 @@ from typing import Self, final
 
 from typemerge._base.files import Buffer
 
-def keep_publics(data: Buffer, hash_entries: Buffer, address_map: Buffer) -> bytes: ...
 def keep_symbols(data: Buffer, types: KeptTypes | None, module: int) -> tuple[bytes, bytes]: ...
+
+@final
+class KeptPublics:
+    end: int
+    size: int
+    def __new__(cls, hash_entries: Buffer, stream_size: int) -> Self: ...
+    def take(self, base: int, size: int, data: Buffer) -> bytes: ...
+    def move_offsets(self, table: Buffer, entry_size: int, bias: int) -> None: ...
 
 @final
 class KeptTypes:

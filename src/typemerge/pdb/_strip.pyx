@@ -37,43 +37,74 @@ cdef inline u32 moved_to(const u32* moved, size_t size, u32 offset) noexcept nog
     return moved[offset // 4] if offset < size and offset % 4 == 0 else 0
 
 
-def keep_publics(data, hash_entries, address_map):
-    """The records that the publics' hash table lists. Both writable tables are changed to lead to them."""
-    held = []
-    cdef Bytes records = borrow(data, held), entries = borrow(hash_entries, held)
-    cdef Bytes by_address = borrow(address_map, held)
-    cdef u8* entry = borrow_writable(hash_entries, held)
-    cdef u8* address = borrow_writable(address_map, held)
-    cdef Vector storage = Vector(NULL, 0, 0), kept = storage
-    cdef size_t at, size, end = 0
-    cdef u32 offset
-    cdef u32* moved  # New offsets plus 1, as the hash table has them.
-    try:
-        with nogil:
-            moved = zeros(&storage, records.size // 4 + 1)
-            for at in range(entries.size // HASH_ENTRY_SIZE):
-                offset = load32(entry + at * HASH_ENTRY_SIZE) - 1
-                if offset >= records.size or offset % 4:
-                    fault(offset, "a public symbol is listed here, and no record starts")
-                moved[offset // 4] = 1
-            for at in range(0, records.size, 4):
-                if moved[at // 4]:
-                    size = checked_size(records, at)
-                    if at < end or size % 4 or size <= NAMED_NAME or <Sym>record_kind(records.data + at) != Sym.S_PUB32:
-                        fault(at, "a public symbol is listed here, and no S_PUB32 starts")
-                    moved[at // 4], end = <u32>kept.size + 1, at + size
-                    append(&kept, records.data + at, size)
-            for at in range(entries.size // HASH_ENTRY_SIZE):
-                store32(entry + at * HASH_ENTRY_SIZE, moved[(load32(entry + at * HASH_ENTRY_SIZE) - 1) // 4])
-            for at in range(by_address.size // 4):
-                offset = moved_to(moved, records.size, load32(address + 4 * at))
-                if not offset:
-                    fault(load32(address + 4 * at), "the address map leads here, and the hash table does not")
-                store32(address + 4 * at, offset - 1)
-        return contents(&kept)
-    finally:
-        release(&storage)
-        release(&kept)
+@cython.final
+cdef class KeptPublics:
+    """Picks the records that the publics' hash table lists, from one piece of their stream at a time."""
+
+    cdef Vector listed  # A bit for every fourth byte of the stream.
+    cdef Vector old_offsets, new_offsets  # Rising, with a u32 for each record taken.
+    cdef size_t next  # The end of the last record taken.
+    cdef readonly size_t end  # No listed record starts here or later.
+    cdef readonly size_t size  # Of the records taken.
+
+    def __cinit__(self, hash_entries, size_t stream_size):
+        held = []
+        cdef Bytes entries = borrow(hash_entries, held)
+        cdef u32* listed = zeros(&self.listed, stream_size // 128 + 1)
+        cdef size_t at, offset
+        for at in range(entries.size // HASH_ENTRY_SIZE):
+            offset = <u32>(load32(entries.data + at * HASH_ENTRY_SIZE) - 1)
+            if offset >= stream_size or offset % 4:
+                fault(at * HASH_ENTRY_SIZE, "no symbol record starts at {:#x}", offset)
+            listed[offset // 128] |= 1U << (offset // 4 % 32)
+            self.end = max(self.end, offset + 4)
+
+    def __dealloc__(self):
+        release(&self.listed)
+        release(&self.old_offsets)
+        release(&self.new_offsets)
+
+    def take(self, size_t base, size_t size, data):
+        """Those that start in the first `size` bytes of `data`, which starts at `base` and goes on to their ends."""
+        held = []
+        cdef Bytes records = borrow(data, held)
+        cdef Vector kept = Vector(NULL, 0, 0)
+        cdef size_t at, length, stop = min(base + min(size, records.size), self.end)
+        cdef const u8* record
+        try:
+            for at in range(base, stop, 4):
+                if (<u32*>self.listed.data)[at // 128] >> (at // 4 % 32) & 1:
+                    record, length = records.data + at - base, checked_size(records, at - base)
+                    if at < self.next or length % 4 or length <= NAMED_NAME or <Sym>record_kind(record) != Sym.S_PUB32:
+                        fault(at - base, "a public symbol is listed here, and no S_PUB32 starts")
+                    append32(&self.old_offsets, <u32>at)
+                    append32(&self.new_offsets, <u32>self.size)
+                    append(&kept, record, length)
+                    self.next, self.size = at + length, self.size + length
+            return contents(&kept)
+        finally:
+            release(&kept)
+
+    def move_offsets(self, table, size_t entry_size, u32 bias):
+        """Make a writable table lead to the records taken. Each entry starts with an offset plus `bias`."""
+        held = []
+        cdef size_t size = borrow(table, held).size, count = self.old_offsets.size // 4, at, low, high, middle
+        cdef u8* entries = borrow_writable(table, held)
+        cdef const u32* old = <u32*>self.old_offsets.data
+        cdef u32 offset
+        if self.next == self.size:  # The publics came first, as in our files and lld's, and none has moved.
+            return
+        for at in range(size // entry_size):
+            offset, low, high = load32(entries + at * entry_size) - bias, 0, count
+            while low < high:
+                middle = (low + high) // 2
+                if old[middle] < offset:
+                    low = middle + 1
+                else:
+                    high = middle
+            if low == count or old[low] != offset:
+                fault(at * entry_size, "the address map leads to {:#x}, and the hash table does not", offset)
+            store32(entries + at * entry_size, (<u32*>self.new_offsets.data)[low] + bias)
 
 
 cdef inline bint is_public(Sym kind) noexcept nogil:

@@ -50,6 +50,8 @@ class PdbEditor:
         self._free: list[int] = []
         self._names: names.StringTable | None = None  # Read only if it is to change.
         self._files_changed = False
+        # Stream 0 is the previous directory of the input's pages. DIA refuses a file in which it holds pages in use.
+        self.put(0, [])
 
     def start_afresh(self) -> None:
         """Copy nothing unasked, not even a name."""
@@ -57,7 +59,6 @@ class PdbEditor:
         self._count = _FIXED_STREAMS
         self._to_copy.clear()
         self._names = names.StringTable()
-        self.put(0, [])
 
     @property
     def names(self) -> names.StringTable:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import Buffer
@@ -13,11 +14,12 @@ from typemerge._base.text import encode
 from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.pdb import dbi, gsi, tpi
 from typemerge.pdb._addresses import FRAME_DATA_SIZE, FRAME_PROGRAM, move_frame_programs
-from typemerge.pdb._gsi import SymbolRecords
+from typemerge.pdb._gsi import HASH_ENTRY_SIZE, SymbolRecords
 from typemerge.pdb._hashes import index_records
-from typemerge.pdb._strip import KeptTypes, keep_publics, keep_symbols
+from typemerge.pdb._strip import KeptPublics, KeptTypes, keep_symbols
 from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.container.msf_output import MsfOutput
+from typemerge.pdb.container.reader import PIECE
 from typemerge.pdb.cursor import U32, Cursor
 from typemerge.pdb.dbi_reader import DbiStream, ModuleInfo, read_dbi
 from typemerge.pdb.editor import PdbEditor
@@ -26,6 +28,7 @@ from typemerge.pdb.reader import PdbReader
 
 _LINKERS_MODULES = ("* Linker *", "Import:")  # How their names start.
 _INDEX_CACHES = (b"/TMCache", b"/UDTSRCLINEUNDONE")  # link.exe's notes for its next run, with the old indices.
+_OVERLAP = 0x10001  # The longest record, which may start at the end of a piece.
 _NO_GLOBAL_REFERENCES = U32.pack(0)  # Ends a module's stream.
 
 
@@ -148,13 +151,23 @@ def _write_symbol_tables(editor: PdbEditor, header: dbi.DbiHeader, references: S
     """The publics keep their table, with link.exe's thunks and its order among equals. `references` are the globals."""
     pdb = editor.pdb
     table, entries, address_map = pdb.parse(header.publics_stream, "publics", _split_publics)
-    publics = pdb.parse(header.records_stream, "symbol records", lambda data: keep_publics(data, entries, address_map))
-    for stream in (header.records_stream, header.publics_stream, header.globals_stream):
+    for stream in (header.globals_stream, header.publics_stream, header.records_stream):
         editor.drop(stream)
+    try:
+        publics = KeptPublics(entries, pdb.msf.size(header.records_stream))
+        pieces = (
+            pdb.parse(header.records_stream, "symbol records", partial(publics.take, at, PIECE), at, PIECE + _OVERLAP)
+            for at in range(0, publics.end, PIECE)
+        )
+        records_stream = editor.add(chain(pieces, [memoryview(references)]))
+        publics.move_offsets(entries, HASH_ENTRY_SIZE, 1)
+        publics.move_offsets(address_map, U32.size, 0)
+    except Malformed as fault:
+        raise fault.within(pdb.path, "publics table") from None
     return header._replace(
-        globals_stream=editor.add([gsi.pack_hash_table(*references.hash_table(len(publics)))]),
+        records_stream=records_stream,
         publics_stream=editor.add([table]),
-        records_stream=editor.add([publics, memoryview(references)]),
+        globals_stream=editor.add([gsi.pack_hash_table(*references.hash_table(publics.size))]),
     )
 
 

@@ -46,6 +46,7 @@ class MsfzOutput:
         for piece in pieces or ():
             rest = memoryview(piece)
             if head := rest[:plain]:
+                self._write_chunks(0)  # Or its place in the file would depend on the number of threads.
                 fragments.append([len(head), self._write(head)])
                 rest, plain = rest[len(head) :], plain - len(head)
             while rest:
@@ -93,6 +94,9 @@ class MsfzOutput:
         if self._open_chunk:
             self._under_way.append((self._pool.submit(_compress, self._open_chunk), len(self._open_chunk)))
             self._open_chunk = bytearray()
+        self._write_chunks(most_under_way)
+
+    def _write_chunks(self, most_under_way: int) -> None:
         while len(self._under_way) > most_under_way:
             compressing, size = self._under_way.popleft()
             stored = compressing.result()

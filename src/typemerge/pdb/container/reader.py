@@ -60,7 +60,10 @@ class ContainerReader(ABC):
     def stream(self, number: int, offset: int = 0, size: int | None = None) -> memoryview:
         """A writable copy of the stream, or of as much of the given range as it has; empty if there is no stream."""
         end = self.size(number) if size is None else min(offset + size, self.size(number))
-        return memoryview(bytearray().join(self._parts(number, offset, end) if 0 <= offset < end else ()))
+        data = bytearray()
+        for part in self._parts(number, offset, end) if 0 <= offset < end else ():
+            data += part  # `join` would hold all the parts at once.
+        return memoryview(data)
 
     def check(self) -> None:  # noqa: B027
         """Raise the faults that only decompressing would show."""
