@@ -1,19 +1,91 @@
-"""The `typemerge-link` command. It takes a linker's command line, and so does not use click."""
+"""The commands `typemerge-link` and `ld.typemerge`. They take a linker's command line, and so do not use click.
+
+A link in which typemerge has no part goes to the linker before anything else is imported.
+"""
 
 from __future__ import annotations
 
+import os
 import sys
-from typing import NoReturn
 
-from typemerge._base.session import Session
-from typemerge._cli.console import print_phases
-from typemerge._cli.process import exit_status, report, run_process
-from typemerge._dropin.job import drop_in
+from typemerge._base.errors import TypemergeError
+from typemerge._dropin.request import Request
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
-def _print_time(session: Session) -> None:
-    print_phases(session.timeline.totals())
+    from typemerge._base.session import Session
+
+_HELP = """\
+Usage: typemerge-link [ARGUMENTS OF lld-link OR link.exe]
+       ld.typemerge [ARGUMENTS OF ld.lld FOR MinGW]
+
+Stands in for the linker. With /debug (for MinGW, --pdb), the real linker writes
+the image and typemerge writes the PDB. Where typemerge cannot do that exactly,
+it falls back: the linker writes the PDB, and a note says why. Any other command
+is passed on. The messages and the exit status are the linker's.
+
+Settings, in the environment:
+  TYPEMERGE_LINKER     The real linker: lld 14 or later under any of its names,
+                       or link.exe. By default lld-link, rust-lld or lld on the
+                       PATH, and for MinGW ld.lld.
+  TYPEMERGE_LOG        A file to which each link adds a line of JSON that says
+                       who wrote the PDB, and why.
+  TYPEMERGE_FALLBACK   'error' makes a fallback fail the link.
+  TYPEMERGE_MIN_INPUT  A size such as 100M. A link with less input goes straight
+                       to the linker.
+
+Options:
+  --version  Show the versions of the linker and of typemerge.
+  --help     Show this message. /? shows the linker's own options.
+"""
 
 
 def run() -> NoReturn:
-    run_process(lambda: exit_status(lambda: drop_in(sys.argv[1:], report, _print_time)))
+    _run(mingw=False)
+
+
+def run_mingw() -> NoReturn:
+    _run(mingw=True)
+
+
+def _run(mingw: bool) -> NoReturn:
+    arguments = sys.argv[1:]
+    try:
+        request = Request(arguments, mingw)
+        # Windows cannot put one program in another's place.
+        if request.is_passed_on and not (request.log or os.name == "nt" or {"--help", "--version"} & {*arguments}):
+            os.execve(request.program.path, [request.program.path, *request.as_given], request.program.environment())
+    except (TypemergeError, OSError):
+        request = None  # It fails again below, where that is reported.
+
+    from typemerge._cli.process import exit_status, run_process
+
+    run_process(lambda: exit_status(lambda: _main(arguments, mingw, request)))
+
+
+def _main(arguments: list[str], mingw: bool, request: Request | None) -> int:
+    from typemerge._base.version import VERSION
+    from typemerge._cli.process import report
+    from typemerge._dropin.job import DropIn
+
+    if arguments in (["--help"], ["-h"]):
+        print(_HELP, end="")
+        return 0
+    try:
+        request = request or Request(arguments, mingw)
+        if "--version" in arguments:
+            request.log = None
+        status = DropIn(request, report, _print_time).run()
+    finally:
+        if "--version" in arguments:  # After the linker's: Meson and CMake know a linker by its first line.
+            print(f"typemerge {VERSION}")
+    # link.exe takes --version for a mistake, but has printed its banner.
+    return 0 if arguments == ["--version"] and request.program.is_microsofts else status
+
+
+def _print_time(session: Session) -> None:
+    from typemerge._cli.console import print_phases
+
+    print_phases(session.timeline.totals())

@@ -10,10 +10,13 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn
 
 from typemerge._base.errors import TypemergeError, UsageError, describe
 from typemerge._base.text import printable
+
+TYPE_CHECKING = False  # `typing` would slow every link that the drop-in passes on.
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
 
 INTERRUPTED = 130
 

@@ -1,39 +1,61 @@
-"""The command line of lld-link and link.exe: what it asks for, and what to tell the linker instead."""
+"""The command line of lld-link and link.exe, and what it asks for."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from typemerge._base.text import base_name, decode
-from typemerge._inputs.response import expand_response_files, split_arguments
-from typemerge._link.options import source_link_names
+from typemerge._inputs.response import expand_response_files, split_arguments, split_gnu_arguments
 
-_WITH_PDB = ("full", "ghash", "noghash", "fastlink")
+WITH_PDB = ("", "full", "ghash", "noghash", "fastlink")  # Values of /debug.
 # These concern only the PDB, so the linker is not told of them.
-_PDB_OPTIONS = ("natvis", "pdb", "pdbaltpath", "pdbpagesize", "pdbsourcepath", "pdbstream", "pdbstripped", "sourcelink")
-_MODULE_NAME = re.compile(r'^\s*(LIBRARY|NAME)[ \t]+(?!BASE\b)(?:"([^"]+)"|([^\s;=,]+))', re.MULTILINE)
+PDB_OPTIONS = ("natvis", "pdb", "pdbaltpath", "pdbpagesize", "pdbsourcepath", "pdbstream", "pdbstripped", "sourcelink")
 ENVIRONMENT_ARGUMENTS = ("LINK", "_LINK_")
+_OTHER_TOOLS = ("lib", "dump", "edit", "cvtcil")  # As the first argument, these make the linker another program.
+_MODULE_NAME = r'^\s*(LIBRARY|NAME)[ \t]+(?!BASE\b)(?:"([^"]+)"|([^\s;=,]+))'
+_UNKNOWN = "-"
 
 
-class Argument(NamedTuple):
-    text: str
-    option: str  # In lower case; empty for a file.
-    value: str
+class Argument:
+    """An option, with its name in lower case, or a file, whose `option` is empty."""
+
+    __slots__ = ("option", "text", "value")
+
+    def __init__(self, text: str) -> None:
+        self.text = str(text)
+        name, colon, self.value = text[1:].partition(":")
+        self.option = name.lower() or _UNKNOWN
+        # Outside Windows a full path starts as an option does.
+        if not text.startswith("-") and (not text.startswith("/") or "/" in name or os.path.isfile(text)):
+            self.option, self.value = "", self.text
+        elif (not colon and self.option in (*PDB_OPTIONS, "out", "implib")) or text[1:].lower() == "debug:":
+            self.option = _UNKNOWN  # It goes to the linker as it is, to be complained of.
 
 
 class CommandLine:
+    """The arguments as the linker would see them: those of LINK, then its own, then those of _LINK_."""
+
     def __init__(self, arguments: Sequence[str]) -> None:
-        """Both linkers read LINK before their arguments, and _LINK_ after."""
-        given = expand_response_files(arguments)
-        self.ignores_environment = any(_parse(text).option == "lldignoreenv" for text in given)
-        before, after = (expand_response_files(split_arguments(self._variable(name))) for name in ENVIRONMENT_ARGUMENTS)
-        self.arguments = [_parse(text) for text in (*before, *given, *after)]
+        # lld takes these only from the command line itself.
+        direct = [Argument(text) for text in arguments if text.startswith(("-", "/"))]
+        self._ignores_environment = any(argument.option == "lldignoreenv" for argument in direct)
+        quoting = [argument.text for argument in direct if argument.text.startswith("--rsp-quoting=")]
+        split = split_gnu_arguments if quoting[-1:] == ["--rsp-quoting=posix"] else split_arguments
+
+        given = expand_response_files(arguments, split)
+        self._is_link = not given or Argument(given[0]).option not in _OTHER_TOOLS
+        before, after = (
+            expand_response_files(split_arguments(self._variable(n)), split) for n in ENVIRONMENT_ARGUMENTS
+        )
+        used_up = ("--rsp-quoting=posix", "--rsp-quoting=windows")
+        self.arguments = [Argument(text) for text in (*before, *given, *after) if text not in used_up]
+        self._values: dict[str, list[str]] = {}
+        for argument in self.arguments:
+            self._values.setdefault(argument.option, []).append(argument.value)
 
     def values(self, option: str) -> list[str]:
-        return [argument.value for argument in self.arguments if argument.option == option]
+        return self._values.get(option, [])
 
     def last(self, option: str) -> str | None:
         return next(reversed(self.values(option)), None)
@@ -47,10 +69,16 @@ class CommandLine:
 
     @property
     def wants_pdb(self) -> bool:
-        if self.arguments and self.arguments[0].option == "lib":
-            return False
-        choices = [word for word in self.words("debug") if word in ("", "none", *_WITH_PDB)]
-        return bool(choices) and choices[-1] != "none"
+        """With no input, /def makes only an import library. Distributed ThinLTO and /lldemit make no image either."""
+        choices = [word for word in self.words("debug") if word in ("none", *WITH_PDB)]
+        no_image = self.values("thinlto-index-only") or self.last("lldemit") not in (None, "obj")
+        no_link = any(map(self.values, ("?", "help", "-version")))
+        return (
+            self._is_link
+            and choices[-1:] not in ([], ["none"])
+            and bool(self.file_names())
+            and not (no_image or no_link)
+        )
 
     @property
     def image(self) -> str | None:
@@ -58,80 +86,51 @@ class CommandLine:
         if out := self.last("out"):
             return out
         if definitions := self.last("def"):
+            import re
+
             try:
                 with open(definitions, "rb") as file:
-                    statement = _MODULE_NAME.search(decode(file.read()))
+                    statement = re.search(_MODULE_NAME, decode(file.read()), re.MULTILINE)
             except OSError:
                 return None
             if statement:
                 name = statement[2] or statement[3]
                 return name if "." in base_name(name) else name + (".exe" if statement[1] == "NAME" else ".dll")
         extension = ".dll" if self.is_on("dll") else ".sys" if self.is_on("driver") else ".exe"
-        return next((_stem(name) + extension for name in self._file_names()), None)
+        return next((os.path.splitext(base_name(name))[0] + extension for name in self.file_names()), None)
 
-    def inputs(self) -> list[str]:
-        """The files that are named and can be found, apart from lazy ones. The linker will complain of the others."""
-        lazy = set(self.lazy_inputs())
-        return [path for name in self._file_names() if (path := self.find(name)) and path not in lazy]
+    def file_names(self) -> list[str]:
+        return [a.value for a in self.arguments if a.option in ("", "wholearchive") and a.value]
 
-    def lazy_inputs(self) -> list[str]:
+    def lazy_names(self) -> list[str]:
         """Those between /start-lib and /end-lib, which lld treats as members of a library."""
-        paths, inside = [], False
+        names, inside = [], False
         for argument in self.arguments:
             inside = argument.option == "start-lib" or (inside and argument.option != "end-lib")
-            if inside and not argument.option and (path := self.find(argument.value)):
-                paths.append(path)
-        return paths
+            if inside and not argument.option:
+                names.append(argument.value)
+        return names
 
-    def find(self, name: str) -> str | None:
+    def find(self, name: str, in_lib: bool = True) -> str | None:
+        """Look in the working folder, under /libpath, and in the folders of LIB."""
         if os.path.isfile(name):
             return name
-        folders = [] if base_name(name) != name else [*self.values("libpath"), *self._variable("LIB").split(";")]
+        folders = [*self.values("libpath"), *(self._variable("LIB").split(";") if in_lib else ())]
         names = [name] if "." in base_name(name) else [name, f"{name}.obj"]
         paths = (os.path.join(folder, spelling) for folder in ("", *folders) for spelling in names)
         return next(filter(os.path.isfile, paths), None)
 
-    def for_lld(self) -> list[str]:
-        """/debug:dwarf lays the image out exactly as /debug does, and writes no PDB; it only adds a symbol table."""
-        arguments = []
-        symbol_table = False
-        for argument in self._without(_PDB_OPTIONS):
-            words = []
-            for word in argument.value.lower().split(",") if argument.option == "debug" else ():
-                symbol_table = word in ("dwarf", "symtab") or (symbol_table and word not in ("none", "nosymtab"))
-                words += ["dwarf", "symtab" if symbol_table else "nosymtab"] if word in ("", *_WITH_PDB) else [word]
-            arguments.append(f"/debug:{','.join(words)}" if words else argument.text)
-        return arguments
+    def find_library(self, name: str) -> str | None:
+        """The file that /defaultlib means by this name."""
+        return self.find(name if "." in base_name(name) else f"{name}.lib")
 
-    def for_link_exe(self) -> list[str]:
-        """link.exe has no such mode, so what /debug implies is spelled out, apart from /incremental."""
-        chosen = {word.partition("=")[0].removeprefix("no") for word in self.words("opt")}
-        implied = [f"/opt:no{word}" for word in ("ref", "icf") if word not in chosen]
-        kept = self._without((*_PDB_OPTIONS, "debug", "incremental", "ilk"))
-        return [*implied, *(argument.text for argument in kept), "/incremental:no"]
+    def matches(self, name: str) -> list[str]:
+        """The files that link.exe takes for this name, which may have wildcards."""
+        if "*" in name or "?" in name:
+            from typemerge._inputs.paths import match_wildcards
 
-    def with_source_links_as_streams(self) -> list[str]:
-        """lld has no /sourcelink, but can embed the same streams."""
-        names = iter(source_link_names(len(self.values("sourcelink"))))
-        return [f"/pdbstream:{next(names)}={a.value}" if a.option == "sourcelink" else a.text for a in self.arguments]
-
-    def _without(self, options: Collection[str]) -> Iterator[Argument]:
-        return (argument for argument in self.arguments if argument.option not in options)
-
-    def _file_names(self) -> Iterable[str]:
-        return filter(None, (a.value for a in self.arguments if a.option in ("", "wholearchive")))
+            return match_wildcards(name)
+        return [path] if (path := self.find(name)) else []
 
     def _variable(self, name: str) -> str:
-        return "" if self.ignores_environment else os.environ.get(name, "")
-
-
-def _parse(text: str) -> Argument:
-    option, _, value = text[1:].partition(":")
-    # Outside Windows a full path starts as an option does.
-    if text.startswith("-") or (text.startswith("/") and "/" not in option and not os.path.isfile(text)):
-        return Argument(str(text), option.lower() or "-", value)
-    return Argument(str(text), "", str(text))
-
-
-def _stem(path: str) -> str:
-    return os.path.splitext(base_name(path))[0]
+        return "" if self._ignores_environment else os.environ.get(name, "")

@@ -1,211 +1,139 @@
-"""Runs the linker with a map and no PDB, writes the PDB meanwhile and afterwards, and stamps the image.
-
-If the PDB cannot be built exactly, the first image is removed and the linker runs again as the user asked. The first
-run's messages are held back until that is known, so that none is shown twice.
-"""
+"""One run of the drop-in: the attempt with our PDB, the fallback to the linker's, and the record of which it was."""
 
 from __future__ import annotations
 
 import os
-import re
-import shutil
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import IO
+import time
+from collections.abc import Callable
 
-from typemerge._base.errors import InputError, TypemergeError, UsageError
-from typemerge._base.files import open_input
-from typemerge._base.outputs import Temporary, refuse_overwriting, write_file
-from typemerge._base.session import Session
-from typemerge._base.text import base_name, decode
+from typemerge._base.errors import InputError, TypemergeError, describe
 from typemerge._dropin.command_line import CommandLine
-from typemerge._dropin.linker import Linker, exit_status_of
-from typemerge._dropin.options import link_options, number_of
-from typemerge._inputs.paths import InputPaths
-from typemerge.coff.identify import FileKind, identify
-from typemerge.coff.image import DebugRecord, Image
-from typemerge.coff.stamp import Stamp, plan_stamp, reserving_object
+from typemerge._dropin.request import Request
+from typemerge._dropin.running import Runner, replay
 
-Report = Callable[[str, str], None]  # Takes a level and a message.
-
-# With these the linker's own command line, or its own PDB, is part of the result.
-_NEED_THE_LINKER = ("linkrepro", "reproduce", "rsp-quoting")
-_OUR_FLAGS_UNKNOWN = re.compile(rb"/debug: unknown option|linkreprofullpathrsp")
+TYPE_CHECKING = False  # A link that is passed on and logged needs no `typing`.
+if TYPE_CHECKING:
+    from typemerge._base.session import Session
+    from typemerge._dropin.linkers import LinkerKind
 
 
-class _LinkerFailed(Exception):
-    pass
+class DropIn:
+    """`report` takes a level and a message. `on_time` gets the finished link if /time was given."""
 
+    def __init__(
+        self, request: Request, report: Callable[[str, str], None], on_time: Callable[[Session], None]
+    ) -> None:
+        self._request = request
+        self._report = report
+        self._on_time = on_time
+        self._runner = Runner(request.program)
+        self._flavor = request.program.flavor("link") if request.mingw else request.flavor
+        self._pdb_by: str | None = None
+        self._reason: str | None = None
 
-def drop_in(arguments: Sequence[str], report: Report, on_time: Callable[[Session], None]) -> int:
-    """Return the exit status. `on_time` gets the finished link if /time was given."""
-    with _scratch_folder() as scratch:
-        linker = Linker(scratch)
+    def run(self) -> int:
+        """Return the exit status."""
+        started, status = time.perf_counter_ns(), None
         try:
-            line = CommandLine(arguments)
-        except InputError:
-            return linker.run_as_given(arguments)  # It has its own words for a bad response file.
-        if not line.wants_pdb:
-            return linker.run_as_given(arguments)
-        # Refused, not left to the linker, which would overwrite it. A compiler's PDB is the linker's to replace.
-        if (pdb := line.last("pdb")) and not pdb.lower().endswith(".pdb"):
-            refuse_overwriting([pdb], [*line.inputs(), *line.values("natvis"), *line.values("def")])
-        try:
-            return _Attempt(line, linker, scratch).run(report, on_time)
+            status = self._link()
+            return status
         except TypemergeError as error:
-            report("note", f"{base_name(linker.path)} writes the PDB itself: {error}")
-        if linker.is_microsofts:
-            return linker.run_as_given(arguments)
-        if (stripped := line.last("pdbstripped")) and _is_stripped_pdb(stripped):
-            _remove(stripped)  # lld writes none, and an old one would not match.
-        if not line.values("sourcelink"):
-            return linker.run_as_given(arguments)
-        with linker.start(line.with_source_links_as_streams()) as process:
-            return exit_status_of(process)
+            self._reason, status = self._reason or str(error), 1
+            raise
+        finally:
+            if self._request.log:
+                self._log(self._request.log, status, time.perf_counter_ns() - started)
 
+    def _link(self) -> int:
+        request = self._request
+        if request.is_passed_on:
+            return self._pass_on("its inputs are below TYPEMERGE_MIN_INPUT" if request.is_small else None)
+        self._refuse_a_pdb_over_an_input()
+        try:
+            return self._attempt()
+        except TypemergeError as error:
+            self._reason = str(error)
+        if request.must_not_fall_back:
+            raise InputError(f"{self._reason} (an error because of TYPEMERGE_FALLBACK=error)")
+        from typemerge._dropin.fallback import fall_back
 
-@contextmanager
-def _scratch_folder() -> Iterator[str]:
-    scratch = Temporary(tempfile.gettempdir())
-    try:
-        os.mkdir(scratch.path, 0o700)
-        yield scratch.path
-    finally:
-        scratch.remove()
+        status = fall_back(request, self._runner, self._flavor)
+        if status == 0:  # A link that fails has its own messages, and no PDB to explain.
+            self._pdb_by = "linker"
+            self._report("note", f"{request.program.name} writes the PDB itself: {self._reason}")
+        return status
 
+    def _pass_on(self, why_not_ours: str | None) -> int:
+        """With no reason, no PDB is asked for."""
+        self._reason = why_not_ours or "no PDB was asked for"
+        status = self._runner.link_as_given(self._request.as_given)
+        self._pdb_by = "linker" if why_not_ours and status == 0 else None
+        return status
 
-class _Attempt:
-    """The link with our PDB. To the link's passes it is the `Linker`."""
+    def _attempt(self) -> int:
+        from typemerge._dropin.attempt import Attempt
 
-    def __init__(self, line: CommandLine, linker: Linker, scratch: str) -> None:
-        for option in (*_NEED_THE_LINKER, *(("profile",) if linker.is_microsofts else ())):
-            if line.values(option):
-                raise UsageError(f"/{option} needs that")
-        if not (image := line.image):
-            raise UsageError("no /out names the image")
-        self._line = line
-        self._linker = linker
-        self._scratch = scratch
-        self._image = image
-        self._input_list = line.last("linkreprofullpathrsp") or os.path.join(scratch, "inputs.rsp")
-        self._options = link_options(line, image, scratch)
-        self._session = Session(number_of(line, "threads"))
-        self._process: subprocess.Popen[bytes]
+        request, said = self._request, [b"", b""]
+        if request.unreadable:
+            raise request.unreadable
+        if request.mingw:
+            from typemerge._dropin.mingw import translate
 
-    def run(self, report: Report, on_time: Callable[[Session], None]) -> int:
-        line, before = self._line, _state_of(self._image)
-        session = self._session
-        complete = False
-        with tempfile.TemporaryFile(dir=self._scratch) as out, tempfile.TemporaryFile(dir=self._scratch) as err:
-            try:
-                with self._linker.start(self._linker_arguments(), out, err) as self._process:
-                    self._write_pdb(session)
-                complete = not (session.warnings and line.is_on("wx"))
-            except _LinkerFailed:
-                err.seek(0)
-                if _OUR_FLAGS_UNKNOWN.search(err.read()):
-                    raise UsageError("typemerge needs lld 22 or later") from None
-                _replay(out, err)
-                return exit_status_of(self._process)
-            finally:
-                if not complete and _state_of(self._image) != before:
-                    _remove(self._image)
-            _replay(out, err)
-        for warning in session.warnings:
-            report("warning" if complete else "error", warning)
-        if line.is_on("time"):
-            on_time(session)
-        return 0 if complete else 1
+            arguments, *said = translate(self._runner, request.flavor, request.gnu_arguments)
+            request.line = CommandLine(arguments)
+        if not (request.line.wants_pdb and (kind := self._kind_of_linker()).writes_pdb):
+            return self._pass_on(None)
+        if not (image := request.line.image):
+            raise InputError("no /out names the image")
+        attempt = Attempt(kind, self._runner, self._flavor, image)
+        status, out, err = attempt.run()
+        replay(said[0] + out, said[1] + err)
+        if status:
+            self._reason = "the linker failed"
+            return status
+        self._pdb_by = "typemerge"
+        for warning in attempt.session.warnings:
+            self._report("warning", warning)
+        if request.line.is_on("time"):
+            self._on_time(attempt.session)
+        return status
 
-    def named_inputs(self) -> InputPaths:
-        return InputPaths(_without_images(self._line.inputs()), [])
+    def _kind_of_linker(self) -> LinkerKind:
+        line, program = self._request.line, self._request.program
+        if program.is_microsofts:
+            from typemerge._dropin.link_exe import LinkExe
 
-    def wait(self, meanwhile: Callable[[], None]) -> None:
-        meanwhile()
-        with self._session.phase("wait for linker"):
-            if self._process.wait():
-                raise _LinkerFailed
+            return LinkExe(line)
+        from typemerge._dropin.abilities import abilities_of
+        from typemerge._dropin.lld import Lld, OldLld
 
-    def identity(self, image: Image) -> DebugRecord | None:
-        """A linker that writes no PDB derives its GUID from the image alone, which a moved line does not change."""
-        return None
+        abilities = abilities_of(self._runner, self._flavor)
+        return (Lld if abilities.lists_inputs else OldLld)(line, program, abilities)
 
-    def plan_stamp(self, image: Image, pdb_path: str) -> Stamp:
-        return plan_stamp(image, pdb_path, reserved=True)
+    def _refuse_a_pdb_over_an_input(self) -> None:
+        """The linker would overwrite it. A compiler's PDB is the linker's to replace."""
+        from typemerge._base.outputs import refuse_overwriting
 
-    def report_gap(self, message: str) -> None:
-        """With the linker at hand, its own PDB is better than one with something missing."""
-        raise InputError(message)
+        line = self._request.line
+        if (pdb := line.last("pdb")) and os.path.isfile(pdb) and not pdb.lower().endswith(".pdb"):
+            inputs = filter(None, map(line.find, line.file_names()))
+            refuse_overwriting([pdb], [*inputs, *line.values("natvis"), *line.values("def")])
 
-    def report_no_types(self, message: str) -> None:
-        """Linkers say nothing of objects without CodeView, and every MinGW link has some."""
+    def _log(self, path: str, status: int | None, wall_ns: int) -> None:
+        from typemerge._dropin.log import append_to_log
 
-    def other_inputs(self, libraries: Collection[str]) -> list[str]:
-        if self._linker.is_microsofts:
-            return [path for name in libraries if (path := self._line.find(f"{name}.lib"))]
-        # One quoted path on each line, with no escapes, some behind the option that brought it in.
-        with open(self._input_list, "rb") as file:
-            listed = [line[1:-1] for line in map(decode, file.read().splitlines())]
-        paths = (re.sub("^/(wholearchive|defaultlib):", "", entry) for entry in listed)
-        return _without_images(path for path in paths if not os.path.abspath(path).startswith(self._scratch))
-
-    def lazy_objects(self) -> list[str]:
-        return self._line.lazy_inputs()
-
-    def _linker_arguments(self) -> list[str]:
-        assert self._options.pdb_alt_path
-        room = os.path.join(self._scratch, "typemerge-room.obj")
-        write_file(room, reserving_object(self._options.pdb_alt_path))
-        ours = [room] if self._line.values("map") else [room, f"/map:{self._options.map}"]
-        if self._linker.is_microsofts:
-            return [*self._line.for_link_exe(), *ours]
-        colour = ["--color-diagnostics"] if sys.stderr.isatty() and os.name != "nt" else []
-        return [*colour, *self._line.for_lld(), *ours, f"/linkreprofullpathrsp:{self._input_list}"]
-
-    def _write_pdb(self, session: Session) -> None:
-        # Imported only now, while the linker is at work.
-        from typemerge._link.context import Context
-        from typemerge._link.driver import run_link
-        from typemerge._merge.digest_sources import DigestSources
-        from typemerge.ghash.hashers import AUTO
-
-        with session.job("link"):
-            run_link(Context(session, self._options, self, DigestSources(AUTO)))
-
-
-def _without_images(paths: Iterable[str]) -> list[str]:
-    """For MinGW, lld takes a DLL in place of its import library."""
-    return [p for p in paths if p.lower().endswith((".obj", ".o")) or identify(open_input(p)[1]) is not FileKind.IMAGE]
-
-
-def _is_stripped_pdb(path: str) -> bool:
-    from typemerge.pdb import dbi, dbi_reader, reader
-
-    try:
-        stream = reader.PdbReader(path, open_input(path)[1]).parse(dbi.STREAM, "DBI", dbi_reader.read_dbi)
-    except InputError:
-        return False
-    return bool(stream and stream.header.flags & dbi.FLAG_STRIPPED)
-
-
-def _replay(out: IO[bytes], err: IO[bytes]) -> None:
-    for held, stream in ((out, sys.stdout), (err, sys.stderr)):
-        held.seek(0)
-        shutil.copyfileobj(held, stream.buffer)
-        stream.flush()
-
-
-def _state_of(path: str) -> tuple[int, int, int] | None:
-    with suppress(OSError):
-        status = os.stat(path)
-        return status.st_ino, status.st_mtime_ns, status.st_size
-    return None
-
-
-def _remove(path: str) -> None:
-    if os.path.isfile(path):
-        with suppress(OSError):
-            os.unlink(path)
+        image, links = self._request.image, self._runner.links
+        entry = {
+            "image": image and os.path.abspath(image),
+            "pdb_by": self._pdb_by,
+            "reason": self._reason,
+            "status": status,
+            "linker": self._request.program.path,
+            "links": len(links),
+            "wall_ns": wall_ns,
+            "linker_ns": sum(run.duration_ns for run in links),
+        }
+        try:
+            append_to_log(path, entry)
+        except OSError as error:
+            self._report("warning", f"{path}: cannot add to TYPEMERGE_LOG: {describe(error)}")

@@ -8,23 +8,34 @@ import re
 from typemerge._base.errors import UsageError
 from typemerge._base.text import base_name
 from typemerge._dropin.command_line import CommandLine
+from typemerge._dropin.linkers import LinkerKind
+from typemerge._dropin.staging import Staging
 from typemerge._link.options import LinkOptions
 
 
-def link_options(line: CommandLine, image: str, scratch: str) -> LinkOptions:
-    stem, extension = os.path.splitext(image)
+def pdb_name(line: CommandLine, image: str) -> str:
+    stem = os.path.splitext(image)[0]
     pdb = line.last("pdb") or f"{stem}.pdb"
-    if not base_name(pdb):
-        pdb = os.path.join(pdb, f"{base_name(stem)}.pdb")
-    variables = {"%_pdb%": base_name(pdb), "%_ext%": extension[1:]}
-    alt_path = re.sub("%_(pdb|ext)%", lambda m: variables[m[0].lower()], line.last("pdbaltpath") or "", flags=re.I)
-    user_map = line.last("map")
+    return pdb if base_name(pdb) else os.path.join(pdb, f"{base_name(stem)}.pdb")
+
+
+def link_options(kind: LinkerKind, image: str, staging: Staging) -> LinkOptions:
+    line = kind.line
+    pdb = pdb_name(line, image)
+    own = {"_pdb": base_name(pdb), "_ext": os.path.splitext(image)[1][1:]}
+
+    def expand(variable: re.Match[str]) -> str:
+        return own[variable[1].lower()] if variable[1].lower() in own else kind.expand_variable(variable[1])
+
+    users_map = line.last("map")
     options = LinkOptions(
         output=pdb,
-        image=image,
-        map=os.path.join(scratch, "image.map") if user_map is None else user_map or f"{stem}.map",
+        image=staging.image,
+        map=os.path.join(staging.scratch, "image.map")
+        if users_map is None
+        else staging.redirect(users_map or kind.map_name(image)),
         stamp=True,
-        pdb_alt_path=alt_path or os.path.abspath(pdb),
+        pdb_alt_path=re.sub("%([^%]*)%", expand, line.last("pdbaltpath") or "") or os.path.abspath(pdb),
         stripped=line.last("pdbstripped"),
         natvis=line.values("natvis"),
         source_links=line.values("sourcelink"),
@@ -32,7 +43,6 @@ def link_options(line: CommandLine, image: str, scratch: str) -> LinkOptions:
         source_path=line.last("pdbsourcepath") or os.getcwd(),
         search_paths=[os.path.dirname(image) or "."],
         page_size=number_of(line, "pdbpagesize"),
-        warn_of_missing_files="4099" not in line.words("ignore"),
     )
     options.check()
     return options

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import TypeAlias
@@ -14,6 +15,21 @@ from typemerge._inputs.servers import NotFound, Server, ServerFinder, is_distinc
 from typemerge.codeview.references import PrecompReference, ServerReference
 
 _Location: TypeAlias = tuple[str | None, str]  # An object's library and folder.
+
+# On Windows a compiler may still hold its PDB open, and then nothing else can read it. In seconds.
+_WAITS_FOR_COMPILER = (0.05, 0.15, 0.5, 1.3) if os.name == "nt" else ()
+
+
+class Absent(str):
+    """The warning that a file which some objects need is nowhere, so that a linker would lose their types too."""
+
+    objects: Sequence[InputObject]
+
+    @classmethod
+    def for_objects(cls, objects: Sequence[InputObject], message: str) -> Absent:
+        warning = cls(message)
+        warning.objects = objects
+        return warning
 
 
 class Dependencies:
@@ -47,6 +63,8 @@ def _find_servers(
 ) -> None:
     failures: list[tuple[InputObject, ServerReference, NotFound]] = []
     guessed: dict[Server, dict[tuple[str, ...], str]] = {}  # The recorded paths that led to each without proof.
+    if _WAITS_FOR_COMPILER:
+        _wait_for_compilers(objects)
     for obj in objects:
         if isinstance(reference := obj.reference, ServerReference):
             result = finder.find(obj, reference)
@@ -64,6 +82,26 @@ def _find_servers(
                 f" ({some(list(paths.values()))}), so types may be wrong; put each beside its own objects"
             )
     _report_servers(found, failures, warn)
+
+
+def _wait_for_compilers(objects: Sequence[InputObject]) -> None:
+    """Give them a moment to close the servers, at the recorded paths and beside the objects."""
+    paths: set[str] = set()
+    for obj in objects:
+        if isinstance(reference := obj.reference, ServerReference):
+            paths |= {reference.path, os.path.join(os.path.dirname(obj.file.path), base_name(reference.path))}
+    for wait in _WAITS_FOR_COMPILER:
+        if paths := set(filter(_is_locked, paths)):
+            time.sleep(wait)
+
+
+def _is_locked(path: str) -> bool:
+    try:
+        if os.path.isfile(path):
+            open(path, "rb").close()
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _report_servers(
@@ -84,11 +122,13 @@ def _report_servers(
     for path, objs in missing.items():
         folders = list(dict.fromkeys(folder for failure in objs.values() for folder in failure.folders))
         passed_over = list(dict.fromkeys(file for failure in objs.values() for file in failure.passed_over))
-        warn(
+        message = (
             f"{path}: type server not found, {_consequence(list(objs))}; looked at that path and in"
             f" {some(folders, 6)}{f'; passed over {some(passed_over)}' if passed_over else ''}"
             "; name its folder with --search-path"
         )
+        unreadable = any(not reason.endswith("from another build") for reason in passed_over)
+        warn(message if unreadable else Absent.for_objects(list(objs), message))
 
 
 def _match_precompiled(
@@ -123,7 +163,8 @@ def _match_precompiled(
             advice = "rebuild them together, or add the right /Yc object"
         else:
             cause, advice = f"{reference.path}: no input holds these precompiled types", "add the /Yc object"
-        warn(f"{cause} (wanted {wanted}), {_consequence(list(users))}; {advice}")
+        message = f"{cause} (wanted {wanted}), {_consequence(list(users))}; {advice}"
+        warn(message if namesake else Absent.for_objects(list(users), message))  # lld goes by the name alone.
 
 
 def _location_of(obj: InputObject) -> _Location:

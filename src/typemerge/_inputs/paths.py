@@ -44,7 +44,7 @@ def _interpret(argument: str) -> list[str]:
     for spelling in _spellings(argument):
         if os.path.exists(spelling):
             return [spelling]
-        if matches := _match_wildcards(spelling):
+        if matches := match_wildcards(spelling):
             return matches
     cause = "no file matches" if _has_wildcards(argument) else "no such file"
     if sources := sources_of(argument):
@@ -69,7 +69,7 @@ def _has_wildcards(path: str) -> bool:
     return "*" in path or "?" in path
 
 
-def _match_wildcards(pattern: str) -> list[str]:
+def match_wildcards(pattern: str) -> list[str]:
     """As on Windows, brackets are plain and letter case does not matter to a part that has wildcards."""
     if not _has_wildcards(pattern) or "\0" in pattern or len(pattern) > 4096:
         return []

@@ -1,14 +1,15 @@
-"""Response files (`@file`), read as Microsoft's tools read them."""
+"""Response files (`@file`), read as Microsoft's tools read them, or on request as GNU's do.
+
+The drop-in reads them even for a link that it only passes on, so `re` and the like are loaded only when needed.
+"""
 
 from __future__ import annotations
 
 import codecs
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from typemerge._base.errors import InputError
-from typemerge._base.files import file_identity, nameable, open_input
+from typemerge._base.errors import InputError, describe
 from typemerge._base.text import decode
 
 MOST_DEPTH = 32
@@ -18,8 +19,9 @@ MOST_GROWTH = 16
 _FREE_CHARACTERS = 256 * 1024
 
 # Backslashes are plain unless a quote follows them.
-_PIECE = re.compile(r'(\\*)"|([ \t\r\n]+)|[^\\" \t\r\n]+|\\+')
-_PLAIN = re.compile(r"[^ \t\r\n]+")
+_PIECE = r'(\\*)"|([ \t\r\n]+)|[^\\" \t\r\n]+|\\+'
+# A backslash escapes any character, also between quotes of either kind.
+_GNU_PIECE = r"""([ \t\r\n]+)|"((?:[^"\\]|\\.)*+)"?|'((?:[^'\\]|\\.)*+)'?|((?:[^ \t\r\n"'\\]|\\.?)++)"""
 _BOMS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -36,17 +38,17 @@ class Argument(str):
     code_page = False  # The file is not Unicode, so the reading of letters outside ASCII is a guess.
 
 
-def expand_response_files(arguments: Iterable[str]) -> list[str]:
+def expand_response_files(arguments: Iterable[str], split: Callable[[str], list[str]] | None = None) -> list[str]:
+    """`split` cuts a file's text into arguments; by default it is `split_arguments`."""
     expanded: list[str] = []
-    seen: set[tuple[int, int] | None] = set()
+    seen: set[str] = set()
     files_left, characters_left = MOST_FILES, _FREE_CHARACTERS
 
-    def add_file(path: str, chain: tuple[str, ...], identities: tuple[tuple[int, int] | None, ...]) -> None:
+    def add_file(path: str, chain: tuple[str, ...], identities: tuple[str, ...]) -> None:
         nonlocal files_left, characters_left
-        identity = file_identity(path)
-        if identity is None:
+        if not os.path.exists(path):
             raise InputError(f"{path or '@'}: no such response file{f' (named in {chain[-1]})' if chain else ''}")
-        if identity in identities:
+        if (identity := os.path.normcase(os.path.realpath(path))) in identities:
             raise InputError(f"{path}: the response file includes itself")
         text, code_page = _read_text(path)
         files_left -= 1
@@ -59,7 +61,7 @@ def expand_response_files(arguments: Iterable[str]) -> list[str]:
             )
         chain = (*chain, path)
         attributes = {"sources": chain, "code_page": code_page}
-        for word in split_arguments(text):
+        for word in (split or split_arguments)(text):
             if word.startswith("@"):
                 add_file(_locate(word[1:], chain), chain, (*identities, identity))
             else:
@@ -83,12 +85,14 @@ def sources_of(*arguments: str) -> list[str]:
 def split_arguments(text: str) -> list[str]:
     """Split as the Windows C runtime does, except that a line's end also ends a quoted argument."""
     if '"' not in text:
-        return _PLAIN.findall(text)
+        return list(filter(None, text.replace("\t", " ").replace("\r", " ").replace("\n", " ").split(" ")))
+    import re
+
     words: list[str] = []
     for line in text.replace("\r", "\n").split("\n"):
         pieces: list[str] = []
         quoted, closed_at = False, -1
-        for match in _PIECE.finditer(line):
+        for match in re.finditer(_PIECE, line):
             if (slashes := match[1]) is not None:
                 doubled = not slashes and match.start() == closed_at  # "" inside quotes stands for one quote.
                 escaped = len(slashes) % 2 == 1
@@ -105,8 +109,23 @@ def split_arguments(text: str) -> list[str]:
     return words
 
 
+def split_gnu_arguments(text: str) -> list[str]:
+    """Split as lld does under --rsp-quoting=posix, and as its MinGW driver does off Windows."""
+    import re
+
+    words: list[list[str]] = [[]]
+    for space, *pieces in re.findall(_GNU_PIECE, text, re.DOTALL):
+        if space:
+            words.append([])
+        else:
+            words[-1].append(re.sub(r"\\(.)", r"\1", "".join(pieces), flags=re.DOTALL))
+    return list(filter(None, map("".join, words)))
+
+
 def quote_argument(argument: str) -> str:
     """The reverse of `split_arguments`, for one argument."""
+    import re
+
     if "\n" in argument or "\r" in argument:
         raise InputError(f"{argument}: a response file cannot hold a line break within a name")
     if argument and not re.search(r'[\s"]', argument):
@@ -124,7 +143,13 @@ def _locate(path: str, chain: tuple[str, ...]) -> str:
 
 def _read_text(path: str) -> tuple[str, bool]:
     """The text, and whether it is in a code page."""
-    data, code_page = bytes(open_input(path)[1]), False
+    if not os.path.isfile(path):  # Opening a pipe would wait for a writer.
+        raise InputError(f"{path}: {'is a folder' if os.path.isdir(path) else 'not a regular file'}")
+    try:
+        with open(path, "rb") as file:
+            data, code_page = file.read(), False
+    except OSError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
     encoding = next((name for bom, name in _BOMS if data.startswith(bom)), None)
     if encoding is None and b"\0" in data:
         encoding = "utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"
@@ -137,4 +162,8 @@ def _read_text(path: str) -> tuple[str, bool]:
         text, code_page = data.decode("mbcs", "replace") if os.name == "nt" else decode(data), True
     if "\0" in text:
         raise InputError(f"{path}: not a response file: it is not text")
-    return nameable(text.removesuffix("\x1a")), code_page  # The end-of-file mark that `copy` appends.
+    if not text.isascii():
+        from typemerge._base.files import nameable
+
+        text = nameable(text)
+    return text.removesuffix("\x1a"), code_page  # The end-of-file mark that `copy` appends.

@@ -12,7 +12,8 @@ def stamp_image(ctx: Context) -> None:
     from typemerge.coff.image import DebugRecord
     from typemerge.coff.stamp import write_stamped
 
-    if ctx.image.record != DebugRecord(ctx.guid, ctx.age, ctx.options.recorded_path):
-        path = ctx.image.name
+    if ctx.stamp.destination or ctx.image.record != DebugRecord(ctx.guid, ctx.age, ctx.options.recorded_path):
+        path = ctx.stamp.destination or ctx.image.name
         with ctx.session.phase("stamp image"), writing_to(path):
-            write_stamped(ctx.stamp, ctx.guid, ctx.age, ctx.session.outputs.stage(path, like=os.stat(path)))
+            file = ctx.session.outputs.stage(path, like=os.stat(ctx.image.name))
+            write_stamped(ctx.stamp, ctx.guid, ctx.age, file)

@@ -38,7 +38,10 @@ class FileKind(Enum):
     RESOURCE = "a compiled resource"
     PDB = "a PDB"
     LTCG = "a /GL object, which holds no code or debug info until it is linked; compile without /GL"
-    BITCODE = "LLVM bitcode, which holds no CodeView until it is linked; compile without -flto"
+    BITCODE = (
+        "LLVM bitcode, which holds no CodeView until it is linked;"
+        " compile without -flto, or pass the objects that lld saves under /lldsavetemps:prelink"
+    )
     ELF = "an ELF file; compile for Windows, with --target=x86_64-pc-windows-msvc -gcodeview or the like"
     MACH_O = "a Mach-O file; compile for Windows, with --target=x86_64-pc-windows-msvc -gcodeview or the like"
     IMAGE = "a linked image (EXE or DLL); pass the objects that it was linked from"
@@ -93,6 +96,12 @@ def identify(data: Buffer) -> FileKind:
     if head.startswith(b"\0\0") and any(head[2:20]):
         return FileKind.OBJECT
     return FileKind.TEXT if _is_text(head) else FileKind.UNKNOWN
+
+
+def machine_of(data: Buffer) -> int:
+    """An object's machine, from its first bytes. Under /bigobj it follows the signature and a version."""
+    start = len(_ANONYMOUS) + 2 if bytes(data[: len(_ANONYMOUS)]) == _ANONYMOUS else 0
+    return int.from_bytes(data[start : start + 2], "little")
 
 
 def _is_text(head: bytes) -> bool:

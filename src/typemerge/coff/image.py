@@ -13,11 +13,14 @@ from typemerge.coff.identify import FileKind, identify
 DEBUG_ENTRY = struct.Struct("<IIHHIIII")
 RSDS = struct.Struct("<4s16sI")  # Signature, GUID and age; the PDB's path follows.
 IMAGE_DEBUG_TYPE_CODEVIEW = 2
+IMAGE_DEBUG_TYPE_REPRO = 16  # The time stamps are hashes, under /Brepro.
+SYMBOL_SIZE = 18
 SECTION_HEADER = struct.Struct("<8sIIIIIIHHI")
 
 PROCESSORS = {0x14C: 0x03, 0x8664: 0xD0, 0xAA64: 0xF6}  # CodeView's number for each machine that can be placed.
 
 _SECURITY, _DEBUG, _TLS, _LOAD_CONFIG = 4, 6, 9, 10  # Data directories.
+_LONGEST_NAME = 1 << 16
 
 
 class ImageSection(NamedTuple):
@@ -85,6 +88,13 @@ class Image(NamedTuple):
     def name(self) -> str:
         return self.file.path
 
+    def long_section_names(self) -> list[tuple[int, bytes]]:
+        """Names of over 8 bytes, each with its offset in the string table. A header gives that as "/4"."""
+        table = self.fields["PointerToSymbolTable"].value + SYMBOL_SIZE * self.fields["NumberOfSymbols"].value
+        numbers = (section.name[1:].rstrip(b"\0") for section in self.sections if section.name.startswith(b"/"))
+        offsets = [int(number) for number in numbers if number.isdigit()]
+        return [(at, bytes(self.file.view(table + at, _LONGEST_NAME)).partition(b"\0")[0]) for at in offsets]
+
     def offset_of(self, rva: int, size: int) -> int | None:
         """Where in the file these addresses are, if they all are."""
         for section in self.sections:
@@ -129,7 +139,10 @@ def _describe(pe: Any, file: InputFile, data: memoryview) -> Image:
     headers = data[table : table + header.NumberOfSections * SECTION_HEADER.size]
     tls = pe.DIRECTORY_ENTRY_TLS.struct if hasattr(pe, "DIRECTORY_ENTRY_TLS") else None
     base = optional.ImageBase
-    changeable = ((header, "NumberOfSections PointerToSymbolTable"), (optional, "SizeOfImage CheckSum"))
+    changeable = (
+        (header, "NumberOfSections TimeDateStamp PointerToSymbolTable NumberOfSymbols"),
+        (optional, "SizeOfImage CheckSum"),
+    )
     image = Image(
         file=file,
         machine=header.Machine,

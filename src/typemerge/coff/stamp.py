@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import re
 import struct
+import zlib
+from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
 from typemerge._base.errors import InputError
@@ -14,8 +16,10 @@ from typemerge._base.text import encode
 from typemerge.coff.image import (
     DEBUG_ENTRY,
     IMAGE_DEBUG_TYPE_CODEVIEW,
+    IMAGE_DEBUG_TYPE_REPRO,
     RSDS,
     SECTION_HEADER,
+    SYMBOL_SIZE,
     DebugEntry,
     Image,
     ImageSection,
@@ -42,6 +46,10 @@ class Stamp(NamedTuple):
     patches: list[tuple[int, bytes]]
     gap_at: int = 0  # Where a new section's bytes go in,
     gap: int = 0  # and how many they are.
+    destination: str | None = None  # Of the stamped file, if it is not to replace the image.
+    keeps_timestamp: bool = False
+    end: int | None = None  # Where the file is cut off.
+    directory: Sequence[tuple[int, DebugEntry]] = ()  # A new debug directory's entries, each with its offset.
 
 
 def plan_stamp(image: Image, pdb_path: str, reserved: bool = False) -> Stamp:
@@ -53,10 +61,12 @@ def plan_stamp(image: Image, pdb_path: str, reserved: bool = False) -> Stamp:
     path = encode(pdb_path) + b"\0"
     others = [entry for entry in image.debug_entries if entry.type != IMAGE_DEBUG_TYPE_CODEVIEW]
     size = DEBUG_ENTRY.size * (1 + len(others)) + RSDS.size + len(path)
-    stamp = Stamp(image, path, image.sections, 0, [])
+    # Only link.exe puts data in a /Brepro entry. Its map repeats the time stamp, and must go on matching the image.
+    in_map = not reserved and any(entry.type == IMAGE_DEBUG_TYPE_REPRO and entry.size for entry in others)
+    stamp = Stamp(image, path, image.sections, 0, [], keeps_timestamp=in_map)
     planned = (
-        _in_place(stamp)
-        or (_in_reserved_room(stamp, others, size) if reserved else None)
+        (_in_reserved_room(stamp, others, size) if reserved else None)
+        or _in_place(stamp)
         or _in_new_section(stamp, others, size)
         or _in_padding(stamp, others, size)
     )
@@ -68,6 +78,19 @@ def plan_stamp(image: Image, pdb_path: str, reserved: bool = False) -> Stamp:
     return planned
 
 
+def without_symbols(stamp: Stamp) -> Stamp:
+    """Also drop the COFF symbol table from the end of the file. Its strings start with the long section names."""
+    image = stamp.image
+    table, count = image.fields["PointerToSymbolTable"], image.fields["NumberOfSymbols"]
+    if not table.value:
+        return stamp
+    start = table.value + stamp.gap
+    size = max((offset + len(name) + 1 for offset, name in image.long_section_names()), default=0)
+    names = image.file.view(table.value + SYMBOL_SIZE * count.value, size)[_U32.size :]
+    patches = [(count.offset, _U32.pack(0)), (table.offset, _U32.pack(start if size else 0))]
+    return stamp._replace(patches=[*stamp.patches, *patches, (start, _U32.pack(size) + names)], end=start + size)
+
+
 def write_stamped(stamp: Stamp, guid: bytes, age: int, file: BinaryIO) -> None:
     data = stamp.image.file.view()
     file.write(data[: stamp.gap_at])
@@ -77,24 +100,43 @@ def write_stamped(stamp: Stamp, guid: bytes, age: int, file: BinaryIO) -> None:
     record = RSDS.pack(b"RSDS", guid, age) + stamp.path
     # The program can read the GUID of a record that is replaced, through lld's __buildid.
     old = [(entry.offset, record[: RSDS.size]) for entry in _own_entries(stamp.image) if entry.rva]
-    for offset, patch in [*old, *stamp.patches, (stamp.record_at, record), (checksum.offset, bytes(_U32.size))]:
+    patches = [*old, *stamp.patches, *_directory_patches(stamp, guid), (stamp.record_at, record)]
+    for offset, patch in [*patches, (checksum.offset, bytes(_U32.size))]:
         file.seek(offset)
         file.write(patch)
+    if stamp.end is not None:
+        file.truncate(stamp.end)
     if checksum.value:
         value = _checksum(file)
         file.seek(checksum.offset)
         file.write(_U32.pack(value))
 
 
-def reserving_object(pdb_path: str) -> bytes:
-    """An object for any machine that only adds room for a stamp to .rdata. It defines nothing that a map would list."""
+def reserving_object(pdb_path: str, section_name: bytes) -> bytes:
+    """An object for any machine that only adds room for a stamp. It defines nothing that a map would list."""
     size = DEBUG_ENTRY.size * _MOST_DEBUG_ENTRIES + RSDS.size + len(encode(pdb_path)) + 1
     data = ROOM.pack(ROOM_MARK, size).ljust(size, b"\0")
     start = 20 + SECTION_HEADER.size
     header = struct.pack("<HHIIIHH", 0, 1, 0, start + size, 1, 0, 0)
-    section = SECTION_HEADER.pack(b".rdata", 0, 0, size, start, 0, 0, 0, 0, _READ_ONLY_DATA | 0x300000)  # Aligned to 4.
+    section = SECTION_HEADER.pack(
+        section_name, 0, 0, size, start, 0, 0, 0, 0, _READ_ONLY_DATA | 0x300000
+    )  # Aligned to 4.
     safe_seh = struct.pack("<8sIhHBB", b"@feat.00", 1, -1, 0, 3, 0)  # x86's /safeseh wants this of every object.
     return header + section + data + safe_seh + _U32.pack(_U32.size)
+
+
+def _directory_patches(stamp: Stamp, guid: bytes) -> list[tuple[int, bytes]]:
+    """The new debug directory, and under /Brepro a time stamp that follows a new GUID.
+
+    A symbol store files an image under its time stamp and size, so two that name different PDBs must not share both.
+    """
+    image = stamp.image
+    repro = any(entry.type == IMAGE_DEBUG_TYPE_REPRO for entry in image.debug_entries)
+    if not (repro and stamp.directory) or stamp.keeps_timestamp or (image.record and image.record.guid == guid):
+        return [(offset, DEBUG_ENTRY.pack(*entry)) for offset, entry in stamp.directory]
+    timestamp = zlib.crc32(guid)
+    entries = [(offset, DEBUG_ENTRY.pack(*entry._replace(timestamp=timestamp))) for offset, entry in stamp.directory]
+    return [*entries, (image.fields["TimeDateStamp"].offset, _U32.pack(timestamp))]
 
 
 def _own_entries(image: Image) -> list[DebugEntry]:
@@ -112,7 +154,7 @@ def _in_place(stamp: Stamp) -> Stamp | None:
 
 def _in_reserved_room(stamp: Stamp, others: list[DebugEntry], size: int) -> Stamp | None:
     data = stamp.image.file.view()
-    # The object comes last among the loose ones, and .rdata may have been merged into any section.
+    # Its section may have been merged into any section.
     for section in sorted(stamp.sections, key=lambda section: section.flags & _ACCESS != _READ):
         end = section.raw_offset + section.raw_size
         found = re.compile(re.escape(ROOM_MARK)).search(data, section.raw_offset, end - size)
@@ -178,9 +220,9 @@ def _with_directory(stamp: Stamp, others: list[DebugEntry], rva: int, offset: in
     size = DEBUG_ENTRY.size * (1 + len(others))
     record_size = RSDS.size + len(stamp.path)
     ours = DebugEntry(0, stamp.image.timestamp, 0, 0, IMAGE_DEBUG_TYPE_CODEVIEW, record_size, rva + size, offset + size)
-    directory = b"".join(DEBUG_ENTRY.pack(*entry) for entry in (ours, *others))
-    patches = [*stamp.patches, (offset, directory), (stamp.image.debug_directory, _DIRECTORY.pack(rva, size))]
-    return stamp._replace(record_at=offset + size, patches=patches)
+    directory = [(offset + DEBUG_ENTRY.size * number, entry) for number, entry in enumerate((ours, *others))]
+    patches = [*stamp.patches, (stamp.image.debug_directory, _DIRECTORY.pack(rva, size))]
+    return stamp._replace(record_at=offset + size, patches=patches, directory=directory)
 
 
 def _checksum(file: BinaryIO) -> int:

@@ -1,47 +1,22 @@
 """`typemerge-link` with the real lld-link."""
 
 import os
+import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pefile
 import pytest
 
-import typemerge
+from typemerge.coff.image import read_image
 
-from support import records as r
 from support.debug_info import DebugInfo, assert_same_program
-from support.objects import types_object
+from support.drop_in import ENTRY, OBJECTS, SMALL, assert_ours, drop_in, layout, lld, posix_only, script, writer_of
+from support.objects import coff
 from support.pdbs import Pdb
 from support.program import INPUTS, LOOSE, build_objects, compile_source
 from support.running import link, put
-from support.tools import FIXTURES, llvm, run
-
-ENTRY = ["/entry:main", "/subsystem:console"]
-SMALL = [*(FIXTURES / name for name in ("a.obj", "b.obj", "c.obj")), *ENTRY, "/out:app.exe"]
-
-
-def drop_in(*arguments, **variables):
-    """Whatever happens, no temporary file may stay."""
-    Path("temp").mkdir(exist_ok=True)
-    environment = os.environ | {"TYPEMERGE_LINKER": llvm("lld-link"), "TMPDIR": os.path.abspath("temp")} | variables
-    command = [sys.executable, "-c", "from typemerge._cli.linker import run; run()", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=120)
-    assert not [*Path("temp").iterdir(), *Path().glob("*.tmp")]
-    return done
-
-
-def writer_of(pdb="app.pdb", image="app.exe"):
-    """Who wrote the PDB, which must belong to the image."""
-    assert typemerge.verify([pdb], image=image).ok
-    return "lld" if Pdb(pdb).guid.endswith(b"LLD PDB.") else "typemerge"
-
-
-def layout(name):
-    pe = pefile.PE(data=Path(name).read_bytes())
-    sizes = {section.Name.rstrip(b"\0"): section.Misc_VirtualSize for section in pe.sections}
-    return sizes | {b".rdata": None, "symbols": pe.FILE_HEADER.NumberOfSymbols}
+from support.tools import llvm, run
 
 
 @pytest.mark.parametrize(
@@ -54,7 +29,7 @@ def test_the_program_and_its_pdb_are_the_linkers(machine, flags):
     put("libs/parts.lib", Path("parts.lib").read_bytes())
     Path("parts.lib").unlink()
     common = [*LOOSE, "/libpath:libs", "/defaultlib:parts", *ENTRY, *flags]
-    run(llvm("lld-link"), *common, "/out:lld.exe")
+    run(lld(), *common, "/out:lld.exe")
     done = drop_in(f"@{put('link.rsp', ' '.join(common))}", "/out:app.exe", "/map")
     assert (done.returncode, done.stdout, done.stderr, writer_of()) == (0, "", "", "typemerge")
     assert layout("app.exe") == layout("lld.exe")
@@ -80,7 +55,7 @@ def test_the_same_link_gives_the_same_files_and_a_moved_line_another_guid():
 
 @pytest.mark.parametrize("flags", [[], ["/debug", "/debug:none"], ["/debug:dwarf"]])
 def test_without_a_pdb_it_only_passes_through(flags):
-    run(llvm("lld-link"), *SMALL, *flags, "/timestamp:1")
+    run(lld(), *SMALL, *flags, "/timestamp:1")
     expected = Path("app.exe").read_bytes()
     assert drop_in(*SMALL, *flags, "/timestamp:1").returncode == 0
     assert (Path("app.exe").read_bytes(), Path("app.pdb").exists()) == (expected, False)
@@ -104,32 +79,10 @@ def test_the_pdb_options_are_honoured():
 
 def test_the_linkers_messages_and_status_pass_through_once():
     failed = drop_in(*SMALL[:1], *ENTRY, "/debug", "/out:app.exe")
-    alone = subprocess.run([llvm("lld-link"), *SMALL[:1], *ENTRY, "/debug"], capture_output=True, text=True)
+    alone = subprocess.run([lld(), *SMALL[:1], *ENTRY, "/debug"], input="", capture_output=True, text=True)
     assert (failed.returncode, failed.stderr) == (1, alone.stderr)
     assert not [*Path().glob("app.*")]
     assert drop_in(*SMALL, "/debug", "-strange").stderr.count("ignoring unknown argument") == 1
-
-
-def test_a_missing_type_server_warns_unless_ignored_and_fails_under_wx():
-    arguments = [*SMALL, put("zi.obj", types_object([r.type_server(bytes(range(16)), "gone.pdb")])), "/debug"]
-    assert "typemerge: warning: gone.pdb" in drop_in(*arguments).stderr
-    assert (drop_in(*arguments, "/ignore:4037,4099", "/wx").stderr, writer_of()) == ("", "typemerge")
-    done = drop_in(*arguments, "/WX")
-    assert (done.returncode, done.stderr[:26], Path("app.exe").exists()) == (1, "typemerge: error: gone.pdb", False)
-
-
-@pytest.mark.parametrize("where", ["loose", "library"])
-def test_bitcode_makes_the_linker_write_the_pdb(where):
-    lto = compile_source(put("lto.c", "int from_lto(void) { return 1; }"), "x64", "-flto")
-    run(llvm("llvm-lib"), "/out:lto.lib", lto)
-    put("s.json", '{"documents": {}}')
-    more = [lto if where == "loose" else "lto.lib", "/include:from_lto", "/sourcelink:s.json", "-strange"]
-    done = drop_in(*SMALL, "/debug", *more)
-    note, warning = done.stderr.splitlines()
-    assert (done.returncode, writer_of()) == (0, "lld")
-    assert note.startswith("typemerge: note: lld-link writes the PDB itself: ")
-    assert ("-flto" in note, "-strange" in warning) == (True, True)
-    assert Pdb("app.pdb").named_stream("sourcelink") == b'{"documents": {}}'
 
 
 def test_a_pdb_that_cannot_be_written_leaves_no_image():
@@ -154,7 +107,7 @@ def test_a_module_definition_may_name_the_image(statement, image):
 
 
 def test_mingw_may_link_against_a_dll_itself():
-    run(llvm("lld-link"), *SMALL[2:3], "/dll", "/noentry", "/export:length", "/export:memset", "/out:c.dll")
+    run(lld(), *SMALL[2:3], "/dll", "/noentry", "/export:length", "/export:memset", "/out:c.dll")
     done = drop_in("-lldmingw", *SMALL[:2], "c.dll", *SMALL[3:], "/debug")
     assert (done.returncode, done.stderr, writer_of()) == (0, "", "typemerge")
 
@@ -164,15 +117,6 @@ def test_lazy_objects_count_only_if_they_are_used():
     done = drop_in(SMALL[0], "/start-lib", *SMALL[1:3], idle, "/end-lib", *SMALL[3:], "/debug")
     assert (done.returncode, done.stderr, writer_of()) == (0, "", "typemerge")
     assert [Path(name).name for name, *_ in DebugInfo("app.pdb").modules[:-1]] == ["a.obj", "b.obj", "c.obj"]
-
-
-def test_a_second_link_removes_an_old_stripped_pdb_and_nothing_else():
-    mine = compile_source(put("mine.c", "int mine;"))
-    assert drop_in(*SMALL, mine, "/debug", f"/pdbstripped:{mine}").returncode == 0
-    assert (writer_of(), Path(mine).exists()) == ("lld", True)
-    for more, kept in (([], True), (["/reproduce:all.tar"], False)):
-        assert drop_in(*SMALL, "/debug", "/pdbstripped:public.pdb", *more).returncode == 0
-        assert Path("public.pdb").exists() == kept
 
 
 def test_a_pdb_named_like_an_object_is_refused():
@@ -187,16 +131,101 @@ def test_a_missing_linker_is_one_line():
     assert "no-linker: no such linker" in done.stderr
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
-def test_what_link_exe_is_told():
-    """link.exe cannot run here, so lld answers to its name."""
-    build_objects()
-    script = put("bin/link", f'#!/bin/sh\necho "$LINK" "$@" > told\nexec {llvm("lld-link")} "$@"\n')
-    Path(script).chmod(0o755)
+@pytest.mark.parametrize("version", [14, 19])
+@pytest.mark.parametrize("flags", [[], ["/opt:ref", "/Brepro"]])
+def test_an_older_lld_links_once_and_is_asked_once(version, flags):
+    build_objects("x64", "-O1", "-ffunction-sections")
     os.renames("parts.lib", "sdk/parts.lib")
-    arguments = [*LOOSE, *ENTRY, "/defaultlib:parts", "/DEBUG:FASTLINK", "/INCREMENTAL", "/out:app.exe"]
-    done = drop_in(*arguments, TYPEMERGE_LINKER=script, LINK="/OPT:ICF", LIB="x;sdk")
-    assert (done.returncode, done.stderr, writer_of()) == (0, "", "typemerge")
-    told = Path("told").read_text().split()
-    assert told[:-2] == ["/opt:noref", "/OPT:ICF", *arguments[:-3], "/out:app.exe", "/incremental:no"]
-    assert "used" in {name for _, name, *_ in DebugInfo("app.pdb").procedures}
+    common = [*LOOSE, "/libpath:sdk", "/defaultlib:parts", *ENTRY, "/debug", *flags]
+    run(lld(version), *common, "/out:lld.exe")
+    linker = script("bin/lld-link", f'echo "$@" >> calls; exec {lld(version)} "$@"')
+    for _ in range(2):
+        assert_ours(drop_in(*common, "/out:app.exe", TYPEMERGE_LINKER=linker))
+    assert ["--version" in call for call in Path("calls").read_text().splitlines()] == [True, False, False]
+    assert layout("app.exe") == layout("lld.exe")
+    ours, theirs = DebugInfo("app.pdb"), DebugInfo("lld.pdb")
+    assert (ours.procedures, ours.lines) == (theirs.procedures, theirs.lines)
+    (offset,) = [offset for _, name, _, offset, _ in ours.procedures if name == "used"]
+    said = run(llvm("llvm-symbolizer"), "--obj=app.exe", "--relative-address", 0x1000 + offset)
+    assert (said.split()[0], Path(said.split()[1]).name) == ("used", "part.c:5:0")
+
+
+@pytest.mark.parametrize("version", [14, 19, 22])
+@pytest.mark.parametrize("flags", ["/debug", "/debug:fastlink", "/debug /pdbaltpath:%a%", "/debug /force /include:no"])
+def test_warnings_are_those_of_the_users_own_command(version, flags):
+    """DWARF makes for long section names, of which lld warns only when it writes a PDB."""
+    dwarf = put("dwarf.obj", coff([(".debug_info", b"data")]))
+    arguments = [*OBJECTS, dwarf, *ENTRY, *flags.split()]
+    said = run(lld(version), *arguments, "/out:lld.exe")
+    done = drop_in(*arguments, "/out:app.exe", TYPEMERGE_LINKER=lld(version))
+    assert (sorted(done.stderr.splitlines()), done.stdout) == (sorted(said.splitlines()), "")
+    assert (".debug_info" in said, writer_of(), layout("app.exe")) == (True, "typemerge", layout("lld.exe"))
+
+
+@pytest.mark.parametrize("version", [14, 22])
+def test_a_library_is_the_one_that_the_linker_took(version):
+    """lld 14 has no /vctoolsdir, and then takes the other."""
+    for folder in ("tools/lib/x64", "other"):
+        source = put(f"{folder}/member.c", f"struct From_{folder[:5]} {{ int x; }} wanted;")
+        run(llvm("llvm-lib"), f"/out:{folder}/some.lib", compile_source(source))
+    tools = ["/vctoolsdir:tools", "/machine:x64"] if version > 14 else []
+    arguments = [*SMALL, "some.lib", "/include:wanted", "/debug", *tools]
+    run(lld(version), *arguments, env=os.environ | {"LIB": "other"})
+    taken = re.findall(rb"From_\w+", Path("app.pdb").read_bytes())[0]
+    assert_ours(drop_in(*arguments, LIB="other", TYPEMERGE_LINKER=lld(version)))
+    assert set(re.findall(rb"From_\w+", Path("app.pdb").read_bytes())) == {taken}
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["lld", "rust-lld", "lld-link"])
+@pytest.mark.parametrize("flavor", [[], ["-flavor", "link"]])
+def test_lld_under_each_of_its_names(name, flavor):
+    Path("bin").mkdir()
+    Path("bin", name).symlink_to(lld())
+    found = {"TYPEMERGE_LINKER": None, "PATH": "bin"}
+    assert_ours(drop_in(*flavor, *SMALL, LINK="/debug", **found))
+    assert drop_in(*flavor, *SMALL, TYPEMERGE_LOG=None, **found).returncode == 0
+
+
+def test_posix_quoting_and_a_long_command():
+    put("it's here.obj", OBJECTS[2].read_bytes())
+    put("more.rsp", "it\\'s' here'.obj " + "/nologo " * 2000)
+    assert_ours(drop_in("--rsp-quoting=posix", *OBJECTS[:2], "@more.rsp", *SMALL[3:], "/debug"))
+
+
+def test_a_start_lib_need_not_be_closed():
+    assert_ours(drop_in(*SMALL[3:], "/debug", OBJECTS[0], "/start-lib", *OBJECTS[1:]))
+
+
+def test_side_outputs_have_the_linkers_names_and_none_of_ours():
+    Path("d.x").mkdir()
+    more = ["/export:length", "/manifest", "/map", "/lldmap:d.x/layout", "/linkreprofullpathrsp:in.rsp"]
+    assert_ours(drop_in(*SMALL, "/debug", "/out:d.x/app", *more), "d.x/app.pdb", "d.x/app")
+    assert sorted(os.listdir("d.x")) == ["app", "app.lib", "app.manifest", "app.pdb", "layout"]
+    assert Path("in.rsp").read_text().splitlines() == [f'"{path}"' for path in OBJECTS]
+    assert not any("typemerge-" in Path(name).read_text() for name in ("d.map", "d.x/layout"))
+
+
+def test_an_import_library_that_is_up_to_date_is_left_alone():
+    arguments = [*SMALL, "/debug", "/export:length"]
+    assert_ours(drop_in(*arguments))
+    os.utime("app.lib", (10**9, 10**9))
+    for more, is_old in (([], True), (["/export:memset"], False)):
+        assert_ours(drop_in(*arguments, *more))
+        assert (os.path.getmtime("app.lib") == 10**9) == is_old
+
+
+def test_under_brepro_the_time_stamp_follows_the_guid():
+    stamps = []
+    for version in (1, 2):
+        assert_ours(drop_in(*SMALL, "/debug", "/Brepro", f"/pdbstream:only-in-the-pdb={put('s', str(version))}"))
+        pe = pefile.PE(data=Path("app.exe").read_bytes())
+        stamps.append(pe.FILE_HEADER.TimeDateStamp)
+        assert {debug.struct.TimeDateStamp for debug in pe.DIRECTORY_ENTRY_DEBUG} == {stamps[-1]}
+    assert stamps[0] != stamps[1]
+
+
+def test_a_driver_with_a_small_alignment_keeps_its_debug_entries():
+    arguments = [*OBJECTS, "/entry:main", "/subsystem:native", "/driver", "/align:64", "/cetcompat", "/debug"]
+    assert_ours(drop_in(*arguments, "/out:app.exe"))
+    assert [entry.type for entry in read_image("app.exe").debug_entries] == [2, 20]

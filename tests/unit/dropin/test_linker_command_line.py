@@ -13,33 +13,35 @@ def clean_environment(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.mark.parametrize("given", ["/debug", "-DEBUG:FastLink", "/debug:none /debug:ghash,nodwarf /debug:symtab"])
+def test_a_pdb_is_wanted(given):
+    assert CommandLine(["a.obj", *given.split()]).wants_pdb
+
+
 @pytest.mark.parametrize(
-    ("given", "told"),
+    "given",
     [
-        ("/debug", "/debug:dwarf,nosymtab"),
-        ("-DEBUG:FastLink /pdb:x.pdb", "/debug:dwarf,nosymtab"),
-        ("/debug:full,nodwarf", "/debug:dwarf,nosymtab,nodwarf"),
-        ("/debug:symtab /debug:noghash", "/debug:symtab /debug:dwarf,symtab"),
-        ("/debug:dwarf /debug:none /debug", "/debug:dwarf /debug:none /debug:dwarf,nosymtab"),
+        "",
+        "/debug /debug:none",
+        "/debug:dwarf",
+        "/lib /debug",
+        "/debugtype:cv",
+        "/debug /?",
+        "/debug -thinlto-index-only",
     ],
 )
-def test_debug_is_replaced_in_place(given, told):
-    line = CommandLine(["a.obj", *given.split(), "/Other"])
-    assert line.wants_pdb
-    assert line.for_lld() == ["a.obj", *told.split(), "/Other"]
-
-
-@pytest.mark.parametrize("given", ["a.obj", "/debug /debug:none", "/debug:dwarf", "/lib /debug", "/debugtype:cv"])
-def test_no_pdb_is_wanted(given):
-    assert not CommandLine(given.split()).wants_pdb
+def test_no_pdb_is_wanted(given, monkeypatch):
+    monkeypatch.setenv("LINK", "/nologo")
+    assert not CommandLine([*given.split(), "a.obj"]).wants_pdb
 
 
 @pytest.mark.parametrize(
-    ("given", "implied"), [("", "/opt:noref /opt:noicf"), ("/OPT:REF", "/opt:noicf"), ("/opt:noref,icf=3", "")]
+    ("text", "words"),
+    [(r"a\ b 'c d'e\"", ["a b", 'c de"']), ('"a\\"b" \'\' "open end', ['a"b', "open end"]), ("a\r\nb\\", ["a", "b\\"])],
 )
-def test_link_exe_keeps_the_defaults_of_debug(given, implied):
-    told = CommandLine(["/DEBUG", "/INCREMENTAL", *given.split()]).for_link_exe()
-    assert told == [*implied.split(), *given.split(), "/incremental:no"]
+def test_posix_quoting(text, words):
+    line = CommandLine(["--rsp-quoting=posix", f"@{put('a.rsp', text)}"])
+    assert [argument.text for argument in line.arguments] == words
 
 
 @pytest.mark.parametrize(
@@ -56,5 +58,6 @@ def test_inputs_are_found_as_the_linker_finds_them(monkeypatch, tmp_path):
     monkeypatch.setenv("LIB", "none;two")
     monkeypatch.setenv("_LINK_", "/wholearchive:c.lib")
     given = ["a", str(tmp_path / "a.obj"), "b.lib", "missing.lib", "/libpath:one"]
-    found = [path.replace("\\", "/") for path in CommandLine(given).inputs()]
+    line = CommandLine(given)
+    found = [path.replace("\\", "/") for name in line.file_names() for path in line.matches(name)]
     assert found == ["a.obj", (tmp_path / "a.obj").as_posix(), "one/b.lib", "two/c.lib"]

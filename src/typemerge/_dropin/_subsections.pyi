@@ -1,0 +1,3 @@
+from typemerge._base.files import Buffer
+
+def has_odd_subsection(buffer: Buffer) -> bool: ...

@@ -1,0 +1,175 @@
+"""The link with our PDB: the linker writes an image and a map, we write the PDB meanwhile and afterwards.
+
+Nothing is seen of it, neither files nor messages, until it is known that no second link is needed.
+"""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from typemerge._base.errors import InputError, OutputError, TypemergeError, describe
+from typemerge._base.outputs import Outputs, write_file
+from typemerge._base.session import Session
+from typemerge._base.text import decode, encode
+from typemerge._dropin.linkers import ROOM_OBJECT, LinkerKind
+from typemerge._dropin.options import link_options, number_of
+from typemerge._dropin.running import Run, Runner, is_crash
+from typemerge._dropin.staging import Staging, scratch_folder
+from typemerge._link.options import LinkOptions
+from typemerge.coff.image import DebugRecord, Image
+from typemerge.coff.stamp import Stamp, plan_stamp, reserving_object
+
+if TYPE_CHECKING:
+    from typemerge._inputs.paths import InputPaths
+    from typemerge._link.context import Context
+
+_MISSING_TYPES = "4099"  # The linkers' number for that warning.
+# Under /force:multiple. The linker has warned of the duplicate, and its PDB would give the same address.
+_SAME_AS_THE_LINKER = "a duplicate of the definition that the linker chose"
+
+
+class _LinkerFailed(Exception):
+    pass
+
+
+class _WarySession(Session):
+    """Takes nearly every warning as a reason to fall back: the linker may do better, and has its own words if not."""
+
+    def __init__(self, kind: LinkerKind, pdb: str) -> None:
+        super().__init__(number_of(kind.line, "threads"))
+        self._kind = kind
+        self._pdb = pdb
+
+    def warn(self, message: str) -> None:
+        from typemerge._inputs.dependencies import Absent
+
+        if isinstance(message, Absent):
+            if _MISSING_TYPES in self._kind.line.words("ignore"):
+                return
+            # Libraries often come without their type servers. That must not cost every link twice.
+            is_kept = all(obj.library for obj in message.objects) and not self._kind.is_fatal(_MISSING_TYPES)
+        else:
+            is_kept = message.startswith(f"{self._pdb}: ")  # Of the PDB itself, such as that it needs larger pages.
+        if _SAME_AS_THE_LINKER in message:
+            return
+        if not is_kept:
+            raise InputError(message)
+        super().warn(message)
+
+
+class Attempt:
+    """To the link's passes, this is the `Linker`."""
+
+    def __init__(self, kind: LinkerKind, runner: Runner, flavor: Sequence[str], image: str) -> None:
+        self._kind = kind
+        self._runner = runner
+        self._flavor = flavor
+        self._image = image
+        self._staging: Staging
+        self._options: LinkOptions
+        self._run: Run
+        self._context: Context
+        self.session: Session
+
+    def run(self) -> tuple[int, bytes, bytes]:
+        """Return the linker's status and what it printed, or raise `TypemergeError` with the reason to fall back."""
+        with scratch_folder(self._image) as scratch, ExitStack() as undo:
+            self._staging = Staging(scratch, self._image)
+            try:
+                status = self._link(undo)
+            except (TypemergeError, OSError) as error:
+                text = f"{error.filename or scratch}: {describe(error)}" if isinstance(error, OSError) else str(error)
+                reason = decode(self._staging.with_real_names(encode(text)))
+            else:
+                out, err = map(self._staging.with_real_names, self._kind.messages(self._run))
+                return status, out, err
+            # Only now is the error gone, and with it the views of files that are about to be removed.
+        raise InputError(reason)
+
+    def _link(self, undo: ExitStack) -> int:
+        staging = self._staging
+        self._options = options = link_options(self._kind, self._image, staging)
+        self.session = _WarySession(self._kind, options.output)
+        self.session.will_write(self._image)
+        arguments = self._kind.prepare(self._image, staging, undo)
+        room = os.path.join(staging.scratch, ROOM_OBJECT)
+        section = b".buildid" if self._kind.line.values("lldmingw") else b".rdata"  # Where linkers put the record.
+        write_file(room, reserving_object(options.recorded_path, section))
+        arguments.insert(_end_of_objects(arguments), room)
+        arguments += [f"/out:{staging.image}", f"/map:{options.map}"]
+        with self._runner.link(self._flavor, arguments, staging.scratch, hold=True) as self._run:
+            try:
+                self._write_pdb()
+            except _LinkerFailed:
+                with Outputs() as outputs:
+                    staging.stage_side_outputs(outputs)
+                    outputs.commit()
+            return self._run.wait()
+
+    def _write_pdb(self) -> None:
+        # Imported only now, while the linker is at work.
+        from typemerge._link.context import Context
+        from typemerge._link.driver import run_link
+        from typemerge._merge.digest_sources import DigestSources
+        from typemerge.ghash.hashers import AUTO
+
+        with self.session.job("link"):
+            context = Context(self.session, self._options, self, DigestSources(AUTO))
+            self._context = weakref.proxy(context)  # It must go, with the files that it maps, when the link ends.
+            run_link(context)
+
+    def named_inputs(self) -> InputPaths:
+        from typemerge._inputs.paths import InputPaths
+
+        return InputPaths(self._kind.named_inputs(), [])
+
+    def wait(self, meanwhile: Callable[[], None]) -> None:
+        meanwhile()
+        self._kind.check(obj for obj in self._context.scan.objects if not obj.library)
+        with self.session.phase("wait for linker"):
+            status = self._run.wait()
+        self._kind.finish(self._run, None if status else self._options.map)
+        if is_crash(status):
+            raise InputError(f"it crashed with status {status} when it was asked for a map and no PDB")
+        if status and encode(ROOM_OBJECT) in b"".join(self._kind.messages(self._run)):
+            raise OutputError("it rejects the object that makes room for the debug record")
+        if status:
+            raise _LinkerFailed
+        self._staging.stage_side_outputs(self.session.outputs)
+
+    def other_inputs(self, libraries: Collection[str]) -> list[str]:
+        return self._kind.other_inputs(self._run, libraries)
+
+    def lazy_objects(self) -> list[str]:
+        line = self._kind.line
+        return list(filter(None, map(line.find, line.lazy_names())))
+
+    def identity(self, image: Image) -> DebugRecord | None:
+        """A linker that writes no PDB derives its GUID from the image alone, which a moved line does not change."""
+        return None
+
+    def plan_stamp(self, image: Image, pdb_path: str) -> Stamp:
+        stamp = plan_stamp(image, pdb_path, reserved=True)
+        return self._kind.adjust_stamp(stamp._replace(destination=self._image), image)
+
+    def report_gap(self, message: str) -> None:
+        """With the linker at hand, its own PDB is better than one with something missing."""
+        raise InputError(message)
+
+    def report_no_types(self, message: str) -> None:
+        """Linkers say nothing of objects without CodeView, and every MinGW link has some."""
+
+
+def _end_of_objects(arguments: Sequence[str]) -> int:
+    """Before a /start-lib that is never closed, behind which an object is taken only if it is needed."""
+    end = len(arguments)
+    for position, argument in enumerate(arguments):
+        if argument.lower() in ("/start-lib", "-start-lib"):
+            end = position
+        elif argument.lower() in ("/end-lib", "-end-lib"):
+            end = len(arguments)
+    return end

@@ -1,0 +1,56 @@
+"""The link in which the linker writes the PDB. What lld cannot write is still written."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from typemerge._base.files import file_identity, open_input
+from typemerge._base.outputs import Outputs
+from typemerge._dropin.command_line import CommandLine
+from typemerge._dropin.options import pdb_name
+from typemerge._dropin.request import Request
+from typemerge._dropin.running import Runner
+from typemerge._dropin.staging import scratch_folder
+from typemerge._link.options import source_link_names
+
+
+def fall_back(request: Request, runner: Runner, flavor: Sequence[str]) -> int:
+    line, image = request.line, request.line.image
+    stripped = line.last("pdbstripped")
+    if request.program.is_microsofts or not image or not (stripped or line.values("sourcelink")):
+        return runner.link_as_given(request.as_given)
+    pdb = pdb_name(line, image)
+    if stripped and _is_in_use(stripped, [image, pdb], line):
+        stripped = None  # lld then says that it ignores the option.
+
+    # lld has no /sourcelink, but can embed the same streams.
+    names = iter(source_link_names(len(line.values("sourcelink"))))
+    kept = (argument for argument in line.arguments if not (stripped and argument.option == "pdbstripped"))
+    arguments = [f"/pdbstream:{next(names)}={a.value}" if a.option == "sourcelink" else a.text for a in kept]
+    with scratch_folder(None) as scratch, runner.link(flavor, arguments, scratch, hold=False) as run:
+        status = run.wait()
+    if stripped and status == 0:
+        try:
+            _strip(pdb, stripped)
+        except BaseException:
+            os.unlink(image)  # Or the build would take the link for done.
+            raise
+    return status
+
+
+def _is_in_use(path: str, outputs: list[str], line: CommandLine) -> bool:
+    inputs = [*filter(None, map(line.find, line.file_names())), *line.values("natvis"), *line.values("def")]
+    identity = file_identity(path)
+    return os.path.abspath(path) in map(os.path.abspath, outputs) or bool(
+        identity and identity in map(file_identity, inputs)
+    )
+
+
+def _strip(pdb: str, stripped: str) -> None:
+    from typemerge.pdb.reader import PdbReader
+    from typemerge.pdb.strip import stage_stripped
+
+    with Outputs() as outputs:
+        stage_stripped(PdbReader(pdb, open_input(pdb)[1]), outputs, stripped)
+        outputs.commit()

@@ -1,0 +1,111 @@
+"""Microsoft's linker, as its reference describes it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from contextlib import ExitStack
+
+from typemerge._base.errors import InputError, Malformed, UsageError
+from typemerge._base.text import base_name, decode
+from typemerge._dropin.command_line import Argument, CommandLine
+from typemerge._dropin.linkers import LinkerKind
+from typemerge._dropin.running import Run
+from typemerge._dropin.staging import Staging
+from typemerge._dropin.survey import Found, survey
+from typemerge._inputs.response import split_arguments
+from typemerge.coff._object import ObjectFile
+from typemerge.coff.identify import FileKind
+
+_NEED_THE_LINKER = (
+    # They record the command line.
+    "linkrepro", "linkreprofullpathrsp",
+    # They add streams of fixups, unwind data or unoptimized code to the PDB.
+    "profile", "driver", "dynamicdeopt",
+    # The linker makes code itself.
+    "genprofile", "fastgenprofile", "useprofile", "clrimagetype",
+)  # fmt: skip
+
+
+class LinkExe(LinkerKind):
+    """It has no mode that lays an image out as /DEBUG does and writes no PDB, and does not say which files it read."""
+
+    def __init__(self, line: CommandLine) -> None:
+        super().__init__(line)
+        self._inputs: list[str] = []
+        self._default_libraries = list(line.values("defaultlib"))
+
+    def prepare(self, image: str, staging: Staging, undo: ExitStack) -> list[str]:
+        line = self.line
+        self.refuse_options(*_NEED_THE_LINKER)
+        self.refuse_other_machines()
+        if line.last("ltcg") is not None and line.words("ltcg")[-1] != "off":
+            raise UsageError("/ltcg needs that")
+        if kinds := [word for word in line.words("debugtype") if word != "cv"]:
+            raise UsageError(f"/debugtype:{kinds[0]} needs that")
+        if "." not in base_name(image):
+            raise UsageError(f"/out:{image} has no extension")
+        self._inputs = [path for name in line.file_names() for path in line.matches(name)]
+        self._look_at([*self._inputs, *filter(None, map(line.find_library, self._default_libraries))])
+        kept = self.passed_on(staging, "debug", "debugtype", "incremental", "ilk")
+        return [*self._implied(), *(a.text for a in kept), "/incremental:no", self.import_library(image, staging)]
+
+    def named_inputs(self) -> list[str]:
+        return self._inputs
+
+    def other_inputs(self, run: Run, libraries: Collection[str]) -> list[str]:
+        """A map has only a library's base name. /defaultlib, also in an object, may give its folder."""
+        spellings: dict[str, list[str]] = {}
+        for name in self._default_libraries:
+            spellings.setdefault(_stem(name), []).append(name)
+        named = set(map(_stem, self._inputs))
+        paths: list[str] = []
+        for library in sorted(libraries):
+            names = spellings.get(library.lower(), [] if library.lower() in named else [f"{library}.lib"])
+            paths += filter(None, map(self.line.find_library, dict.fromkeys(names)))
+        return paths
+
+    def expand_variable(self, name: str) -> str:
+        return os.environ.get(name, f"%{name}%")
+
+    def is_fatal(self, warning: str) -> bool:
+        """/WX:4217 concerns that one warning."""
+        fatal = False
+        for word in self.line.words("wx"):
+            fatal = word in ("", warning) or (fatal and word != "no")
+        return fatal
+
+    def _implied(self) -> list[str]:
+        """/DEBUG turns REF and ICF off. REF turns ICF on again."""
+        words = [word.partition("=")[0] for word in self.line.words("opt")]
+        references = [word for word in words if word in ("ref", "noref")]
+        folding_is_chosen = references[-1:] == ["ref"] or "icf" in words or "noicf" in words
+        return [*([] if references else ["/opt:noref"]), *([] if folding_is_chosen else ["/opt:noicf"])]
+
+    def _look_at(self, paths: list[str]) -> None:
+        for found in survey(paths):
+            self.refuse_other_machines(found)
+            if found.kind is FileKind.LTCG:
+                raise InputError(f"{found.name}: compiled with /GL")
+            for directive in _directives(found) if found.kind is FileKind.OBJECT else ():
+                if directive.option == "defaultlib":
+                    self._default_libraries.append(directive.value)
+                elif directive.option == "editandcontinue":
+                    raise InputError(f"{found.name}: compiled with /ZI, and Edit and Continue needs the linker's PDB")
+
+
+def _directives(found: Found) -> list[Argument]:
+    try:
+        coff = ObjectFile(found.data)
+        sections, managed = coff.find(b".drectve"), coff.find(b".cormeta")
+    except Malformed as fault:
+        raise fault.within(found.name) from None
+    if managed:
+        raise InputError(f"{found.name}: compiled with /clr")
+    texts = (decode(bytes(found.data[offset : offset + size])) for _, _, offset, size in sections)
+    words = (word for text in texts for word in split_arguments(text.removeprefix("\ufeff").replace("\0", " ")))
+    return [Argument(word) for word in words if word[1:].lower().startswith(("defaultlib:", "editandcontinue"))]
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(base_name(path))[0].lower()

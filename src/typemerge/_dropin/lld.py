@@ -1,0 +1,211 @@
+"""lld-link. Under /debug:dwarf it lays the image out exactly as under /debug, and writes no PDB."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
+
+from typemerge._base.errors import InputError, Malformed, UsageError
+from typemerge._base.files import open_input
+from typemerge._base.outputs import write_file
+from typemerge._base.text import decode, encode
+from typemerge._dropin.abilities import Abilities, forget_abilities
+from typemerge._dropin.command_line import WITH_PDB, CommandLine
+from typemerge._dropin.linkers import ROOM_OBJECT, LinkerKind
+from typemerge._dropin.lto import BITCODE_MAGICS, LtoObjects
+from typemerge._dropin.program import Program
+from typemerge._dropin.running import Run
+from typemerge._dropin.staging import Staging
+from typemerge._dropin.survey import survey
+from typemerge.coff.identify import FileKind, identify
+from typemerge.coff.image import Image
+from typemerge.coff.stamp import Stamp, without_symbols
+
+if TYPE_CHECKING:
+    from typemerge._inputs.objects import InputObject
+
+_OWN_SEARCH = ("winsysroot", "vctoolsdir", "winsdkdir", "diasdkdir", "lldmingw")  # With these, LIB may not decide.
+_NOT_NATIVE = (FileKind.BITCODE, FileKind.IMAGE)  # For MinGW, lld takes a DLL in place of its import library.
+_OUR_FLAG_IS_UNKNOWN = re.compile(
+    rb"/debug: unknown option: \S*(dwarf,|nosymtab)|could not open '/(linkreprofullpathrsp|lldsavetemps):"
+)
+
+
+class Lld(LinkerKind):
+    """lld 22 and later, which can list the files that it reads."""
+
+    def __init__(self, line: CommandLine, program: Program, abilities: Abilities) -> None:
+        super().__init__(line)
+        self._program = program
+        self._abilities = abilities
+        self._named: list[str] = []
+        self._lto: LtoObjects | None = None
+        self._lto_objects: list[str] = []
+        self._input_list = ""
+        self._reports: list[str] = []  # Outputs for the user that would name our temporary files.
+        self._staging: Staging
+        self._warnings: list[str] = []
+
+    @property
+    def writes_pdb(self) -> bool:
+        return self._abilities.combines_debug_options or self.line.values("debug")[-1].lower() in WITH_PDB
+
+    def prepare(self, image: str, staging: Staging, undo: ExitStack) -> list[str]:
+        line = self.line
+        # These record the command line, describe lld's own PDB, or give files other names.
+        self.refuse_options("linkrepro", "reproduce", "summary", "verbose", "vfsoverlay")
+        if "LLD_REPRODUCE" in os.environ:
+            raise UsageError("LLD_REPRODUCE needs that")
+        self.refuse_other_machines()
+        colour = ["--color-diagnostics"] if sys.stderr.isatty() and os.name != "nt" else []
+        arguments = [*colour, *self._without_pdb(staging), *self._ask_for_inputs(staging)]
+        self._staging = staging
+        if (layout := line.last("lldmap")) is not None:
+            self._reports.append(staging.redirect(layout or self.map_name(image)))
+            arguments.append(f"/lldmap:{self._reports[-1]}")
+        if line.last("implib") or not line.values("lldmingw"):  # For MinGW, lld writes one only on request.
+            arguments.append(self.import_library(image, staging))
+        if self._abilities.saves_lto_objects:
+            # Asked for even with no bitcode in sight: an object may name a library that has some.
+            self._lto = undo.enter_context(LtoObjects(line, image, staging.image))
+            arguments.append("/lldsavetemps:prelink")
+        self._look_at([*map(line.find, line.file_names()), *map(line.find_library, line.values("defaultlib"))])
+        return arguments
+
+    def named_inputs(self) -> list[str]:
+        """lld looks in folders of its own before those of LIB, so it must say what it took from there."""
+        lazy = set(self.line.lazy_names())
+        paths = (self.line.find(name, in_lib=False) for name in self.line.file_names() if name not in lazy)
+        self._named = [path for path in paths if path and _kind_of(path) not in _NOT_NATIVE]
+        return self._named
+
+    def other_inputs(self, run: Run, libraries: Collection[str]) -> list[str]:
+        known = set(map(os.path.abspath, self._named))
+        paths = (path for path in self._files_read(run) if os.path.abspath(path) not in known)
+        # Type servers are among them, and are found from their objects.
+        return [*(path for path in paths if _kind_of(path) not in (*_NOT_NATIVE, FileKind.PDB)), *self._lto_objects]
+
+    def expand_variable(self, name: str) -> str:
+        self._warn(f"only %_PDB% and %_EXT% supported in /pdbaltpath:, keeping %{name}% as literal")
+        return f"%{name}%"
+
+    def is_fatal(self, warning: str = "") -> bool:
+        return self.line.is_on("wx")
+
+    def map_name(self, image: str) -> str:
+        """lld cuts at the last dot, even if that is in a folder's name."""
+        return f"{image.rpartition('.')[0] if '.' in image else image}.map"
+
+    def finish(self, run: Run, map_path: str | None) -> None:
+        if self._lto:
+            self._lto_objects = self._lto.collect(self._files_read(run), map_path)
+        failed = map_path is None
+        if failed and _OUR_FLAG_IS_UNKNOWN.search(run.err):
+            forget_abilities(self._program.path)
+            raise InputError(f"{self._program.path}: it is no longer the lld that it was")
+        if failed and re.search(rb"cannot create .*\.lto\.", run.err):
+            raise InputError("it cannot save the objects of link-time optimization")
+        if not failed and b"with unrecognized magic" in run.err:
+            raise InputError("it cannot read an object's debug info, and has more to say of that")
+        for report in filter(os.path.exists, self._reports):
+            text = self._staging.with_real_names(bytes(open_input(report)[1]))
+            write_file(report, b"".join(line for line in text.splitlines(True) if encode(ROOM_OBJECT) not in line))
+
+    def check(self, objects: Iterable[InputObject]) -> None:
+        from typemerge._dropin._subsections import has_odd_subsection
+
+        for obj in objects:
+            with suppress(Malformed):  # That is reported when its module is built.
+                if any(has_odd_subsection(obj.view(section)) for section in obj.symbols):
+                    raise InputError(f"{obj.name}: its .debug$S has an empty or unknown subsection")
+
+    def adjust_stamp(self, stamp: Stamp, image: Image) -> Stamp:
+        line = self.line
+        words = line.words("debug")[0 if self._abilities.combines_debug_options else -1 :]
+        if not (line.values("lldmingw") or "dwarf" in words or "longsections" in line.words("ignore")):
+            for _, name in image.long_section_names():
+                self._warn(
+                    f"section name {decode(name)} is longer than 8 characters and will use a non-standard string table"
+                )
+        return stamp if self._abilities.combines_debug_options else without_symbols(stamp)
+
+    def messages(self, run: Run) -> tuple[bytes, bytes]:
+        return run.out, run.err + b"".join(
+            encode(f"{self._program.name}: warning: {text}\n") for text in self._warnings
+        )
+
+    def _warn(self, text: str) -> None:
+        """One that lld gives only if it writes a PDB."""
+        if self.is_fatal():
+            raise InputError(f"/wx makes this an error: {text}")
+        self._warnings.append(text)
+
+    def _without_pdb(self, staging: Staging) -> Iterator[str]:
+        if not self._abilities.combines_debug_options:
+            if self.line.words("debug")[-1] == "fastlink":
+                self._warn("/debug:fastlink unsupported; using /debug:full")
+            yield from (argument.text for argument in self.passed_on(staging, "debug"))
+            yield "/debug:dwarf"
+            return
+        symbol_table = False
+        for argument in self.passed_on(staging):
+            words = []
+            for word in argument.value.lower().split(",") if argument.option == "debug" else ():
+                symbol_table = word in ("dwarf", "symtab") or (symbol_table and word not in ("none", "nosymtab"))
+                words += [word, "none"] if word == "fastlink" else []  # For lld's warning.
+                words += ["dwarf", "symtab" if symbol_table else "nosymtab"] if word in WITH_PDB else [word]
+            yield f"/debug:{','.join(words)}" if words else argument.text
+
+    def _look_at(self, paths: Iterable[str | None]) -> None:
+        for found in survey(filter(None, paths), only=BITCODE_MAGICS):
+            self.refuse_other_machines(found)
+            if found.kind is FileKind.BITCODE:
+                if self._lto is None:
+                    raise InputError(f"{found.name}: bitcode, and this lld has no /lldsavetemps:prelink")
+                self._lto.expect(found)
+        if self._lto:
+            self._lto.claim_folders()
+
+    def _ask_for_inputs(self, staging: Staging) -> list[str]:
+        self._input_list = os.path.join(staging.scratch, "inputs.rsp")
+        if users := self.line.last("linkreprofullpathrsp"):
+            self._input_list = staging.redirect(users)
+            self._reports.append(self._input_list)
+        return [f"/linkreprofullpathrsp:{self._input_list}"]
+
+    def _files_read(self, run: Run) -> list[str]:
+        """One quoted path on each line, with no escapes, some behind the option that brought it in."""
+        lines = bytes(open_input(self._input_list)[1]).splitlines() if os.path.exists(self._input_list) else []
+        paths = (re.sub("^/(wholearchive|defaultlib):", "", decode(line[1:-1])) for line in lines)
+        return [path for path in paths if not path.endswith(ROOM_OBJECT)]
+
+
+class OldLld(Lld):
+    """lld 14 to 21, which names the files that it reads only under /verbose."""
+
+    def messages(self, run: Run) -> tuple[bytes, bytes]:
+        out, err = super().messages(run)
+        if name := re.search(rb"(?m)^([^:\n]+): Reading ", run.err):
+            # An empty line comes before whatever follows a message of several lines.
+            err = re.sub(rb"(?m)^(\r?\n)?%s: (?!(\x1b\[[\d;]*m)*(warning|error): ).*\n" % re.escape(name[1]), b"", err)
+        return re.sub(rb"(?m)^(Command line:|Discarded) .*\n", b"", out), err
+
+    def _ask_for_inputs(self, staging: Staging) -> list[str]:
+        self.refuse_options("linkreprofullpathrsp")
+        return ["/verbose"]
+
+    def _files_read(self, run: Run) -> list[str]:
+        """Members are named in the same way, and a library that is taken whole is not."""
+        names = map(decode, re.findall(rb"(?m)^[^:\n]+: Reading (.*?)\r?$", run.err))
+        paths = [name for name in names if not name.endswith(ROOM_OBJECT) and os.path.isfile(name)]
+        if not any(map(self.line.values, _OWN_SEARCH)):
+            paths += filter(None, map(self.line.find, self.line.file_names()))
+        return paths
+
+
+def _kind_of(path: str) -> FileKind:
+    return identify(open_input(path)[1])

@@ -1,0 +1,169 @@
+"""Where typemerge cannot write the PDB, or the link goes wrong, the result is no worse than the linker's."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import records as r
+from support import symbols as s
+from support.debug_info import DebugInfo
+from support.drop_in import (
+    ENTRY,
+    OBJECTS,
+    SMALL,
+    assert_ours,
+    drop_in,
+    library_without_its_server,
+    lld,
+    posix_only,
+    script,
+    start,
+    writer_of,
+)
+from support.objects import coff, types_object
+from support.pdbs import Pdb
+from support.running import put
+from support.tools import llvm, run
+
+MISSING_SERVER = types_object([r.type_server(bytes(range(16)), "gone.pdb")])
+ODD = {
+    "missing server": MISSING_SERVER,
+    "empty subsection": coff([s.debug_s(s.symbols())]),
+    "unknown subsection": coff([s.debug_s(s.subsection(0x1FF, bytes(4)))]),
+    "old signature": coff([s.debug_s(signature=1)]),
+    "long section name": coff([(".debug_info", b"data")]),
+}
+
+
+def alone(*arguments):
+    done = subprocess.run([lld(), *map(str, arguments)], input="", capture_output=True, text=True, timeout=60)
+    return done.returncode, done.stdout, done.stderr
+
+
+def without_note(done):
+    lines = done.stderr.splitlines(keepends=True)
+    return done.returncode, done.stdout, "".join(line for line in lines if not line.startswith("typemerge: note: "))
+
+
+@pytest.mark.parametrize("wx", [[], ["/WX"]])
+@pytest.mark.parametrize("odd", ODD)
+def test_what_the_linker_would_warn_of(odd, wx):
+    arguments = [*SMALL, put("odd.obj", ODD[odd]), "/debug", *wx]
+    done = drop_in(*arguments)
+    assert Path("app.exe").exists() == (not wx)
+    assert without_note(done) == alone(*arguments)
+    assert done.stderr
+
+
+def test_a_librarys_missing_type_server_costs_no_second_link():
+    library_without_its_server("vendor.lib")
+    arguments = [*SMALL, "vendor.lib", "/include:wanted", "/debug"]
+    done = drop_in(*arguments)
+    assert (done.stderr[:28], done.log["links"], writer_of()) == ("typemerge: warning: gone.pdb", 1, "typemerge")
+    assert_ours(drop_in(*arguments, "/ignore:4037,4099", "/wx"))
+
+
+def test_lld_may_use_precompiled_types_with_a_new_signature():
+    precompiled = put(
+        "pch.obj",
+        types_object([r.pointer(0x74), r.end_precomp(8)], ".debug$P", [s.debug_s(s.symbols(s.objname("pch.obj")))]),
+    )
+    symbols = s.debug_s(s.symbols(s.udt("kept_typedef", 0x1001)))
+    user = put("user.obj", types_object([r.precomp(1, 7, "pch.obj"), r.pointer(0x1000)], more=[symbols]))
+    assert drop_in(*SMALL, user, precompiled, "/debug", "/ignore:4099").log["pdb_by"] == "linker"
+    assert b"kept_typedef" in Path("app.pdb").read_bytes()
+
+
+@pytest.mark.parametrize("option", ["/summary", "/verbose", "/reproduce:all.tar"])
+def test_an_option_that_needs_the_linker_is_known_beforehand(option):
+    done = drop_in(*SMALL, "/debug", option)
+    assert (done.returncode, done.log["links"], done.log["pdb_by"], writer_of()) == (0, 1, "linker", "lld")
+    assert done.stderr.endswith(f" writes the PDB itself: {option.partition(':')[0]} needs that\n")
+
+
+@pytest.mark.parametrize(
+    ("machine", "options"), [(0x1C4, []), (0xA641, ["/machine:arm64ec"]), (0xAA64, ["/machine:arm64x"])]
+)
+def test_other_machines_are_known_beforehand(machine, options):
+    done = drop_in(put("a.obj", coff([], machine)), "/dll", "/noentry", "/debug", *options)
+    assert (done.returncode, done.log["links"], done.log["pdb_by"]) == (0, 1, "linker")
+    assert "only x64, x86 and ARM64" in done.log["reason"]
+
+
+def test_a_fallback_may_be_an_error():
+    done = drop_in(*SMALL, put("odd.obj", MISSING_SERVER), "/debug", TYPEMERGE_FALLBACK="error")
+    assert (done.returncode, done.stderr[:26], done.stderr.count("\n")) == (1, "typemerge: error: gone.pdb", 1)
+    assert (done.log["pdb_by"], done.log["reason"][:8], [*Path().glob("app.*")]) == (None, "gone.pdb", [])
+
+
+def test_the_first_link_changes_no_input():
+    """The import library takes the name of the static one. Linked again, the DLL would import from itself."""
+    run(llvm("llvm-lib"), "/out:c.lib", OBJECTS[2])
+    odd = put("odd.obj", ODD["empty subsection"])
+    done = drop_in("c.lib", odd, "/dll", "/noentry", "/export:length", "/debug", "/out:c.dll")
+    assert (done.returncode, done.log["links"]) == (0, 2)
+    assert b"c.obj" in Path("c.pdb").read_bytes()
+
+
+def test_a_fallback_still_writes_what_lld_cannot():
+    put("s.json", '{"documents": {}}')
+    done = drop_in(*SMALL, "/debug", "/summary", "/pdbstripped:public.pdb", "/sourcelink:s.json", "/wx")
+    assert (done.returncode, writer_of(), writer_of("public.pdb")) == (0, "lld", "lld")
+    assert Pdb("app.pdb").named_stream("sourcelink") == b'{"documents": {}}'
+    assert [bool(DebugInfo(name).procedures) for name in ("app.pdb", "public.pdb")] == [True, False]
+
+
+def test_a_stripped_pdb_does_not_replace_an_input():
+    mine = put("mine.obj", data := coff([]))
+    assert drop_in(*SMALL, mine, "/debug", f"/pdbstripped:{mine}").returncode == 0
+    assert (writer_of(), Path(mine).read_bytes()) == ("lld", data)
+
+
+def test_a_definition_file_alone_makes_an_import_library():
+    put("x.def", "LIBRARY x.dll\nEXPORTS\nf\n")
+    done = drop_in("/def:x.def", "/machine:x64", "/debug", "/out:x.lib", TYPEMERGE_FALLBACK="error")
+    assert (done.returncode, done.stderr, done.log["pdb_by"], Path("x.lib").exists()) == (0, "", None, True)
+
+
+@pytest.mark.parametrize(
+    "wrong", ["/out:no/app.exe", "/implib:no/app.lib", "/pdbpagesize:3", "/pdb", "@no.rsp", "no.obj"]
+)
+def test_a_mistake_is_the_linkers_to_name(wrong):
+    arguments = [*SMALL, "/debug", "/export:length", wrong]
+    done = drop_in(*arguments)
+    assert (done.returncode, done.stdout, done.stderr) == alone(*arguments)
+    assert done.returncode == 1
+
+
+@posix_only
+def test_a_crash_is_called_one():
+    linker = script("lld-link", f'case "$*" in */map:*) echo "$@" >&2; kill -SEGV $$;; esac; exec {lld()} "$@"')
+    done = drop_in(*SMALL, "/debug", TYPEMERGE_LINKER=linker)
+    assert (done.returncode, writer_of(), "crashed" in done.stderr, done.stderr.count("\n")) == (0, "lld", True, 1)
+
+
+@posix_only
+def test_a_script_may_come_to_start_another_lld():
+    linker = script("lld-link", 'exec "$REAL" "$@"')
+    writers = [drop_in(*SMALL, "/debug", TYPEMERGE_LINKER=linker, REAL=lld(v)).log["pdb_by"] for v in (22, 14, 14)]
+    assert writers == ["typemerge", "linker", "typemerge"]
+
+
+@posix_only
+@pytest.mark.parametrize("signal", ["HUP", "TERM", "KILL"])
+def test_a_signal_leaves_the_old_image_and_its_pdb(signal):
+    assert_ours(drop_in(*SMALL, "/debug"))
+    before = [Path(name).read_bytes() for name in ("app.exe", "app.pdb")]
+    linker = script("lld-link", f'{lld()} "$@"; case "$*" in */map:*) kill -{signal} $PPID;; esac')
+    with start(*OBJECTS, *ENTRY, "/out:app.exe", "/debug", "/opt:ref", TYPEMERGE_LINKER=linker) as process:
+        process.communicate()
+    assert process.returncode != 0
+    assert [Path(name).read_bytes() for name in ("app.exe", "app.pdb")] == before
+    assert signal == "KILL" or not [*Path().glob("*.tmp")]
+
+
+def test_the_temporary_folder_is_not_needed():
+    nowhere = os.path.abspath(put("not-a-folder", ""))
+    assert_ours(drop_in(*SMALL, "/debug", TMPDIR=nowhere, XDG_CACHE_HOME=nowhere))
