@@ -23,12 +23,13 @@ _TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from
 @click.argument("a", metavar="A.pdb")
 @click.argument("b", metavar="B.pdb")
 @click.option("--addresses", is_flag=True, help="Also compare addresses, lines, publics and thunks.")
+@click.option("--dia", is_flag=True, help="As --addresses, and also list what Microsoft's DIA finds only in A.")
 @click.option(
     "--limit", type=click.IntRange(min=0), default=20, show_default=True, metavar="N", help="Differences to list."
 )
 @options.strict
 @json_option
-def command(a: str, b: str, addresses: bool, limit: int, strict: bool, json_path: str | None) -> int:
+def command(a: str, b: str, addresses: bool, dia: bool, limit: int, strict: bool, json_path: str | None) -> int:
     """Check that the symbols of two PDBs have the same types.
 
     Numbering and unreferenced types play no part, nor do addresses without --addresses. If neither PDB describes an
@@ -45,7 +46,7 @@ def command(a: str, b: str, addresses: bool, limit: int, strict: bool, json_path
 
     try:
         with Console() as console:
-            result = diff(a, b, addresses=addresses, limit=limit, strict=strict, on_warning=console.warn)
+            result = diff(a, b, addresses=addresses, dia=dia, limit=limit, strict=strict, on_warning=console.warn)
         printed = wrote_json(json_path, result)
     except TypemergeError as error:
         report("error", str(error))
@@ -60,6 +61,8 @@ def _line(result: DiffResult, difference: Difference | AddressDifference) -> str
     change, kind, name, scope, module, index_a, index_b, within, *places = difference
     address_a, address_b, name_b = places or ("", "", "")
     what = " ".join(filter(None, (kind, name, scope and f"in {scope}", module and f"({module})")))
+    if kind.startswith("DIA ") and within:
+        what += f", {within}"
     if change != "changed":
         address = address_a or address_b
         return f"only in {result.a if change == 'only_a' else result.b}: {what}{address and f' at {address}'}"
@@ -87,6 +90,9 @@ def _summary(result: DiffResult) -> list[str]:
         lines.append(
             "note: neither PDB describes an image, so all their definitions and function ids were compared too"
         )
+    if result.dia_facts is not None:
+        found = f"DIA finds {counted(result.dia_facts, 'fact')} in {result.a}"
+        lines.append(f"{found}, and {result.dia_missing:,} of them not in {result.b}")
     if result.equal:
         return [*lines, f"no differences in {counted(result.count_a, noun)}"]
     definitions = f"; {counted(result.changed_definitions, 'definition')} changed" if result.changed_definitions else ""

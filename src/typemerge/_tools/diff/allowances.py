@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from typemerge._tools.dia.compare import MARKERS
 from typemerge._tools.diff._structure import public_identity
 from typemerge._tools.diff.compare import Numbers
 from typemerge._tools.diff.contents import Contents, Rows
@@ -20,8 +21,6 @@ _KEPT_BY_LLD = [
     *(Sym.S_FRAMEPROC, Sym.S_FRAMECOOKIE, Sym.S_CALLSITEINFO, Sym.S_HEAPALLOCSITE, Sym.S_ARMSWITCHTABLE),
     *(Sym.S_CALLEES, Sym.S_CALLERS, Sym.S_INLINEES, Sym.S_BUILDINFO),
 ]
-# lld defines these for MinGW and leaves them out of its map.
-_MARKERS = [b"__data_start__", b"__data_end__", b"__bss_start__", b"__bss_end__"]
 
 
 def is_allowed(own: Contents, alone: Numbers, other: Contents) -> NDArray[np.bool_]:
@@ -35,7 +34,7 @@ def is_allowed(own: Contents, alone: Numbers, other: Contents) -> NDArray[np.boo
     # A map leaves out aliases. A debugger still has a name for the address.
     publics = other.rows[other.rows["kind"] == Sym.S_PUB32]
     allowed |= (rows["kind"] == Sym.S_PUB32) & np.isin(_addresses(rows), _addresses(publics))
-    allowed |= np.isin(rows["identity"], np.array([*map(public_identity, _MARKERS)], np.uint64))
+    allowed |= np.isin(rows["identity"], np.array([public_identity(name.encode()) for name in MARKERS], np.uint64))
     if other.has_erased_symbols:
         allowed |= ~np.isin(rows["kind"], np.union1d(_KEPT_BY_LLD, other.rows["kind"]))
     return allowed

@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple
 
-from typemerge._base.errors import UsageError
+from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath
 from typemerge._base.session import Session
+from typemerge._base.text import some
+from typemerge._tools.dia.compare import missing_facts
+from typemerge._tools.dia.facts import Fact, read_facts
 from typemerge._tools.diff.allowances import is_allowed
 from typemerge._tools.diff.compare import Mismatch, compare_definitions, compare_rows
 from typemerge._tools.diff.contents import Contents, Described, Referent
@@ -34,14 +37,14 @@ class AddressDifference(NamedTuple):
     """A `Difference` with the addresses, in a comparison of those. Its indices are None if the types are equal."""
 
     change: Literal["changed", "only_a", "only_b"]
-    kind: str  # Also "line", "frame" or "section".
+    kind: str  # Also "line", "frame", "section", or "DIA" and the topic of a fact.
     name: str  # For a line, its file and number.
     scope: str
     module: str
     index_a: int | None
     index_b: int | None
-    within: str
-    address_a: str  # Section and offset as in a map; for a frame or a section, from the image's base. May be empty.
+    within: str  # For a fact of DIA's, its details.
+    address_a: str  # Section and offset as in a map; for a frame, section or fact, from the image's base. May be empty.
     address_b: str
     name_b: str  # Only for a line that has changed.
 
@@ -62,6 +65,8 @@ class DiffResult:
     defined_only_b: int
     allowed_a: int  # What only one has, and linkers are known to differ in. These do not count as differences.
     allowed_b: int
+    dia_facts: int | None  # How many DIA finds in the first PDB, if it was asked.
+    dia_missing: int  # How many of them it does not find in the second.
     differences: tuple[Difference | AddressDifference, ...] = field(repr=False)  # The first few.
     warnings: tuple[str, ...]
 
@@ -71,7 +76,7 @@ class DiffResult:
 
     @property
     def total(self) -> int:
-        return self.changed + self.only_a + self.only_b + self.changed_definitions
+        return self.changed + self.only_a + self.only_b + self.changed_definitions + self.dia_missing
 
     @property
     def equal(self) -> bool:
@@ -81,7 +86,7 @@ class DiffResult:
         """What `--json` writes."""
         figures = (
             "a", "b", "equal", "compared", "count_a", "count_b", "changed", "only_a", "only_b", "changed_definitions",
-            "defined_only_a", "defined_only_b", "allowed_a", "allowed_b",
+            "defined_only_a", "defined_only_b", "allowed_a", "allowed_b", "dia_facts", "dia_missing",
         )  # fmt: skip
         return {
             "version": JSON_VERSION,
@@ -96,6 +101,7 @@ def diff(
     b: StrPath,
     *,
     addresses: bool = False,
+    dia: bool = False,
     limit: int = 20,
     strict: bool = False,
     on_warning: Callable[[str], None] | None = None,
@@ -105,6 +111,7 @@ def diff(
     Args:
         a, b: The PDBs. If neither describes an image, all their definitions are compared too.
         addresses: Also compare addresses, lines, publics and thunks, and leave out what has no real address.
+        dia: As `addresses`, and also count each fact that Microsoft's reader finds in `a` and not in `b`.
         limit: How many differences to describe. All are counted.
         strict, on_warning: As for `link`.
 
@@ -113,6 +120,7 @@ def diff(
     if limit < 0:
         raise UsageError(f"the limit must be at least 0, not {limit}")
     session = Session(1, strict, on_warning)
+    addresses |= dia
     first, second = (Contents(os.fspath(path), session.warn, addresses) for path in (a, b))
     has_image = first.describes_image or second.describes_image
     if has_image:
@@ -134,7 +142,8 @@ def diff(
         zip(map(first.describe, mismatch.changed_a), map(second.describe, mismatch.changed_b), strict=True),
     )
     changes = (_explain(first, second, *pair) for pair in pairs)
-    listed = tuple(islice(chain(changes, _unpaired(first, second, mismatch)), limit))
+    dia_facts, missing = _ask_dia(os.fspath(a), os.fspath(b), session) if dia else (None, [])
+    listed = tuple(islice(chain(changes, _unpaired(first, second, mismatch), map(_from_fact, missing)), limit))
     return DiffResult(
         a=os.fspath(a),
         b=os.fspath(b),
@@ -149,8 +158,27 @@ def diff(
         defined_only_b=alone[1],
         allowed_a=unpaired[0] - len(mismatch.only_a),
         allowed_b=unpaired[1] - len(mismatch.only_b),
+        dia_facts=dia_facts,
+        dia_missing=len(missing),
         differences=listed if addresses else tuple(Difference._make(one[: len(Difference._fields)]) for one in listed),
         warnings=tuple(session.warnings),
+    )
+
+
+def _ask_dia(a: str, b: str, session: Session) -> tuple[int, list[Fact]]:
+    facts_a, facts_b = read_facts([a, b])
+    for path, facts in ((a, facts_a), (b, facts_b)):
+        if errors := sorted(fact for fact in facts if fact.topic == "error"):
+            if not errors[0].module:
+                raise InputError(f"{path}: {errors[0].error_text}")
+            session.warn(f"{path}: {some([fact.module for fact in errors])}: {errors[0].error_text}")
+    return len(facts_a), missing_facts(facts_a, facts_b)
+
+
+def _from_fact(fact: Fact) -> AddressDifference:
+    names = f"DIA {fact.topic}", fact.name, fact.scope, fact.module
+    return AddressDifference(
+        "only_a", *names, None, None, fact.detail, f"{fact.address:#x}" * bool(fact.address), "", ""
     )
 
 

@@ -1,0 +1,53 @@
+"""Which of one PDB's facts another lacks, apart from those in which two linkers may rightly differ."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+
+from typemerge._tools.dia.facts import Fact
+
+# lld defines these for MinGW and leaves them out of its map.
+MARKERS = ("__data_start__", "__data_end__", "__bss_start__", "__bss_end__")
+
+
+def missing_facts(reference: set[Fact], other: set[Fact]) -> list[Fact]:
+    """The facts of `reference` that `other` lacks, in order."""
+    covered = _Coverage(other)
+    named = {fact.address for fact in other if fact.topic == "PublicSymbol"}
+    names = {fact.name for fact in other if fact.topic == "PublicSymbol"}
+    missing = []
+    for fact in reference - other:
+        if fact.topic == "contribution":
+            is_there = covered.has(fact)
+        elif fact.topic.startswith("PublicSymbol"):  # A map leaves out aliases.
+            is_there = fact.name not in names and (fact.address in named or fact.name in MARKERS)
+        else:  # Each tool gives its own name and command line.
+            is_there = fact.topic in ("CompilandDetails", "CompilandEnv") and _is_the_linkers(fact.module)
+        if not is_there and fact.topic != "error":
+            missing.append(fact)
+    return sorted(missing)
+
+
+def _is_the_linkers(module: str) -> bool:
+    return module == "* Linker *" or module.startswith("Import:") or module.lower().endswith((".dll", ".exe"))
+
+
+class _Coverage:
+    """The bytes that each module contributes. Linkers cut them up differently, and may claim any for themselves."""
+
+    def __init__(self, facts: set[Fact]) -> None:
+        self._runs: defaultdict[str | None, list[list[int]]] = defaultdict(list)
+        for start, size, module in sorted(
+            (f.address, int(f.detail), f.module) for f in facts if f.topic == "contribution"
+        ):
+            for runs in (self._runs[module], self._runs[None]):
+                if runs and start <= runs[-1][1]:
+                    runs[-1][1] = max(runs[-1][1], start + size)
+                else:
+                    runs.append([start, start + size])
+
+    def has(self, contribution: Fact) -> bool:
+        runs = self._runs[None if _is_the_linkers(contribution.module) else contribution.module]
+        at = bisect_right(runs, contribution.address, key=lambda run: run[0])
+        return at > 0 and contribution.address + int(contribution.detail) <= runs[at - 1][1]
