@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from xxhash import xxh3_128
@@ -60,11 +61,15 @@ class HashedTypes:
     ) -> HashedTypes:
         """Hash the records. Those that continue a base are hashed as the base was."""
         hasher, borrowed = (base.digests.hasher, base.digests.values) if base else (hasher, b"")
-        normalized, memo = None, memos.own(hasher, fold_shapes) if memos else None
-        values = hash_records(source, hasher.function, hasher.width, borrowed, fold_shapes, memo)
+
+        def digests_of(records: TypeRecords) -> bytearray | None:
+            with memos.borrow(hasher, fold_shapes) if memos else nullcontext() as memo:
+                return hash_records(records, hasher.function, hasher.width, borrowed, fold_shapes, memo)
+
+        normalized, values = None, digests_of(source)
         if values is None:
             normalized = Normalized(source)
-            values = hash_records(normalized.records, hasher.function, hasher.width, borrowed, fold_shapes, memo)
+            values = digests_of(normalized.records)
             if values is None:
                 raise Malformed(0, "the records changed while they were being read")
         return cls(source, Digests(hasher, values, fold_shapes and source.clang_shape >= 0), base, normalized)

@@ -1,6 +1,7 @@
 """A memo spares the hashing of records that come again, and never changes a digest."""
 
 import hashlib
+import time
 
 import pytest
 from hypothesis import given
@@ -127,6 +128,12 @@ def test_one_group_of_new_headers_does_not_put_a_memo_to_rest():
 def test_a_memo_grows_to_hold_more_than_a_few_inputs():
     inputs = [chain(seed, 4000) for seed in range(4)]  # Twice what the smallest memo holds.
     assert max(calls_for([inputs[0]] * 200 + inputs * 2)[-4:]) < 10
+
+
+def test_many_threads_share_a_few_memos():
+    function = Counting()
+    link(put_objects(*[chain(1, 500)] * 100), hasher=lambda data: time.sleep(0) or function(data), jobs=32)
+    assert function.calls < 5 * 500
 
 
 def test_a_link_hashes_what_objects_share_once():
