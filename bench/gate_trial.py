@@ -60,7 +60,7 @@ def main() -> int:
     parser.add_argument("--mode", choices=("against", "compare"), default="against", help="(default: against)")
     parser.add_argument("--dir", type=Path, default=corpus.USUAL_ROOT, help="where the corpus is kept")
     options = parser.parse_args()
-    corpus.build(options.dir.resolve(), [1])
+    corpus.build(options.dir.resolve(), ["x1"])
     inputs = f"@{options.dir.resolve() / 'x1-types' / 'objs.rsp'}"
     passed = caught = named = 0
     with tempfile.TemporaryDirectory(prefix="typemerge-gate-") as folder:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+import sysconfig
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import corpus
 
@@ -16,15 +18,22 @@ PROJECT = Path(__file__).resolve().parents[1]
 LLD = corpus.LLVM / "lld-link"
 MODES = ("ghash", "noghash")  # Never beside a plain /debug, which turns ghash back on.
 TIMEOUT = 900
+CLEARLY_SLOWER = 1.25
 
 
 class Entrant(Command):
     """A command whose failure spoils only the scenarios that use it."""
 
-    failure = ""
+    def __init__(
+        self, words: Sequence[object], name: str, before: Callable[[], object], statuses: Sequence[int] = (0,)
+    ) -> None:
+        super().__init__(list(map(str, words)), shown=name, before=before, statuses=statuses, timeout=TIMEOUT)
+        self.failure = ""
+        self.rival: Entrant | None = None  # lld in its other mode, if only the faster of the two matters.
+        self.always_runs = False
 
     def run(self, warmup: bool = False) -> None:
-        if self.failure:
+        if self.failure or self._has_lost():
             return
         print(f"  {self.series.command}", file=sys.stderr)
         try:
@@ -35,18 +44,40 @@ class Entrant(Command):
         except TypemergeError as error:
             self.failure = str(error)
 
+    def raise_failure(self) -> None:
+        if self.failure:
+            raise TypemergeError(self.failure)
+
+    def _has_lost(self) -> bool:
+        """Judged by the first runs alone, so that one of the two takes part in every round."""
+        if self.always_runs or not (self.rival and self.rival.series.runs and self.series.runs):
+            return False
+        return self.series.runs[0].wall_ns > CLEARLY_SLOWER * self.rival.series.runs[0].wall_ns
+
+
+_Entrant = TypeVar("_Entrant", bound=Entrant)
+
 
 class Lab:
     """An input set is a folder with objs.rsp and lld.rsp. Scenarios that ask for one command share its runs."""
 
-    def __init__(self, root: Path, scale: int, scratch: Path) -> None:
-        self.scale = scale
+    def __init__(self, root: Path, name: str, scratch: Path, kept: Path, runs: int, edit_count: int) -> None:
+        """`name` is the corpus. What is slow to make and is not measured goes to `kept`, and is used again."""
+        self.scale = 0 if name == "z3" else int(name[1:])
         self.x1, self.x1_types = root / "x1", root / "x1-types"
-        self.full, self.types = root / f"x{scale}", root / f"x{scale}-types"
+        self.full, self.types = root / name, root / f"{name}-types"
         self.scratch = scratch
+        self.kept = kept / name
+        self.kept.mkdir(parents=True, exist_ok=True)
         self.out = scratch / "out"
+        self.runs = runs
+        self.edit_count = edit_count
         self.commands: dict[str, Entrant] = {}
         self.asked_for: list[Entrant] = []
+
+    def enter(self, command: _Entrant) -> _Entrant:
+        self.asked_for.append(command)
+        return command
 
     def command(
         self,
@@ -62,17 +93,11 @@ class Lab:
             shutil.rmtree(self.out, ignore_errors=True)
             self.out.mkdir()
             before()
-            buffer = bytearray(1 << 20)
-            for path in reads:
-                with open(path, "rb", buffering=0) as file:
-                    while file.readinto(buffer):
-                        pass
+            read_all(reads)
 
         if name not in self.commands:
-            words = list(map(str, words))
-            self.commands[name] = Entrant(words, shown=name, before=prepare, statuses=statuses, timeout=TIMEOUT)
-        self.asked_for.append(self.commands[name])
-        return self.commands[name]
+            self.commands[name] = Entrant(words, name, prepare, statuses)
+        return self.enter(self.commands[name])
 
     def report(self, job: str, inputs: Path, statuses: Sequence[int] = (0,)) -> Entrant:
         words = [*TYPEMERGE, job, listing(inputs)]
@@ -83,9 +108,14 @@ class Lab:
         words = [*TYPEMERGE, "link", listing(inputs), "-o", self.out / "a.pdb", *flags]
         return self.command(f"{name}, {inputs.name}", words, objects(inputs), before)
 
-    def link_image(self, inputs: Path) -> Entrant:
+    def link_image(self, inputs: Path, *flags: object) -> Entrant:
         """The whole PDB for an image that lld linked with no debug info, stamping included."""
-        image, copy = self.scratch / f"{inputs.name}.exe", self.out / "a.exe"
+        image_flags, fresh_files = self.image_of(inputs)
+        return self.link(inputs, *image_flags, *flags, before=fresh_files)
+
+    def image_of(self, inputs: Path) -> tuple[list[object], Callable[[], None]]:
+        """The flags that give `link` the image, and what must be done before each run."""
+        image, copy = self.kept / f"{inputs.name}.exe", self.out / "a.exe"
         linker_map = image.with_suffix(".map")
         if not image.exists():
             once(LLD, *lld_inputs(inputs), f"/out:{image}", f"/map:{linker_map}")
@@ -94,7 +124,7 @@ class Lab:
             shutil.copyfile(image, copy)
             linker_map.read_bytes()
 
-        return self.link(inputs, "--image", copy, "--map", linker_map, "--stamp", before=fresh_files)
+        return ["--image", copy, "--map", linker_map, "--stamp"], fresh_files
 
     def linker(self, name: str, program: Sequence[object], inputs: Path, *flags: str) -> Entrant:
         words = [*program, *lld_inputs(inputs), *flags, f"/out:{self.out / 'a.exe'}"]
@@ -104,8 +134,16 @@ class Lab:
     def lld(self, inputs: Path, *flags: str) -> Entrant:
         return self.linker("lld-link", [LLD], inputs, *flags)
 
-    def lld_modes(self, inputs: Path) -> list[Entrant]:
-        return [self.lld(inputs, f"/debug:{mode}") for mode in MODES]
+    def lld_modes(self, inputs: Path, *flags: str, both: bool = False) -> list[Entrant]:
+        """Unless `both` are wanted, a mode that is clearly the slower is run only once."""
+        one, other = modes = [self.lld(inputs, f"/debug:{mode}", *flags) for mode in MODES]
+        one.rival, other.rival = other, one
+        for mode in modes:
+            mode.always_runs |= both
+        return modes
+
+    def drop_in(self, inputs: Path, *flags: str) -> Entrant:
+        return self.linker("typemerge-link", drop_in_words(), inputs, "/debug", *flags)
 
     def hashed(self, inputs: Path) -> Path:
         """A copy with .debug$H in every object."""
@@ -125,6 +163,19 @@ class Lab:
             runs.append(once(*TYPEMERGE, "pack", *part, "-o", pack))
             outputs += (pack / Path(name).name for name in objects(pack))
         return like(inputs, folder, outputs), runs
+
+
+def drop_in_words(linker: Path = LLD) -> list[object]:
+    return ["env", f"TYPEMERGE_LINKER={linker}", Path(sysconfig.get_path("scripts"), "typemerge-link")]
+
+
+def read_all(paths: Iterable[Path | str]) -> None:
+    """Bring the files into the page cache."""
+    buffer = bytearray(1 << 20)
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
 
 
 def once(*words: object) -> Command:

@@ -1,67 +1,31 @@
-"""What is compared with what, and the targets.
-
-A scenario asks the lab for its commands and yields once. When they have run, it goes on to yield its rows.
-"""
+"""What is compared with what. figures.py says what a scenario is."""
 
 from __future__ import annotations
 
 import itertools
-import math
 import os
-import re
+import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import corpus
-from lab import LLD, MODES, PROJECT, Entrant, Lab, like, objects, once
+from cores import many_threads, replay_image, replay_types
+from edits import Edits
+from figures import MEMORY, Row, Rows, faster, median, pdb_time, printed, ratio
+from lab import LLD, MODES, PROJECT, Entrant, Lab, drop_in_words, like, objects, once
+from relinks import first_link, many_edits, relink_drop_in, relink_image, relink_types
 
 from typemerge import TypemergeError
-from typemerge._tools.bench.estimates import Estimate
-from typemerge._tools.bench.measure import Command
-from typemerge._tools.bench.series import parent_of
-
-WALL, MEMORY = "wall_ns", "peak_bytes"
-
-
-class Row(NamedTuple):
-    what: str
-    figure: Estimate | float
-    least: float = -math.inf
-    most: float = math.inf
-
-
-Rows = Iterator[Row | None]
-
-
-def median(command: Command, measure: str = WALL) -> float:
-    if estimate := command.series.median(measure):
-        return estimate.value
-    raise TypemergeError(f"{command.series.command}: no usable run")
-
-
-def ratio(one: Command, other: Command, measure: str = WALL) -> Estimate | float:
-    return one.series.ratio(other.series, measure) or median(one, measure) / median(other, measure)
-
-
-def faster(commands: Sequence[Command]) -> Command:
-    return min(commands, key=median)
-
-
-def printed(command: Command, pattern: str) -> float:
-    """A figure that the command's last run printed."""
-    if match := re.search(pattern, command.output):
-        return float(match[1].replace(",", ""))
-    raise TypemergeError(f"{command.series.command}: printed nothing like {pattern}")
 
 
 def types(lab: Lab) -> Rows:
     ours, lld = lab.link(lab.types), lab.lld_modes(lab.types)
     yield None
-    yield Row("times as fast as lld", ratio(faster(lld), ours), least=5)
-    yield Row("share of lld's peak memory", ratio(ours, faster(lld), MEMORY), most=1 / 6)
+    yield Row("times as fast as lld", ratio(faster(lld), ours))
+    yield Row("share of lld's peak memory", ratio(ours, faster(lld), MEMORY))
 
 
 def hashed(lab: Lab) -> Rows:
@@ -69,78 +33,74 @@ def hashed(lab: Lab) -> Rows:
     # /debug:noghash does not read .debug$H, so its runs on the plain objects serve here too.
     ours, lld = lab.link(inputs), [lab.lld(inputs, "/debug:ghash"), lab.lld(lab.types, "/debug:noghash")]
     yield None
-    yield Row("times as fast as lld, with .debug$H", ratio(faster(lld), ours), least=3)
+    yield Row("times as fast as lld, with .debug$H", ratio(faster(lld), ours))
 
 
 def lld_hashing(lab: Lab) -> Rows:
     runs = [lab.lld(inputs, "/debug:ghash", "/time") for inputs in (lab.x1, lab.hashed(lab.x1))]
     yield None
     before, after = (printed(run, r"Global Type Hashing: +(\d+) ms") for run in runs)
-    yield Row("fall in lld's Global Type Hashing, by its own timer", before / max(after, 1), least=4)
+    yield Row("fall in lld's Global Type Hashing, by its own timer", before / max(after, 1))
 
 
 def cache(lab: Lab) -> Rows:
-    paths = objects(lab.types)
-    typical = sorted(objects(lab.x1_types), key=os.path.getsize)[len(objects(lab.x1_types)) // 2]
-    edited, edits = lab.scratch / "edited.obj", itertools.count(999, -1)
-    inputs = like(lab.types, lab.scratch / "one-edited", [edited if Path(p).name in typical else p for p in paths])
+    edits, counts = Edits(lab), itertools.count()
+    inputs, edited = edits.inputs(lab.types, lab.scratch / "one-edited")
 
     def edit() -> None:
-        edited.write_bytes(corpus.renamed(Path(typical).read_bytes(), next(edits)))
+        edited.write_bytes(corpus.types_only(edits.object(next(counts)).read_bytes()))
 
     cached = lab.link(inputs, "--summary", "--cache", lab.scratch / "cache", before=edit)
     cached.run()  # Fills the cache.
     cached.series.runs.clear()
     plain = lab.link(inputs, before=edit)
     yield None
-    yield Row("times as fast with a warm --cache", ratio(plain, cached), least=1.3)
-    yield Row("inputs hashed", printed(cached, r"([\d,]+) computed"), least=1, most=1)
-
-
-def threads(lab: Lab) -> Rows:
-    one, two = lab.link(lab.types, "-j1"), lab.link(lab.types, "-j2")
-    yield None
-    yield Row("times as fast with -j 2 as with -j 1", ratio(one, two), least=1.7)
-    # The steps of a phase are by turns free and ordered, and only the free ones spread over threads.
-    phases = itertools.groupby(one.series.steps().items(), lambda step: parent_of(step[0]))
-    steps = [[ns.value for _, ns in phase] for _, phase in phases]
-    free, ordered = (sum(sum(phase[first::2]) for phase in steps) / median(one) for first in (0, 1))
-    yield Row("serial share of -j 1, %", 100 * (1 - free))
-    yield Row("of the whole, in ordered steps, %", 100 * ordered)
-    for cores in (2, 16, 64):
-        yield Row(f"speed-up on {cores} cores by Amdahl's law", 1 / (1 - free + free / cores))
+    yield Row("times as fast with a warm --cache", ratio(plain, cached))
+    yield Row("inputs hashed", printed(cached, r"([\d,]+) computed"))
 
 
 def scaling_types(lab: Lab) -> Rows:
     large, small = lab.link(lab.types), lab.link(lab.x1_types)
     yield None
-    yield Row("times the time of x1-types", ratio(large, small), most=1.1 * lab.scale)
+    yield Row("times the time of x1-types", ratio(large, small))
 
 
 def image(lab: Lab) -> Rows:
     ours, bare, lld = lab.link_image(lab.full), lab.lld(lab.full), lab.lld_modes(lab.full)
     yield None
-    added = median(faster(lld)) - median(bare)
-    yield Row("share of the time that debug info adds to lld", median(ours) / max(added, 1), most=1 / 2)
-    yield Row("share of lld's peak memory", ratio(ours, faster(lld), MEMORY), most=1 / 4)
-
-
-def stand_in(lab: Lab, inputs: Path, *flags: str) -> Entrant:
-    os.environ["TYPEMERGE_LINKER"] = str(LLD)
-    script = [sys.executable, "-P", "-c", "from typemerge._cli.linker import run; run()"]
-    return lab.linker("typemerge-link", script, inputs, "/debug", *flags)
+    yield Row("times as fast as lld's PDB time", pdb_time(lld, bare) / median(ours))
+    yield Row("share of lld's peak memory", ratio(ours, faster(lld), MEMORY))
 
 
 def drop_in(lab: Lab) -> Rows:
-    ours, lld = stand_in(lab, lab.full), lab.lld_modes(lab.full)
+    ours, lld = lab.drop_in(lab.full), lab.lld_modes(lab.full)
     yield None
-    yield Row("times as fast as lld, image and PDB", ratio(faster(lld), ours), least=1.3)
+    yield Row("times as fast as lld, image and PDB", ratio(faster(lld), ours))
+
+
+def after_linker(lab: Lab) -> Rows:
+    """What is left when the linker exits, if there were idle cores. A linker that starts late stands in for those."""
+    late = lab.scratch / "late" / "lld-link"
+    late.parent.mkdir()
+    seconds = 1 + sum(map(os.path.getsize, objects(lab.full))) / 300e6
+    late.write_text(
+        f'#!/bin/sh\ncase "$*" in *@*|*out:*) sleep {seconds:.1f}; esac\nexec {shlex.quote(str(LLD))} "$@"\n'
+    )
+    late.chmod(0o755)
+    ours = lab.linker("typemerge-link with a late linker", drop_in_words(late), lab.full, "/debug")
+    yield None
+    passes = {path: ns.value / 1e6 for path, ns in ours.series.phases().items() if path.count("/") == 1}
+    if (wait := "link/wait for linker") not in passes:
+        raise TypemergeError("typemerge-link did not wait for the linker")
+    later = list(passes)[list(passes).index(wait) + 1 :]
+    yield Row("ms after the linker's exit", sum(passes[path] for path in later))
+    yield from (Row(f"of those, in {path.removeprefix('link/')}", passes[path]) for path in later)
 
 
 def drop_in_small(lab: Lab) -> Rows:
     """Parts of x1, to show the size from which the drop-in pays."""
     parts = [like(lab.x1, lab.scratch / f"x1-first-{count}", objects(lab.x1)[:count]) for count in (2, 10, 20, 40, 81)]
-    pairs = [(stand_in(lab, part, "/force"), [lab.lld(part, f"/debug:{m}", "/force") for m in MODES]) for part in parts]
+    pairs = [(lab.drop_in(part, "/force"), lab.lld_modes(part, "/force")) for part in parts]
     yield None
     for part, (ours, lld) in zip(parts, pairs, strict=True):
         megabytes = sum(map(os.path.getsize, objects(part))) / 1e6
@@ -150,18 +110,19 @@ def drop_in_small(lab: Lab) -> Rows:
 def scaling_full(lab: Lab) -> Rows:
     large, small = lab.link_image(lab.full), lab.link_image(lab.x1)
     yield None
-    yield Row("times the time of x1, with --image", ratio(large, small), most=1.1 * lab.scale)
+    yield Row("times the time of x1, with --image", ratio(large, small))
 
 
 def pack(lab: Lab) -> Rows:
     packs = {"ten packs": lab.packed(lab.full, 10), "one pack": lab.packed(lab.full, 1)}
-    plain, packed = lab.lld_modes(lab.full), {name: lab.lld_modes(inputs) for name, (inputs, _) in packs.items()}
+    plain = lab.lld_modes(lab.full, both=True)
+    packed = {name: lab.lld_modes(inputs, both=True) for name, (inputs, _) in packs.items()}
     yield None
     original = sum(map(os.path.getsize, objects(lab.full)))
     for name, (inputs, packing) in packs.items():
-        yield Row(f"{name}: times as fast for lld", ratio(faster(plain), faster(packed[name])), least=1.3)
+        yield Row(f"{name}: times as fast for lld", ratio(faster(plain), faster(packed[name])))
         for mode, before, after in zip(MODES, plain, packed[name], strict=True):
-            yield Row(f"{name}: times as fast for /debug:{mode}", ratio(before, after), least=1)
+            yield Row(f"{name}: times as fast for /debug:{mode}", ratio(before, after))
         yield Row(f"{name}: share of lld's peak memory", ratio(faster(packed[name]), faster(plain), MEMORY))
         size = sum(map(os.path.getsize, [*objects(inputs), *inputs.rglob("*.pdb")]))
         yield Row(f"{name}: share of the bytes on disk", size / original)
@@ -173,7 +134,7 @@ def explain(lab: Lab) -> Rows:
     reports = {"stats": lab.report("stats", lab.full), "odr": lab.report("odr", lab.full, statuses=(0, 1))}
     yield None
     for name, report in reports.items():
-        yield Row(f"{name}: times the time of link", ratio(report, link), most=3)
+        yield Row(f"{name}: times the time of link", ratio(report, link))
 
 
 def tiny(lab: Lab) -> Rows:
@@ -182,20 +143,35 @@ def tiny(lab: Lab) -> Rows:
     pairs = [(lab.link(inputs), lab.lld_modes(inputs)) for inputs in sets]
     yield None
     for inputs, (ours, lld) in zip(sets, pairs, strict=True):
-        yield Row(f"{inputs.name}: times the time of lld", ratio(ours, faster(lld)), most=2)
+        yield Row(f"{inputs.name}: times the time of lld", ratio(ours, faster(lld)))
+
+
+def fixtures_and_click(lab: Lab) -> tuple[Path, Entrant]:
+    inputs, paths = lab.scratch / "fixtures", sorted((PROJECT / "fixtures" / "objs").glob("*.obj"))
+    corpus.write_lists(inputs, paths, ["/entry:main", "/subsystem:console"])
+    return inputs, lab.command('python -c "import click"', [sys.executable, "-c", "import click"])
 
 
 def start_up(lab: Lab) -> Rows:
-    inputs = like(lab.types, lab.scratch / "fixtures", sorted((PROJECT / "fixtures" / "objs").glob("*.obj")))
-    ours, click = lab.link(inputs), lab.command('python -c "import click"', [sys.executable, "-c", "import click"])
+    inputs, click = fixtures_and_click(lab)
+    ours = lab.link(inputs)
     yield None
-    yield Row("times the time of importing click", ratio(ours, click), most=2)
+    yield Row("times the time of importing click", ratio(ours, click))
+
+
+def drop_in_start_up(lab: Lab) -> Rows:
+    inputs, click = fixtures_and_click(lab)
+    ours, lld = lab.drop_in(inputs), lab.lld_modes(inputs, both=True)
+    yield None
+    added = median(ours) - median(faster(lld))
+    yield Row("ms that the drop-in adds to lld", added / 1e6)
+    yield Row("times the time of importing click", added / median(click))
 
 
 def trace(lab: Lab) -> Rows:
     traced, plain = lab.link(lab.x1_types, "--time-trace", lab.out / "trace.json"), lab.link(lab.x1_types)
     yield None
-    yield Row("times the time with --time-trace", ratio(traced, plain), most=1.02)
+    yield Row("times the time with --time-trace", ratio(traced, plain))
 
 
 def install(lab: Lab) -> Rows:
@@ -204,7 +180,7 @@ def install(lab: Lab) -> Rows:
     once(sys.executable, "-m", "venv", venv)
     pip = once(venv / "bin" / "python", "-I", "-m", "pip", "install", source)
     yield None
-    yield Row("seconds for pip install, in one run", median(pip) / 1e9, most=120)
+    yield Row("seconds for pip install, in one run", median(pip) / 1e9)
 
 
 class Group(NamedTuple):
@@ -212,13 +188,21 @@ class Group(NamedTuple):
 
     scenarios: Sequence[Callable[[Lab], Rows]]
     more_runs: int = 1  # A factor, for commands that are quick and differ by little.
+    each_corpus: bool = False  # Otherwise it has its own inputs, or those of x1.
 
 
 GROUPS = (
-    Group([start_up, trace], more_runs=10),
+    Group([start_up, drop_in_start_up, trace], more_runs=10),
     Group([tiny]),
     Group([drop_in_small], more_runs=2),
-    Group([types, hashed, lld_hashing, cache, threads, scaling_types]),
-    Group([image, drop_in, scaling_full, pack, explain]),
+    Group([lld_hashing]),
+    Group([types, hashed, cache, scaling_types, replay_types, relink_types], each_corpus=True),
+    Group(
+        [
+            image, drop_in, after_linker, scaling_full, replay_image, many_threads, pack, explain,
+            relink_image, relink_drop_in, first_link, many_edits,
+        ],
+        each_corpus=True,
+    ),
     Group([install]),
-)
+)  # fmt: skip

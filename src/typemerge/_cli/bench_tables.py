@@ -86,13 +86,13 @@ def link_blocks(result: BenchLinkResult) -> list[Block]:
         rows = [[c.reference, *(with_interval(c.ratios[m], digits=3) for m in UNITS)] for c in comparisons]
         blocks.append(Table([["ratio to", "wall", "CPU", "peak memory"], *rows], "<>>>"))
     if any(series.phases() for series in named.values()):
-        blocks.append(_phase_table(named))
+        blocks.append(phase_table(named))
     if result.verdict:
         blocks.append(f"{result.verdict}: {printable(result.reason)}")
     return blocks
 
 
-def _phase_table(named: Mapping[str, Series]) -> Table:
+def phase_table(named: Mapping[str, Series]) -> Table:
     columns = {
         name: {OUTSIDE: series.own_times()[OUTSIDE], **phases}
         for name, series in named.items()
