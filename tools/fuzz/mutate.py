@@ -7,6 +7,7 @@ Most damage one layer and rebuild those around it, so that a case gets past the 
 import struct
 
 from support import records as r
+from support.msfz import msfz
 from support.objects import SECTION
 from support.pdbs import Pdb, msf
 
@@ -178,3 +179,14 @@ def pdb(rng, data):
         else:
             streams[chosen] = raw(rng, old)
     return msf(streams, rng.choice([512, 4096]))
+
+
+def compressed_pdb(rng, data):
+    """Convert a PDB to MSFZ, and damage its header, its tables or its chunks."""
+    parsed = Pdb(data)
+    streams = [parsed.stream(stream) for stream in range(len(parsed.sizes))]
+    data = msfz(streams, rng.choice([100, 1000, 1 << 20]), rng.randrange(3), rng.choice([0, 0, 1, 2]))
+    tables = range(int.from_bytes(data[40:48], "little"), len(data))
+    for _ in a_few(rng):
+        data = number(rng, data, rng.choice([range(32, 80), tables, tables, None]))
+    return raw(rng, data) if rng.random() < 0.1 else data

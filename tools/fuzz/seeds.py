@@ -10,6 +10,7 @@ from sanitizers import ROOT
 import typemerge
 
 from support import records as r
+from support.full_pdb import FullPdb
 from support.leaves import every_record
 from support.objects import archive, types_object
 from support.pdbs import server_pdb
@@ -83,7 +84,24 @@ def damaged_objects(rng):
 
 def damaged_pdb(rng):
     """Write a damaged type server or linked PDB, and return its name."""
-    return put("x.pdb", mutate.pdb(rng, server(rng) if rng.random() < 0.4 else linked(rng.choice(list(FIXTURES)))))
+    sound = server(rng) if rng.random() < 0.4 else linked(rng.choice(list(FIXTURES)))
+    return put("x.pdb", (mutate.compressed_pdb if rng.random() < 0.15 else mutate.pdb)(rng, sound))
+
+
+@functools.cache
+def _finished(folder):
+    names = [put(*file) for file in _program(folder, False).items()]
+    embedded = [put("a.natvis", "<a/>")]
+    typemerge.link(names[:-2], "seed.pdb", image="app.exe", map="app.map", natvis=embedded)
+    data = Path("seed.pdb").read_bytes()
+    for name in (*names, *embedded, "seed.pdb"):
+        os.remove(name)
+    return data
+
+
+def finished_pdb(rng):
+    """The bytes of a PDB with addresses, lines and publics."""
+    return FullPdb().build() if rng.random() < 0.5 else _finished(rng.choice([".", "x86", "arm64"]))
 
 
 def sound_pdb(rng):

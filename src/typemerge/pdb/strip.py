@@ -11,7 +11,8 @@ from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.outputs import Outputs
 from typemerge._base.text import encode
-from typemerge.codeview._kinds import FIRST_INDEX
+from typemerge.codeview._kinds import FIRST_INDEX, Sym
+from typemerge.codeview.references import RECORD_PREFIX
 from typemerge.pdb import dbi, gsi, tpi
 from typemerge.pdb._addresses import FRAME_DATA_SIZE, FRAME_PROGRAM, move_frame_programs
 from typemerge.pdb._gsi import HASH_ENTRY_SIZE, SymbolRecords
@@ -28,6 +29,9 @@ from typemerge.pdb.reader import PdbReader
 
 _LINKERS_MODULES = ("* Linker *", "Import:")  # How their names start.
 _INDEX_CACHES = (b"/TMCache", b"/UDTSRCLINEUNDONE")  # link.exe's notes for its next run, with the old indices.
+# Of functions folded to one address, DIA names the first in a module with up to this many bytes of symbols, and another
+# in a larger one. So that it names the same as before, a module that was larger stays so.
+_SMALL_MODULE = 1024
 _OVERLAP = 0x10001  # The longest record, which may start at the end of a piece.
 _NO_GLOBAL_REFERENCES = U32.pack(0)  # Ends a module's stream.
 
@@ -79,6 +83,9 @@ def reduce_to_lines(editor: PdbEditor) -> None:
         parts = module.split(data)
         symbols, procedures = keep_symbols(parts.symbols, types, number)
         references.add_globals(procedures)
+        if procedures and len(symbols) <= _SMALL_MODULE < module.symbol_bytes:
+            padding = _SMALL_MODULE - len(symbols)
+            symbols += RECORD_PREFIX.pack(padding + 2, Sym.S_SKIP) + bytes(padding)
         try:
             types.renumber_lines(parts.c13)
         except Malformed as fault:
