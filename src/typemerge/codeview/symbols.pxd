@@ -30,19 +30,24 @@ cdef enum:
     DEFRANGE_PROGRAM = 4
 
 
+cdef inline int managed_field(const u8* record, size_t size, size_t at, u32* fields) noexcept nogil:
+    """A managed variable has a type index, or a token of the .NET metadata, whose top byte is the number of a table."""
+    cdef int count = field_array(at, 1, TYPE, size, fields)
+    return 0 if count == 1 and record[at + 3] else count
+
+
 cdef inline int symbol_fields(const u8* record, size_t size, u32* fields) noexcept nogil:
     """List the record's index fields, and return their number or CUT_SHORT or UNKNOWN_KIND."""
     cdef Sym kind = <Sym>record_kind(record)
     if kind in (Sym.S_LOCAL, Sym.S_UDT, Sym.S_CONSTANT, Sym.S_REGISTER, Sym.S_LDATA32, Sym.S_GDATA32, Sym.S_LTHREAD32,
-                Sym.S_GTHREAD32, Sym.S_FILESTATIC, Sym.S_COBOLUDT, Sym.S_MANYREG, Sym.S_MANYREG2, Sym.S_LMANDATA,
-                Sym.S_GMANDATA, Sym.S_MANREGISTER, Sym.S_ATTR_REGISTER, Sym.S_ATTR_MANYREG, Sym.S_MANTYPREF,
-                Sym.S_LOCAL_DPC_GROUPSHARED, Sym.S_GDATA_HLSL, Sym.S_LDATA_HLSL, Sym.S_GDATA_HLSL32,
-                Sym.S_LDATA_HLSL32, Sym.S_GDATA_HLSL32_EX, Sym.S_LDATA_HLSL32_EX):
+                Sym.S_GTHREAD32, Sym.S_FILESTATIC, Sym.S_COBOLUDT, Sym.S_MANYREG, Sym.S_MANYREG2,
+                Sym.S_ATTR_REGISTER, Sym.S_ATTR_MANYREG, Sym.S_MANTYPREF, Sym.S_LOCAL_DPC_GROUPSHARED,
+                Sym.S_GDATA_HLSL, Sym.S_LDATA_HLSL, Sym.S_GDATA_HLSL32, Sym.S_LDATA_HLSL32, Sym.S_GDATA_HLSL32_EX,
+                Sym.S_LDATA_HLSL32_EX):
         return field_array(4, 1, TYPE, size, fields)
-    elif kind in (Sym.S_BPREL32, Sym.S_REGREL32, Sym.S_LOCALSLOT, Sym.S_PARAMSLOT, Sym.S_MANFRAMEREL, Sym.S_MANSLOT,
-                  Sym.S_MANREGREL, Sym.S_ATTR_FRAMEREL, Sym.S_ATTR_REGREL, Sym.S_BPREL32_INDIR,
-                  Sym.S_REGREL32_INDIR, Sym.S_BPREL32_ENCTMP, Sym.S_REGREL32_ENCTMP, Sym.S_BPREL32_INDIR_ENCTMP,
-                  Sym.S_REGREL32_INDIR_ENCTMP):
+    elif kind in (Sym.S_BPREL32, Sym.S_REGREL32, Sym.S_LOCALSLOT, Sym.S_PARAMSLOT, Sym.S_ATTR_FRAMEREL,
+                  Sym.S_ATTR_REGREL, Sym.S_BPREL32_INDIR, Sym.S_REGREL32_INDIR, Sym.S_BPREL32_ENCTMP,
+                  Sym.S_REGREL32_ENCTMP, Sym.S_BPREL32_INDIR_ENCTMP, Sym.S_REGREL32_INDIR_ENCTMP):
         return field_array(8, 1, TYPE, size, fields)
     elif kind in (Sym.S_CALLSITEINFO, Sym.S_HEAPALLOCSITE):
         return field_array(12, 1, TYPE, size, fields)
@@ -56,6 +61,10 @@ cdef inline int symbol_fields(const u8* record, size_t size, u32* fields) noexce
         return field_array(12, 1, ITEM, size, fields)
     elif kind in (Sym.S_CALLEES, Sym.S_CALLERS, Sym.S_INLINEES):
         return counted_fields(record, size, 4, ITEM, fields)
+    elif kind in (Sym.S_LMANDATA, Sym.S_GMANDATA, Sym.S_MANREGISTER):
+        return managed_field(record, size, 4, fields)
+    elif kind in (Sym.S_MANFRAMEREL, Sym.S_MANSLOT, Sym.S_MANREGREL):
+        return managed_field(record, size, 8, fields)
     elif kind == Sym.S_VFTABLE32:
         return field_array(4, 2, TYPE, size, fields)
     elif kind in (Sym.S_COMPILE, Sym.S_END, Sym.S_SKIP, Sym.S_FRAMEPROC, Sym.S_ANNOTATION, Sym.S_OBJNAME,

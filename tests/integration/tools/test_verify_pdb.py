@@ -379,7 +379,16 @@ def visual_studio_2010(pdb):
     pdb.edit("dbi", lambda _: b"")
 
 
+def no_types_as_in_visual_basic(pdb):
+    pdb.features = []
+    pdb.edit("tpi", lambda _: words(20040203, 56, 0x1000, 0x1000, 0, 0xFFFFFFFF, 4, 0x8003, *[0, 0xFFFFFFFF] * 3))
+    pdb.edit("dbi", lambda _: b"")
+
+
 SOUND = {
+    "no types, as in Visual Basic": no_types_as_in_visual_basic,
+    "metadata tokens": adding_symbols(s.data("v", 0x0400007C, 0x111D), s.symbol(0x1120, words(0, 0x11000001, 0, 0, 0))),
+    "a count of sections and no thunks": poking("publics", 24, 0xFFFFFFFF),
     "as built": lambda pdb: None,
     "large pages": setting(page_size=65536),
     "two pages of the free page map": setting(more_streams=[bytes(512 * 4200)]),
@@ -427,6 +436,21 @@ def test_llds_habits_are_warnings_only_in_its_own_pdbs(rule, change):
 @pytest.mark.parametrize(("rule", "name"), [("page-owners", "two streams"), ("scopes", "end"), ("frame-data", "order")])
 def test_other_faults_are_errors_in_llds_pdbs_too(rule, name):
     assert {finding.severity for finding in findings(changed(BREAKS[rule][name], guid=f.LLD_GUID))} == {"error"}
+
+
+@pytest.mark.parametrize(
+    ("linker", "name", "severity"),
+    [
+        ("Microsoft (R) LINK", "overlap", "warning"),
+        ("Microsoft (R) LINK", "offsets", "error"),
+        ("other", "overlap", "error"),
+    ],
+)
+def test_link_exes_contributions_may_overlap(linker, name, severity):
+    pdb = changed(BREAKS["contribution-order"][name])
+    pdb.edit("dbi", lambda data: data.replace(b"b.obj\0b.obj\0", b"* Linker *\0\0"))
+    pdb.modules[1].symbols.append(s.compile3(linker))
+    assert [(found.rule, found.severity) for found in findings(pdb)] == [("contribution-order", severity)]
 
 
 def test_llds_two_hashes_are_warnings():

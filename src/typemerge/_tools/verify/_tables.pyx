@@ -3,7 +3,7 @@
 from libc.string cimport strlen, strncmp
 
 from typemerge._base.native.buffers cimport Bytes, Vector, borrow, load32, release, u8, u32, u64
-from typemerge._tools.verify._log cimport DEPARTURE, ERROR, Place, Rule, flag
+from typemerge._tools.verify._log cimport DEPARTURE, ERROR, WARNING, Place, Rule, flag
 from typemerge._tools.verify._marks cimport clear_marks, is_marked, mark, terminated
 from typemerge.coff._object cimport ObjectFile, Relocations
 from typemerge.pdb._addresses cimport Contribution
@@ -62,7 +62,7 @@ def check_name_slots(names, Place names_place not None, data, Place place not No
         release(&listed)
 
 
-def check_contributions(data, size_t width, size_t module_count, Place place not None):
+def check_contributions(data, size_t width, size_t module_count, bint may_overlap, Place place not None):
     held = []
     cdef Bytes entries = borrow(data, held)
     cdef u64 start, previous_start = 0, previous_end = 0
@@ -72,10 +72,12 @@ def check_contributions(data, size_t width, size_t module_count, Place place not
         for number in range(entries.size // width):
             entry = <const Contribution*>(entries.data + number * width)
             start = <u64>entry.section << 40 | entry.offset
-            if start < previous_end:
+            if start < previous_start:
                 flag(place, Rule.CONTRIBUTION_ORDER, number * width,
-                     "the contribution at {:04x}:{:08x} is below the one before it" if start < previous_start
-                     else "the contribution at {:04x}:{:08x} starts inside the one before it", start >> 40, <u32>start)
+                     "the contribution at {:04x}:{:08x} is below the one before it", start >> 40, <u32>start)
+            elif start < previous_end:
+                place.add(WARNING if may_overlap else ERROR, Rule.CONTRIBUTION_ORDER, number * width,
+                          "the contribution at {:04x}:{:08x} starts inside the one before it", start >> 40, <u32>start)
             if entry.module >= module_count:
                 flag(place, Rule.MODULE_NUMBERS, number * width, "the contribution is from module {}, and there are {}",
                      entry.module, module_count)

@@ -38,7 +38,7 @@ def check_dbi(msf: MsfReader, log: Log) -> DbiStream | None:
         dbi = read_dbi(msf.stream(layout.STREAM))
     if dbi:
         _check_layout(msf, dbi, place)
-        _check_contributions(dbi.substreams.contributions, len(dbi.modules), place)
+        _check_contributions(dbi.substreams.contributions, len(dbi.modules), _is_link_exes(msf, dbi), place)
         _check_frame_streams(msf, dbi, log)
     return dbi
 
@@ -59,7 +59,13 @@ def _check_layout(msf: MsfReader, dbi: DbiStream, place: Place) -> None:
             place.error(Rule.DBI_LAYOUT, at, f"stream {stream} is named, and does not exist")
 
 
-def _check_contributions(part: Substream, module_count: int, place: Place) -> None:
+def _is_link_exes(msf: MsfReader, dbi: DbiStream) -> bool:
+    """The linker names itself in the second symbol of its own module."""
+    stream = next((module.stream for module in dbi.modules if module.name == "* Linker *"), NO_STREAM)
+    return b"Microsoft (R) LINK" in bytes(msf.stream(stream)[:256])
+
+
+def _check_contributions(part: Substream, module_count: int, by_link_exe: bool, place: Place) -> None:
     if not part.data:
         return
     version, entries = int.from_bytes(part.data[: U32.size], "little"), part.data[U32.size :]
@@ -68,7 +74,7 @@ def _check_contributions(part: Substream, module_count: int, place: Place) -> No
     elif len(entries) % width:
         place.error(Rule.CONTRIBUTION_VERSION, part.offset, f"the contributions do not take {width} bytes each")
     else:
-        check_contributions(entries, width, module_count, place.shifted(part.offset + U32.size))
+        check_contributions(entries, width, module_count, by_link_exe, place.shifted(part.offset + U32.size))
 
 
 def _check_frame_streams(msf: MsfReader, dbi: DbiStream, log: Log) -> None:

@@ -42,7 +42,8 @@ def _check_publics(data: memoryview, records: GlobalRecords, place: Place) -> No
         records.check_address_map(cursor.take(map_size, "the address map"), place.shifted(at))
         if count is not None and map_size != U32.size * count:
             place.error(Rule.ADDRESS_MAP, at, f"the address map has {map_size:,} bytes for {count:,} publics")
-        cursor.take(U32.size * thunks + _THUNK_SECTION_SIZE * sections, "the table of thunks")
+        if thunks:  # Without any, Microsoft's tools leave the count of sections uninitialised.
+            cursor.take(U32.size * thunks + _THUNK_SECTION_SIZE * sections, "the table of thunks")
 
 
 def _check_hash_table(data: memoryview, records: GlobalRecords, place: Place) -> int | None:

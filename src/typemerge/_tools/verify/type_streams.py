@@ -57,8 +57,9 @@ def _check_hashes(msf: MsfReader, stream: _TypeStream, has_ipi: bool, strings: b
         cause = f"the keys have {header.key_size} bytes and {header.buckets:#x} buckets, not 4 and 0x1000 to 0x3ffff"
         in_header.error(Rule.TYPE_BUCKETS, 0, cause)
         return
-    if records.count and header.hash_stream >= len(msf.sizes):
-        in_header.error(Rule.TYPE_HASH_STREAM, 0, "the records have no hash stream")
+    if header.hash_stream >= len(msf.sizes):  # The .NET compilers have no records, and give each part the size -1.
+        if records.count:
+            in_header.error(Rule.TYPE_HASH_STREAM, 0, "the records have no hash stream")
         return
     if records.count and not header.pairs_size:
         in_header.error(Rule.TYPE_HASH_STREAM, 0, "the records have no index offset, so none can be found")
