@@ -49,8 +49,7 @@ def lld_pdb(inputs, *flags, output="lld"):
     return Path(f"{output}.pdb")
 
 
-def sample_cases(failing=()):
+def sample_cases():
     """The folders of objects and PDBs that Microsoft's tools wrote, where someone has laid them out."""
-    known = pytest.mark.xfail(strict=True, reason="old definitions in a type server, or symbol kind 0x1179")
     folders = [case.parent for case in sorted(SAMPLES.glob("*/case.json"))]
-    return [pytest.param(folder, id=folder.name, marks=[known] * (folder.name in failing)) for folder in folders]
+    return [pytest.param(folder, id=folder.name) for folder in folders]

@@ -68,7 +68,7 @@ def test_layouts_agree_with_pdbutil():
     assert len(layout("out.pdb", "Many")) == 3000
 
 
-@pytest.mark.parametrize("folder", sample_cases(failing=["zi-debug-arm64"]))
+@pytest.mark.parametrize("folder", sample_cases())
 def test_layouts_in_microsofts_pdbs_agree_with_pdbutil(folder):
     if not sum(map(check_against_pdbutil, folder.rglob("*.pdb"))):
         pytest.skip("no PDB in it defines a class")

@@ -256,7 +256,7 @@ def test_names_stay_text():
     assert "conflict: a\\x1b[2J\\x0ab has" in cli("odr", *int_and_float(name="a\x1b[2J\nb")).out
 
 
-@pytest.mark.parametrize("folder", sample_cases(failing=["zi-debug-arm64"]))
+@pytest.mark.parametrize("folder", sample_cases())
 def test_microsofts_objects_have_no_conflicts(folder):
     case = json.loads((folder / "case.json").read_text())
     if case["lld"]["ok"]:

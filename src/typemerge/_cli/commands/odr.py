@@ -50,6 +50,7 @@ def _print(result: OdrResult) -> None:
     totals = [f"{counted(len(result.conflicts), 'conflict')} among {counted(result.definitions, 'definition')}"]
     totals += [f"{len(result.c_namesakes):,} allowed in C"] if result.c_namesakes else []
     totals += [f"{len(result.ignored):,} ignored"] if result.ignored else []
+    totals += [f"{result.old_definitions:,} from before an edit"] if result.old_definitions else []
     print("; ".join(totals))
 
 

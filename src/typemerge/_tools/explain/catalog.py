@@ -145,10 +145,12 @@ class Catalog:
         """Those that the tag at `index` may stand for."""
         if not self.tag(index).properties & FORWARD_REFERENCE:
             return [index]
-        by_key, by_name = self._definitions
-        row = self.row_of(index)
-        namesakes = by_name.all(self.tags["name"][row])
-        return by_key.all(self.keys[row]) or [other for other in namesakes if not self.tag(other).unique_name]
+        namesakes = self._definitions[1].all(self.tags["name"][self.row_of(index)])
+        return self.versions(index) or [other for other in namesakes if not self.tag(other).unique_name]
+
+    def versions(self, index: int) -> list[int]:
+        """All definitions with the key of the tag at `index`."""
+        return self._definitions[0].all(self.keys[self.row_of(index)])
 
     def record(self, index: int, item: bool = False) -> bytes:
         records = self.items if item else self.types

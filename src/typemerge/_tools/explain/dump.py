@@ -20,6 +20,7 @@ from typemerge._tools.explain.layout import Field, lay_out
 from typemerge._tools.explain.loading import Holder, load
 from typemerge._tools.explain.names import matcher
 from typemerge._tools.explain.records import Other, Tag, kind_of
+from typemerge._tools.explain.superseded import without_old_definitions
 from typemerge._tools.explain.view import View
 from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, Leaf
 
@@ -103,6 +104,7 @@ def dump(
     session = Session(jobs, strict, on_warning, on_progress)
     holders: list[Holder] = []
     catalog = load(session, inputs, search_paths, holders.append, keep_lone_pdb=True).catalog
+    old = without_old_definitions(catalog, holders)[1]
     chosen = []
     for index in [indices] if isinstance(indices, int) else indices:
         if index < 0:
@@ -113,12 +115,12 @@ def dump(
     everything = range(FIRST_INDEX, FIRST_INDEX + (catalog.items if ids else catalog.types).count)
     if patterns:
         matches = matcher(patterns)
-        named = [i for i in everything if matches(catalog.item_name(i))] if ids else _find_tags(catalog, matches)
+        named = [i for i in everything if matches(catalog.item_name(i))] if ids else _find_tags(catalog, matches, old)
         if not named:
             quoted = some([f"'{pattern}'" for pattern in patterns])
             raise InputError(f"no {'id' if ids else 'type'} is named {quoted}; a pattern must match the whole name")
         chosen += named
-    describer = _Describer(catalog, holders)
+    describer = _Describer(catalog, holders, old)
     return DumpResult(
         indices=list(dict.fromkeys(chosen)) or everything,
         ids=ids,
@@ -128,17 +130,18 @@ def dump(
     )
 
 
-def _find_tags(catalog: Catalog, matches: Callable[[str], object]) -> list[int]:
-    """Definitions, and forward references to what has none."""
+def _find_tags(catalog: Catalog, matches: Callable[[str], object], old: set[int]) -> list[int]:
+    """Definitions that are in use, and forward references to what has none."""
     rows = np.flatnonzero([bool(matches(decode(name))) for name in _survey.tag_names(catalog.types)])
     undefined = ~np.isin(catalog.keys[rows], catalog.keys[catalog.defined])
     found: list[int] = catalog.tag_indices[rows[catalog.defined[rows] | undefined]].tolist()
-    return found
+    return [index for index in found if index not in old]
 
 
 class _Describer:
-    def __init__(self, catalog: Catalog, holders: Sequence[Holder]) -> None:
+    def __init__(self, catalog: Catalog, holders: Sequence[Holder], old: set[int]) -> None:
         self._catalog = catalog
+        self._old = old
         self._holders = holders
 
     @cached_property
@@ -151,6 +154,9 @@ class _Describer:
         """Of several definitions, a type means the one in its own object. In a PDB the nearest is the best guess."""
 
         def choose(candidates: list[int]) -> int:
+            if index in self._old:
+                return self._as_it_was(index, candidates)
+            candidates = [other for other in candidates if other not in self._old] or candidates
             if len(self._holders) > 1:
                 entry = entry_of(index)
                 own = next((entries for highest, entries in self._maps if highest >= entry and entry in entries), ())
@@ -158,6 +164,13 @@ class _Describer:
             return min(candidates, key=lambda candidate: abs(candidate - index))
 
         return View(self._catalog, choose)
+
+    def _as_it_was(self, index: int, candidates: list[int]) -> int:
+        """cl.exe writes the types of members after their class, unless the server has them already."""
+        catalog = self._catalog
+        successor = min((other for other in catalog.versions(index) if other > index), default=max(candidates) + 1)
+        with_it = (other for other in candidates if index < other < successor)
+        return min(with_it, default=max((other for other in candidates if other < index), default=min(candidates)))
 
     def type(self, index: int) -> Record:
         catalog, view = self._catalog, self._view(index)

@@ -75,7 +75,7 @@ class Definers:
         numbers = np.flatnonzero(np.isin(entries, entry_of(self._definitions)))
         users: dict[int, list[InputObject]] = {}
         for obj in holder.objs:
-            for entry in entries[numbers[np.isin(numbers + FIRST_INDEX, _read_named_types(obj))]].tolist():
+            for entry in entries[numbers[np.isin(numbers + FIRST_INDEX, read_named_types(obj))]].tolist():
                 users.setdefault(entry // 2, []).append(obj)
         return users
 
@@ -85,7 +85,7 @@ def _definer(name: str, languages: Iterable[int]) -> Definer:
     return Definer(name, known & {CV_CFL_C, CV_CFL_CXX} or known)
 
 
-def _read_named_types(obj: InputObject) -> Array:
+def read_named_types(obj: InputObject) -> Array:
     data, found = obj.view(), []
     try:
         sections = ObjectFile(data).find(b".debug$S")

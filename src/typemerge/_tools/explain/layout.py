@@ -21,7 +21,7 @@ class Field(NamedTuple):
 
 def lay_out(view: View, tag: Tag) -> list[Field]:
     slots = view.slots(tag)
-    placed = [_field(view, slot) for slot in slots if slot.kind != "virtual base"]
+    placed = [_field(view, slot, tag.size) for slot in slots if slot.kind != "virtual base"]
     virtual = [slot for slot in slots if slot.kind == "virtual base"]
     if vbptr := _own_vbptr(view, tag, placed):
         placed = sorted([*placed, vbptr], key=_start)
@@ -44,8 +44,10 @@ def _start(field: Field) -> int:
     return 8 * (field.offset or 0) + (field.bit_offset or 0)
 
 
-def _field(view: View, slot: Slot) -> Field:
+def _field(view: View, slot: Slot, room: int) -> Field:
     size = _base_size(view, slot.type, 0) if slot.kind == "base" else view.size(slot.type)
+    if size and slot.width is None and slot.offset + size > room:  # The name led to a namesake's definition.
+        size = None
     position = None if slot.width is None else slot.position
     return Field(slot.kind, slot.name, view.declare(slot), slot.offset, size, position, slot.width)
 

@@ -11,6 +11,7 @@ from typemerge._base.session import Session
 from typemerge._tools.explain.conflicts import Conflict, ConflictSearch
 from typemerge._tools.explain.loading import Holder, load
 from typemerge._tools.explain.names import matcher
+from typemerge._tools.explain.superseded import without_old_definitions
 
 JSON_VERSION = 1
 
@@ -21,6 +22,7 @@ class OdrResult:
     c_namesakes: tuple[Conflict, ...]  # C allows these.
     ignored: tuple[str, ...]
     definitions: int
+    old_definitions: int  # Those that type servers keep from before an edit. They are not compared.
     warnings: tuple[str, ...]
     files_read: tuple[str, ...] = field(repr=False)
 
@@ -29,6 +31,7 @@ class OdrResult:
         return {
             "version": JSON_VERSION,
             "definitions": self.definitions,
+            "old_definitions": self.old_definitions,
             "conflicts": [conflict.as_json() for conflict in self.conflicts],
             "c_namesakes": [conflict.as_json() for conflict in self.c_namesakes],
             "ignored": list(self.ignored),
@@ -57,6 +60,7 @@ def odr(
     is_ignored = matcher(ignore)
     holders: list[Holder] = []
     loaded = load(session, inputs, search_paths, holders.append, keep_lone_pdb=True)
+    holders, old = without_old_definitions(loaded.catalog, holders)
     found = sorted(ConflictSearch(loaded, holders).conflicts(), key=lambda pair: pair[0].name)
     reported = [(conflict, fails) for conflict, fails in found if not is_ignored(conflict.name)]
     return OdrResult(
@@ -64,6 +68,7 @@ def odr(
         c_namesakes=tuple(conflict for conflict, fails in reported if not fails),
         ignored=tuple(conflict.name for conflict, _ in found if is_ignored(conflict.name)),
         definitions=int(loaded.catalog.defined.sum()),
+        old_definitions=len(old),
         warnings=tuple(session.warnings),
         files_read=tuple(session.files_read),
     )

@@ -1,0 +1,92 @@
+"""Finds the definitions that a compiler's type server keeps from before an edit.
+
+cl.exe only ever adds to a server. Of the definitions of one name, a search finds the one that a *hash adjuster* names,
+or else the last. That one is in use, and so is any that an object's symbols name. The others are old.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from typemerge._tools.explain.catalog import Array, Catalog, entry_of
+from typemerge._tools.explain.holders import read_named_types
+from typemerge._tools.explain.loading import Holder
+from typemerge.codeview._kinds import FIRST_INDEX, NOT_TRANSLATED, SCOPED
+from typemerge.pdb import dbi
+from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.dbi_reader import read_dbi
+from typemerge.pdb.info import read_hash_table
+from typemerge.pdb.reader import PdbReader
+
+
+def without_old_definitions(catalog: Catalog, holders: Sequence[Holder]) -> tuple[list[Holder], set[int]]:
+    """The holders as if they had no old definitions, and the indices of those that none has any more."""
+    current, old = [], set()
+    for holder in holders:
+        if holder.pdb and (own_old := _find_old(catalog, holder, PdbReader(holder.pdb.path, holder.pdb.view()))):
+            entries = np.frombuffer(holder.own[0], np.uint32).copy()
+            entries[np.isin(entries, entry_of(np.array(list(own_old))))] = entry_of(NOT_TRANSLATED)
+            holder = holder._replace(own=[entries.data, *holder.own[1:]])
+            old |= own_old
+        current.append(holder)
+    if old:
+        is_old = np.zeros(entry_of(FIRST_INDEX + max(catalog.types.count, catalog.items.count)), np.bool_)
+        is_old[entry_of(np.array(list(old)))] = True
+        for holder in current:
+            is_old[np.frombuffer(holder.own[0], np.uint32)] = False
+        old = set((np.flatnonzero(is_old) // 2).tolist())
+    return current, old
+
+
+def _find_old(catalog: Catalog, holder: Holder, pdb: PdbReader) -> set[int]:
+    if not len(catalog.tags) or not _is_a_compilers(pdb):
+        return set()
+    indices = np.frombuffer(holder.own[0], np.uint32) // 2  # The merged index of each of the server's records.
+    rows = np.minimum(catalog.tag_indices.searchsorted(indices), len(catalog.tags) - 1)
+    is_type = np.frombuffer(holder.own[0], np.uint32) % 2 == 0
+    is_definition = is_type & (catalog.tag_indices[rows] == indices) & catalog.defined[rows]
+    by_key: dict[int, list[int]] = {}
+    for row in rows[is_definition & (catalog.tags["properties"][rows] & SCOPED == 0)].tolist():
+        by_key.setdefault(int(catalog.keys[row]), []).append(row)
+    groups = [
+        catalog.tag_indices[group].tolist()
+        for group in by_key.values()
+        if len(group) > 1 and len(set(catalog.fingerprints[group].tolist())) > 1 and _has_own_name(catalog, group[0])
+    ]
+    if not groups:
+        return set()
+    preferred = _merged(indices, np.array(_read_adjusters(pdb), np.uint32))
+    named = set().union(*(_merged(indices, read_named_types(obj)) for obj in holder.objs))
+    old: set[int] = set()
+    for group in groups:
+        old |= set(group) - named - (preferred.intersection(group) or {group[-1]})
+    return old
+
+
+def _is_a_compilers(pdb: PdbReader) -> bool:
+    """A linker's PDB has modules. A pack is written in one go, and starts its GUID with what is elsewhere a time."""
+    stream = pdb.parse(dbi.STREAM, "DBI", read_dbi)
+    return not (stream and stream.modules) and not pdb.info.guid.startswith(U32.pack(pdb.info.signature))
+
+
+def _has_own_name(catalog: Catalog, row: int) -> bool:
+    """Different unnamed types can have one key."""
+    unique_name = catalog.tag(int(catalog.tag_indices[row])).unique_name
+    return not catalog.tags["unnamed"][row] or bool(unique_name and "<unnamed-tag>" not in unique_name)
+
+
+def _read_adjusters(pdb: PdbReader) -> list[int]:
+    header = pdb.tpi()[0]
+
+    def read(data: memoryview) -> list[int]:
+        table = read_hash_table(Cursor(data, header.adjusters_offset), "the map of adjusters")
+        return [index for _, index in table.pairs]
+
+    return pdb.parse(header.hash_stream, "TPI hashes", read) if header.adjusters_size else []
+
+
+def _merged(indices: Array, own: Array) -> set[int]:
+    own = own[(own >= FIRST_INDEX) & (own < FIRST_INDEX + len(indices))]
+    return set(indices[own - FIRST_INDEX].tolist())
