@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.debug_info import DebugInfo, assert_same_program
+from support.debug_info import DebugInfo, assert_covers, assert_same_program
 from support.program import INPUTS, LOOSE, build_objects, link_program
 from support.running import link
 from support.tools import SAMPLES, llvm, run, sample_cases
@@ -22,22 +22,19 @@ def test_our_program(machine, compile_flags, opt):
     pdb = link(INPUTS, **linked, source_path=Path.cwd(), strict=True)
     ours, theirs = DebugInfo("out.pdb"), DebugInfo("lld.pdb")
     assert_same_program(ours, theirs)
-    assert (pdb.guid, pdb.records) == (theirs.pdb.guid, theirs.pdb.records)
+    assert (pdb.guid, pdb.types) == (theirs.pdb.guid, theirs.pdb.types)
+    changed = {
+        (mine[2:4], other[2:4]) for mine, other in zip(pdb.items, theirs.pdb.items, strict=True) if mine != other
+    }
+    assert changed == {(b"\x07\x16", b"\x06\x16")}  # Definition lines, in link.exe's form.
     assert ours.publics == theirs.publics
     assert ours.debug_stream(5) == theirs.debug_stream(5)
-    for section, offset, size, _, module, _ in ours.contributions:  # lld credits merged strings to itself.
-        around = [c for c in theirs.contributions if c[0] == section and c[1] <= offset <= c[1] + c[2] - size]
-        assert [owner for *_, owner, _ in around] in ([module], ["* Linker *"])
-    assert code_of(ours) == code_of(theirs)
+    assert_covers(ours, theirs)
     names = {name for _, name, *_ in ours.procedures} | {name for name, *_ in ours.variables}
     assert {"same_a", "same_b", "per_thread", "own_thread", "tentative", "used", "second"} <= names
     assert ("never_called" in names, "never_read" in names, "unused" in names) == (opt != "ref,icf",) * 2 + (False,)
     assert bool(ours.frames) == (machine == "x86")
     assert link(INPUTS, **linked, source_path=Path.cwd(), jobs=1).data == pdb.data
-
-
-def code_of(info):
-    return {entry for entry in info.contributions if entry[3] & 0x20 and entry[2]}
 
 
 def test_namesakes_are_told_apart_in_any_order():

@@ -51,6 +51,10 @@ class DebugInfo:
     def publics(self):
         return {(name_at(r, 14), *struct.unpack_from("<IH", r, 8)[::-1]) for r in self.records if kind_of(r) == PUBLIC}
 
+    def symbols(self, kind):
+        """(module, record) for each of that kind."""
+        return [(name, record) for name, record in self._symbols() if kind_of(record) == kind]
+
     @property
     def section_count(self):
         return len(self.debug_stream(5)) // 40
@@ -102,3 +106,18 @@ def assert_same_program(ours, theirs):
     for facts in ("procedures", "variables", "lines", "frames"):
         mine, reference = getattr(ours, facts), getattr(theirs, facts)
         assert (facts, sorted(mine - reference)[:5], sorted(reference - mine)[:5]) == (facts, [], [])
+
+
+def assert_covers(ours, theirs):
+    """Each object's sections are that object's, and what lld calls its own belongs to some module too."""
+    mine = ours.contributions
+    # lld gives a section with no bytes the CRC 0xFFFFFFFF.
+    missing = {(*c[:5], c[5] % 0xFFFFFFFF) for c in theirs.contributions if c[2] and c[4] != "* Linker *"} - mine
+    assert not missing, (sorted(missing), sorted(mine - theirs.contributions))
+    covered = {(section, at) for section, offset, size, *_ in mine for at in range(offset, offset + size)}
+    bare = {
+        public
+        for public in ours.publics
+        if public[1:] not in covered and public[1:] in {c[:2] for c in theirs.contributions if c[2]}
+    }
+    assert not bare, bare

@@ -15,10 +15,13 @@ from typemerge._link.tables.entries import TableEntries
 from typemerge._merge.digest_sources import DigestSources
 from typemerge._merge.types import TypeMerge
 from typemerge.codeview.index_map import IndexMap
+from typemerge.ghash.merger import MemoryStream
 from typemerge.pdb.container.msf_output import MsfOutput
+from typemerge.pdb.tpi import TpiWriter
 from typemerge.pdb.writer import AddressTables, PdbWriter, SymbolTables
 
 if TYPE_CHECKING:  # A link with no image does not load these.
+    from typemerge._link.modules.imports import Imports
     from typemerge._placement.program import Program
     from typemerge.coff.image import Image, ImageSection
     from typemerge.coff.stamp import Stamp
@@ -40,17 +43,20 @@ class Context:
         self.scan = Scan()
 
         # read_image_and_map. With no image, only `program` may be read.
-        self.program: Program | None = None  # It maps the image, and so is dropped once the modules are built.
+        self.program: Program | None = None  # It maps the image, and so is dropped once the linker's modules are built.
         self.image: Image
         self.sections: list[ImageSection]  # As they will be once the image is stamped.
         self.stamp: Stamp
 
         # choose_modules
         self.modules: list[Module] = []
+        self.imports: Imports
 
         # merge_loose_types and merge_types
         self.servers = ServerFinder(options.output, options.search_paths)
-        self.types = TypeMerge(session, (self.pdb.tpi, self.pdb.ipi), self.pdb.names, digests, options.exact)
+        # With an image, the ids wait in memory for `write_ids`.
+        self.ids: MemoryStream | TpiWriter = MemoryStream() if options.image else self.pdb.ipi
+        self.types = TypeMerge(session, (self.pdb.tpi, self.ids), self.pdb.names, digests, options.exact)
         self.index_maps: dict[InputObject, IndexMap | None] = {}  # Each is dropped when its module is built.
 
         # build_modules, and for the public symbols read_image_and_map
@@ -61,8 +67,11 @@ class Context:
         self.address_tables: AddressTables
         self.symbol_tables = SymbolTables()
 
-        # build_linker_module
-        self.linker_symbols: dict[int, bytes] = {}  # By module.
+        # write_ids
+        self.header_files: list[int] = []  # Those that define types and that no object lists, as offsets in /names.
+
+        # build_linker_modules
+        self.linker_symbols: dict[int, bytes] = {}  # By module, without what a stripped PDB must not tell.
 
         # finish_pdb
         self.guid = b""

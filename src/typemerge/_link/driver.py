@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from typemerge._link.context import Context
+from typemerge._link.definitions import write_ids
 from typemerge._link.inputs import choose_modules, read_image_and_map, scan_inputs
-from typemerge._link.modules.build import build_linker_module, build_modules
+from typemerge._link.modules.build import build_modules
+from typemerge._link.modules.linker import build_linker_modules
 from typemerge._link.outputs import attach_files, commit, finish_pdb
 from typemerge._link.result import LinkResult
 from typemerge._link.stamping import stamp_image
 from typemerge._link.stripped import write_stripped_pdb
-from typemerge._link.tables.build import build_address_tables, build_symbol_tables
+from typemerge._link.tables.addresses import build_address_tables
+from typemerge._link.tables.symbols import build_symbol_tables
 from typemerge._link.types import merge_loose_types, merge_types
 
 
@@ -29,7 +32,8 @@ def run_link(ctx: Context) -> LinkResult:
     build_modules(ctx)
     if ctx.options.image:
         build_address_tables(ctx)
-        build_linker_module(ctx)
+        write_ids(ctx)
+        build_linker_modules(ctx)
     build_symbol_tables(ctx)
 
     # The outputs. All are staged, and none is seen before the commit.

@@ -44,10 +44,17 @@ def choose_modules(ctx: Context) -> None:
     """In an image's PDB, loose objects come before library members: their types can be merged while a linker runs."""
     chosen, own = ctx.scan.objects, []
     if ctx.program:
+        from typemerge._link.modules.imports import Imports
+        from typemerge._placement.linker_map import split_owner
+
         with ctx.session.phase("choose objects"):
             chosen = ctx.program.choose(ctx.scan, ctx.linker.report_gap, ctx.linker.lazy_objects())
-        chosen.sort(key=lambda obj: bool(obj.library))
-        own = [Module(ModuleKind.LINKER, LINKER_MODULE)]
+            chosen.sort(key=lambda obj: bool(obj.library))
+            for owner in ctx.program.not_passed.values():
+                library, name = split_owner(owner)
+                own.append(Module(ModuleKind.NOT_PASSED, name, library or None, owner=owner))
+            ctx.imports = Imports(ctx.program, ctx.image)
+            own += [*ctx.imports.modules(ctx.scan), Module(ModuleKind.LINKER, LINKER_MODULE)]
     ctx.modules = [*map(Module.of, chosen), *(Module(ModuleKind.PDB, file.path) for file in ctx.scan.pdbs), *own]
     dbi.check_module_count(len(ctx.modules))
 

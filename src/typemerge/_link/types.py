@@ -37,7 +37,7 @@ def merge_types(ctx: Context) -> None:
         _merge(ctx, objects, partial(build_type_library_module, ctx))
     else:
         _merge(ctx, objects, None)
-    warn_of_missing_types(ctx.linker.report_no_types, objects, ctx.pdb.tpi.count + ctx.pdb.ipi.count)
+    warn_of_missing_types(ctx.linker.report_no_types, objects, ctx.pdb.tpi.count + ctx.ids.count)
 
 
 def _merge_for_later(ctx: Context, objects: Sequence[InputObject]) -> None:

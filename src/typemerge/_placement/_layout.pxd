@@ -34,6 +34,11 @@ cdef class ImageLayout:
     cdef u32 tls_start  # What the offsets of thread-local data count from.
     cdef Extent merged_tls
     cdef Extent linker_written[2]
+    cdef Extent exceptions  # The table of unwind entries, sorted by their functions' addresses.
+    cdef u32 exception_size  # Of one entry; 0 on x86, which has no such table.
 
     cdef u32 section_at(self, u64 rva) noexcept nogil
+    cdef const u8* stored(self, u32 rva, size_t size) noexcept nogil
+    cdef u32 word(self, u32 rva) noexcept nogil
+    cdef u32 unwind_entry(self, u32 function, u32 guess) noexcept nogil
     cdef bint read(self, u32 rva, size_t size, u8* out) noexcept nogil

@@ -3,8 +3,12 @@
 cimport cython
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native.buffers cimport borrow, extend, release
+from typemerge._base.native.buffers cimport borrow, extend, load32, release
+from typemerge._placement.references cimport past_thunk
 from typemerge.coff._object cimport IMAGE_SCN_MEM_EXECUTE
+
+cdef enum:
+    IMAGE_DIRECTORY_ENTRY_EXCEPTION = 3
 
 
 @cython.final
@@ -28,9 +32,22 @@ cdef class ImageLayout:
                 self.merged_tls = Extent(image.tls.start, min(max(image.tls.stop, 0), 0xFFFFFFFF))
         for number, extent in enumerate(image.linker_written[:2]):
             self.linker_written[number] = Extent(extent.start, min(extent.stop, 0xFFFFFFFF))
+        if table := image.directories.get(IMAGE_DIRECTORY_ENTRY_EXCEPTION):
+            if <size_t>len(table) < self.file.size and self.stored(table.start, len(table)):
+                self.exceptions = Extent(table.start, table.stop)
+                self.exception_size = {IMAGE_FILE_MACHINE_AMD64: 12, IMAGE_FILE_MACHINE_ARM64: 8}.get(self.machine, 0)
 
     def __dealloc__(self):
         release(&self.storage)
+
+    def address(self, u32 rva):
+        """The section's number, which is 0 outside all of them, and the offset in it."""
+        cdef u32 section = self.section_at(rva)
+        return section, rva - self.sections[section - 1].rva if section else 0
+
+    def past_thunk(self, u32 rva):
+        """Where the range-extension thunk at `rva` leads."""
+        return past_thunk(self, rva)
 
     cdef u32 section_at(self, u64 rva) noexcept nogil:
         """The section's number, from 1, or 0. The address just past a section's end counts as in it."""
@@ -42,6 +59,36 @@ cdef class ImageLayout:
             else:
                 high = middle
         return <u32>low if low and rva - self.sections[low - 1].rva <= self.sections[low - 1].size else 0
+
+    cdef const u8* stored(self, u32 rva, size_t size) noexcept nogil:
+        """The bytes at this address if the file holds them all, or NULL."""
+        cdef u32 number = self.section_at(rva)
+        if not number:
+            return NULL
+        cdef const OutputSection* section = &self.sections[number - 1]
+        if <u64>(rva - section.rva) + size > min(section.size, section.raw_size):
+            return NULL
+        return self.file.data + section.raw_offset + (rva - section.rva)
+
+    cdef u32 word(self, u32 rva) noexcept nogil:
+        cdef const u8* field = self.stored(rva, 4)
+        return load32(field) if field else 0
+
+    cdef u32 unwind_entry(self, u32 function, u32 guess) noexcept nogil:
+        """The address of the entry for the function that starts at `function`, or 0. `guess` is tried first."""
+        if not self.exception_size:
+            return 0
+        cdef size_t count = (self.exceptions.end - self.exceptions.start) // self.exception_size
+        cdef const u8* table = self.stored(self.exceptions.start, 0)
+        cdef size_t low = 0, high = count, middle = (guess - self.exceptions.start) // self.exception_size
+        cdef u32 found
+        while low < high:
+            middle = middle if low <= middle < high else (low + high) // 2
+            found = load32(table + middle * self.exception_size)
+            if found == function:
+                return <u32>(self.exceptions.start + middle * self.exception_size)
+            low, high = (middle + 1, high) if found < function else (low, middle)
+        return 0
 
     cdef bint read(self, u32 rva, size_t size, u8* out) noexcept nogil:
         """Copy bytes as they are once loaded, if one section holds them all. With no `out`, only check that."""

@@ -1,6 +1,6 @@
 cimport cython
 
-from typemerge._base.native.buffers cimport Bytes, Vector, u8, u32, u64
+from typemerge._base.native.buffers cimport Bytes, Vector, u8, u16, u32, u64
 from typemerge._placement._layout cimport ImageLayout
 
 
@@ -11,6 +11,7 @@ cdef struct Line:
     u64 hash
     u32 rva
     u32 owner  # Its run's position in `MapPart.owners`.
+    u16 section
     bint function
 
 
@@ -25,7 +26,7 @@ cdef class MapPart:
     cdef Vector owners
 
     cdef int read_line(self, const u8* line, size_t size) except -1 nogil
-    cdef int read_symbol(self, const u8* line, size_t size) except -1 nogil
+    cdef int read_symbol(self, const u8* line, size_t size, u64 section, u64 offset) except -1 nogil
 
 
 cdef struct Entry:
@@ -33,9 +34,15 @@ cdef struct Entry:
     u32 rva
     u32 owner
     u32 next_namesake  # Entries are numbered from 1, and 0 ends a list.
-    u32 next_public  # Of the same owner.
+    u32 next_of_owner
     u32 claims  # How many objects of one name could be the one that defined it.
-    bint taken
+    u8 taken
+    u8 is_static
+
+
+cdef struct Owner:
+    u32 last_entry
+    u64 fingerprint  # A sum over the hashes of its symbols' names.
 
 
 @cython.final
@@ -45,11 +52,35 @@ cdef class MapIndex:
     cdef size_t count
     cdef u32* slots
     cdef size_t capacity
-    cdef Vector first_publics  # By owner.
+    cdef Vector owners
 
     cdef Entry* find(self, u64 key) noexcept nogil
     cdef u32* slot_for(self, u64 key) noexcept nogil
+    cdef Entry* last_of(self, u32 owner) noexcept nogil
+    cdef bint is_folded(self, const Entry* entry) noexcept nogil
     cdef int make_room(self, size_t more) except -1 nogil
+
+
+cdef struct Listed:
+    u64 key
+    u32 rva
+    u32 entry
+    u32 used  # In the first of several equal ones: how many of them were taken.
+
+
+@cython.final
+cdef class OwnerStatics:
+    cdef MapIndex map
+    cdef Vector storage
+    cdef Listed* listed
+    cdef size_t count
+
+    cdef size_t first_at(self, u64 key, u32 rva) noexcept nogil
+    cdef bint take(self, u64 key, u32 rva) noexcept nogil
+
+
+cdef inline Entry* next_of_owner(Entry* entries, const Entry* entry) noexcept nogil:
+    return &entries[entry.next_of_owner] if entry.next_of_owner else NULL
 
 
 cdef inline Entry* next_namesake(Entry* entries, const Entry* entry) noexcept nogil:

@@ -7,6 +7,7 @@ Names are indexed by a 64-bit hash and not kept. Whatever is found through one i
 """
 
 cimport cython
+from libc.stdlib cimport qsort
 from libc.string cimport memchr, memcmp, memset
 
 from typemerge._base.native.buffers cimport (
@@ -41,19 +42,22 @@ cdef inline size_t read_hex(const u8* text, size_t size, u64* value) noexcept no
 
 @cython.final
 cdef class MapPart:
+    """The symbols in one part of a map."""
+
     def __cinit__(self, data, bint statics, ImageLayout image):
         """Read whole lines, from before or from after the heading of the static symbols."""
-        cdef size_t at = 0, size
+        cdef size_t at = 0, size, kept
         cdef const u8* end
         self.held, self.statics, self.image = [], statics, image
         self.text = borrow(data, self.held)
         with nogil:
             while at < self.text.size:
                 end = <const u8*>memchr(self.text.data + at, c"\n", self.text.size - at)
-                if end == NULL:
-                    fault(at, "the last line is cut short")
-                size = end - (self.text.data + at)
-                self.read_line(self.text.data + at, size - 1 if size and end[-1] == c"\r" else size)
+                size = self.text.size - at if end == NULL else end - (self.text.data + at)
+                kept = size
+                while kept and self.text.data[at + kept - 1] in b" \t\r":
+                    kept -= 1
+                self.read_line(self.text.data + at, kept)
                 at += size + 1
 
     def __dealloc__(self):
@@ -66,38 +70,70 @@ cdef class MapPart:
                 or read_hex(line + OFFSET, 8, &offset) != 8):
             return 0
         if read_hex(line + GROUP_LENGTH, 8, &length) != 8:
-            return self.read_symbol(line, size)
+            return self.read_symbol(line, size, section, offset)
         room = self.image.sections[section - 1].size if 0 < section <= self.image.count else 0
         if length and offset + length > room:
             fault(line - self.text.data, "from another build than the image, whose section {} does not reach {:#x}",
                   section, offset + length)
         return 0
 
-    cdef int read_symbol(self, const u8* line, size_t size) except -1 nogil:
+    def lines_of(self, wanted):
+        """(name, address, owner) for the lines of each owner for whose name `wanted` is true."""
+        cdef const Bytes* owners = <const Bytes*>self.owners.data
+        cdef const Line* line = <const Line*>self.lines.data
+        cdef size_t at
+        cdef u32 run = 0xFFFFFFFFU
+        cdef bint keep = False
+        found = []
+        for at in range(self.lines.size // sizeof(Line)):
+            if line[at].owner != run:
+                run = line[at].owner
+                owner = owners[run].data[:owners[run].size]
+                keep = wanted(owner)
+            if keep:
+                found.append((line[at].name[:line[at].name_size], line[at].rva, owner))
+        return found
+
+    cdef int read_symbol(self, const u8* line, size_t size, u64 section, u64 offset) except -1 nogil:
+        """Names and owners may hold spaces and numbers, as in "Box(.size = 16777216 )".
+
+        The address is the number that agrees with the section and offset at the line's start. Where those are 0, as
+        for common symbols, it is the last number.
+        """
         cdef const u8* end = line + size
-        cdef const u8* name_end = line + NAME
-        cdef const u8* address
+        cdef const u8* space = line + NAME
+        cdef const u8* name_end = NULL
+        cdef const u8* address = NULL
+        cdef const u8* number
+        cdef bint agrees = False, in_section = 0 < section <= self.image.count
         cdef size_t digits
-        cdef u64 value
+        cdef u64 value = 0, found
         cdef Bytes owner
         cdef Bytes* last
-        while True:  # A name may hold spaces, so it ends only where an address follows.
-            name_end = address = <const u8*>memchr(name_end, c" ", end - name_end)
-            if name_end == NULL:
-                fault(line - self.text.data, "the symbol has no address and object")
-            while address < end and address[0] == c" ":
-                address += 1
-            digits = read_hex(address, min(<size_t>(end - address), <size_t>16), &value)
-            if digits in (8, 16) and (address + digits == end or address[digits] == c" "):
+        while not agrees:
+            space = number = <const u8*>memchr(space, c" ", end - space)
+            if space == NULL:
                 break
-            name_end = address
-        address += digits
+            while number < end and number[0] == c" ":
+                number += 1
+            digits = read_hex(number, min(<size_t>(end - number), <size_t>16), &found)
+            if digits in (8, 16) and (number + digits == end or number[digits] == c" "):
+                found -= self.image.base
+                if address == NULL or self.image.section_at(found) or not self.image.section_at(value):
+                    name_end, address, value = space, number + digits, found
+                agrees = in_section and found == self.image.sections[section - 1].rva + offset and found >> 32 == 0
+                if agrees:
+                    name_end, address, value = space, number + digits, found
+            space = number
+        if address == NULL:
+            fault(line - self.text.data, "the symbol has no address and object")
         owner.size = max(end - address - FLAGS_WIDTH, 0)
         owner.data = end - owner.size
         if owner.size == 10 and memcmp(owner.data, b"<absolute>", 10) == 0:
             return 0
-        value -= self.image.base
-        if not self.image.section_at(value):
+        if not agrees:
+            section = self.image.section_at(value)
+        if not section:
             return 0  # Linkers also list the symbols of sections that they leave out.
         if name_end - line > NAME + 5 and memcmp(line + NAME, b"@ILT+", 5) == 0:
             self.has_thunks = True
@@ -108,19 +144,21 @@ cdef class MapPart:
         (<Line*>extend(&self.lines, sizeof(Line)))[0] = Line(
             line + NAME, name_end - line - NAME, xxh64(line + NAME, name_end - line - NAME), <u32>value,
             <u32>(self.owners.size // sizeof(Bytes) - 1),
-            self.image.sections[self.image.section_at(value) - 1].executable or owner.size > 0 and address[1] == c"f",
+            <u16>section, self.image.sections[section - 1].executable or owner.size > 0 and address[1] == c"f",
         )
         return 0
 
 
 @cython.final
 cdef class MapIndex:
+    """All of a map's symbols, by the hash of their names and by owner."""
+
     def __cinit__(self):
         self.make_room(0)
 
     def __dealloc__(self):
         release(&self.storage)
-        release(&self.first_publics)
+        release(&self.owners)
         table_free(self.slots, 4 * self.capacity)
 
     def add(self, MapPart part, number_of):
@@ -131,14 +169,14 @@ cdef class MapIndex:
         cdef Vector owners = Vector(NULL, 0, 0)
         cdef u32 owner
         cdef u32* slot
-        cdef u32* first
+        cdef Owner* figures
         cdef u64 key
         try:
             for at in range(part.owners.size // sizeof(Bytes)):
                 owner = number_of(names[at].data[:names[at].size])
                 append32(&owners, owner)
-                while self.first_publics.size // 4 <= owner:
-                    append32(&self.first_publics, 0)
+                while self.owners.size // sizeof(Owner) <= owner:
+                    memset(extend(&self.owners, sizeof(Owner)), 0, sizeof(Owner))
             with nogil:
                 self.make_room(count)
                 for at in range(count):
@@ -146,30 +184,52 @@ cdef class MapIndex:
                         prefetch(&self.slots[lines[at + 8].hash & (self.capacity - 1)])
                     owner = (<u32*>owners.data)[lines[at].owner]
                     key = static_key(lines[at].hash, owner) if part.statics else lines[at].hash
-                    slot, first = self.slot_for(key), <u32*>self.first_publics.data + owner
+                    slot, figures = self.slot_for(key), <Owner*>self.owners.data + owner
                     self.count += 1
-                    self.entries[self.count] = Entry(key, lines[at].rva, owner, slot[0], first[0], 0, False)
-                    slot[0] = <u32>self.count
-                    if not part.statics:
-                        first[0] = <u32>self.count
+                    self.entries[self.count] = Entry(
+                        key, lines[at].rva, owner, slot[0], figures.last_entry, 0, False, part.statics
+                    )
+                    slot[0] = figures.last_entry = <u32>self.count
+                    figures.fingerprint += lines[at].hash + part.statics
         finally:
             release(&owners)
 
     def unexplained(self, u32 owner):
         """The address of a public symbol that the map gives to `owner` and that no object has taken, or None."""
-        cdef u32 first = (<u32*>self.first_publics.data)[owner] if owner < self.first_publics.size // 4 else 0
-        cdef u32 number = first
+        cdef const Entry* entry = self.last_of(owner)
         left = set()
-        while number:
-            if not self.entries[number].taken:
-                left.add(self.entries[number].rva)
-            number = self.entries[number].next_public
-        number = first if left else 0
-        while number:  # A second name for a symbol that was taken is an alias.
-            if self.entries[number].taken:
-                left.discard(self.entries[number].rva)
-            number = self.entries[number].next_public
+        while entry:
+            if not (entry.taken or entry.is_static):
+                left.add(entry.rva)
+            entry = next_of_owner(self.entries, entry)
+        entry = self.last_of(owner) if left else NULL
+        while entry:  # A second name for a symbol that was taken is an alias.
+            if entry.taken:
+                left.discard(entry.rva)
+            entry = next_of_owner(self.entries, entry)
         return min(left, default=None)
+
+    def addresses(self, u32 owner):
+        cdef const Entry* entry = self.last_of(owner)
+        found = []
+        while entry:
+            found.append(entry.rva)
+            entry = next_of_owner(self.entries, entry)
+        return found
+
+    def fingerprint(self, u32 owner):
+        """Equal in two maps if they give the owner the same symbols, at whatever addresses."""
+        return (<const Owner*>self.owners.data)[owner].fingerprint if self.last_of(owner) else 0
+
+    cdef Entry* last_of(self, u32 owner) noexcept nogil:
+        if owner >= self.owners.size // sizeof(Owner):
+            return NULL
+        cdef u32 number = (<Owner*>self.owners.data)[owner].last_entry
+        return &self.entries[number] if number else NULL
+
+    cdef bint is_folded(self, const Entry* entry) noexcept nogil:
+        """Whether another symbol of its kind has the same address. The map lists them by address."""
+        return entry[-1].rva == entry.rva or entry < self.entries + self.count and entry[1].rva == entry.rva
 
     cdef Entry* find(self, u64 key) noexcept nogil:
         """The last entry with this key, or NULL."""
@@ -199,3 +259,54 @@ cdef class MapIndex:
             for number in range(1, self.count + 1):
                 self.slot_for(self.entries[number].key)[0] = <u32>number
         return 0
+
+
+cdef int by_key_and_address(const void* first, const void* second) noexcept nogil:
+    cdef const Listed* a = <const Listed*>first
+    cdef const Listed* b = <const Listed*>second
+    if a.key != b.key:
+        return 1 if a.key > b.key else -1
+    return (a.rva > b.rva) - (a.rva < b.rva) or (a.entry > b.entry) - (a.entry < b.entry)
+
+
+@cython.final
+cdef class OwnerStatics:
+    """One owner's static symbols by name and address. If 2,000 objects share its name, so may 2,000 of these."""
+
+    def __cinit__(self, MapIndex map not None, u32 owner):
+        cdef const Entry* entry = map.last_of(owner)
+        self.map = map
+        extend(&self.storage, 0)
+        while entry:
+            if entry.is_static:
+                (<Listed*>extend(&self.storage, sizeof(Listed)))[0] = Listed(
+                    entry.key, entry.rva, <u32>(entry - map.entries), 0
+                )
+            entry = next_of_owner(map.entries, entry)
+        self.listed, self.count = <Listed*>self.storage.data, self.storage.size // sizeof(Listed)
+        qsort(self.listed, self.count, sizeof(Listed), by_key_and_address)
+
+    def __dealloc__(self):
+        release(&self.storage)
+
+    cdef size_t first_at(self, u64 key, u32 rva) noexcept nogil:
+        """The position of the first that is not below this key and address."""
+        cdef size_t low = 0, high = self.count, middle
+        while low < high:
+            middle = (low + high) // 2
+            if self.listed[middle].key < key or self.listed[middle].key == key and self.listed[middle].rva < rva:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+    cdef bint take(self, u64 key, u32 rva) noexcept nogil:
+        """Whether the symbol is listed there. Folded functions have an entry each, of which this takes one."""
+        cdef size_t first = self.first_at(key, rva), at
+        if first == self.count or self.listed[first].key != key or self.listed[first].rva != rva:
+            return False
+        at = first + self.listed[first].used
+        if at < self.count and self.listed[at].key == key and self.listed[at].rva == rva:
+            self.map.entries[self.listed[at].entry].taken = True
+            self.listed[first].used += 1
+        return True

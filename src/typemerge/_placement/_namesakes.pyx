@@ -1,92 +1,268 @@
-"""Shares a map's symbols out among objects that it calls by one name. Each function weighs one of those objects."""
+"""The evidence by which `namesakes.py` shares a map's symbols out. Each function weighs one object."""
 
-from typemerge._base.native.buffers cimport load32, u32, u64
-from typemerge._placement._map cimport Entry, next_namesake
-from typemerge.coff._object cimport Symbol
-from typemerge._placement._sections cimport OPEN, Placement
+from libc.string cimport memcmp
+
+from typemerge._base.native.buffers cimport Bytes, Vector, append, extend, load32, release, u8, u32, u64
+from typemerge._base.native.xxh64 cimport xxh64, xxh64_merge
+from typemerge._placement._map cimport Entry, Listed
+from typemerge._placement._sections cimport INFERRED, LOST, OPEN, PLACED, Placement, offset_by
+from typemerge._placement.references cimport Pages, Reference, forget_pages, read_reference, target_of
+from typemerge._placement.relocations cimport SECTION_OFFSET
+from typemerge.coff._object cimport IMAGE_SYM_CLASS_EXTERNAL, Relocations, Symbol
+
+cdef enum Known:
+    ADDRESS  # The reference must lead to `value`,
+    OWN_OFFSET  # or that far into the section itself,
+    CONTENT  # or to where section `value` fits.
+
+
+cdef struct Expectation:
+    Reference reference
+    Known known
+    u32 value
+
+
+cdef struct Bounds:
+    u32 low
+    u32 high
 
 
 def survey(Placement placement, bint claim):
-    """Weigh the object against others of its name, taking nothing. With `claim`, count it as their rival.
+    """Weigh the object's public symbols, taking none. With `claim`, count it as a rival for each that it could define.
 
-    Returns the lowest address of a public symbol that no rival could have defined, or None; whether it could have
-    defined one that is not yet taken; and whether one that it must have defined is missing or taken.
+    Returns the lowest address of one that no rival could have defined, as far as addresses show an object's turn, or
+    None; whether there is any such symbol; whether it could define one that is not yet taken; whether one that it must
+    have defined is missing or taken; and whether it has any.
     """
     cdef Symbol symbol
     cdef Entry* entry
     cdef size_t at, index
     cdef u64 lowest = 1ULL << 32
-    cdef bint free, possible = False, ruled_out = False
+    cdef bint alone = False, possible = False, ruled_out = False
     for at in range(0, placement.publics.size, 4):
         placement.coff.symbol(load32(placement.publics.data + at), &symbol)
         entry, index = placement.entry_for(&symbol), symbol.SectionNumber - 1
-        free = entry != NULL and entry.owner == placement.owner and not entry.taken
-        if free and placement.fits(index, entry.rva - symbol.Value):
+        if entry != NULL and entry.owner == placement.owner and not entry.taken and placement.fits(
+            index, entry.rva - symbol.Value, False
+        ):
             entry.claims += claim
-            possible = True
-            if entry.claims == 1:
-                lowest = min(lowest, <u64>entry.rva)
+            possible, alone = True, alone or entry.claims == 1
+            if entry.claims == 1 and is_plain_code(placement, index):
+                if not (placement.is_comdat(index) and placement.map.is_folded(entry)):
+                    lowest = min(lowest, <u64>entry.rva)
         elif not placement.is_comdat(index) and placement.coff.headers[index].SizeOfRawData:
-            ruled_out = True
-    return None if lowest >> 32 else lowest, possible, ruled_out
+            ruled_out = ruled_out or entry != NULL or not placement.is_wrapped(&symbol)
+    return None if lowest >> 32 else lowest, alone, possible, ruled_out, placement.publics.size > 0
 
 
-def claim_leftovers(Placement placement, bint reset):
-    """Count the object as a rival for each static symbol that none of its name took, and that could be its own.
+def place_in_sequence(Placement placement):
+    """As `Placement.place`, but leave a function that a rival also defines if it is out of this object's sequence.
 
-    Returns whether there are any. With `reset`, their counts start anew instead.
+    A linker keeps an object's code in order. If `f` comes before the inline `g` here, and after it in the image, then
+    that `g` is an earlier object's.
     """
+    cdef Vector bounds = Vector(NULL, 0, 0), contested = bounds
     cdef Symbol symbol
-    cdef Entry* entry
-    cdef size_t at
-    cdef bint found = False, free
-    for at in range(0, placement.statics.size, 4):
-        entry = leftovers_for(placement, at, &symbol)
-        while entry:
-            free = not entry.taken and could_be(placement, &symbol, entry)
-            entry.claims, found = 0 if reset else entry.claims + free, found or free
-            entry = next_namesake(placement.map.entries, entry)
+    cdef const Entry* entry
+    cdef const Bounds* around
+    cdef size_t at, index
+    cdef u32 number
+    try:
+        for at in range(0, placement.publics.size, 4):
+            number = load32(placement.publics.data + at)
+            placement.coff.symbol(number, &symbol)
+            entry, index = placement.entry_for(&symbol), symbol.SectionNumber - 1
+            if entry != NULL and entry.claims > 1 and placement.is_comdat(index) and is_plain_code(placement, index):
+                append(&contested, &number, 4)
+            else:
+                placement.place_public(number)
+        around = find_bounds(placement, &bounds)
+        for at in range(0, contested.size, 4):
+            number = load32(contested.data + at)
+            placement.coff.symbol(number, &symbol)
+            entry, index = placement.entry_for(&symbol), symbol.SectionNumber - 1
+            if around[index].low <= entry.rva <= around[index].high or placement.map.is_folded(entry):
+                placement.place_public(number)
+            elif placement.places[index].fate == OPEN:
+                placement.places[index].fate = LOST
+        placement.complete()
+    finally:
+        release(&bounds)
+        release(&contested)
+
+
+def open_statics(Placement placement, dict candidates):
+    """Describe each section that is still open and that a static symbol of the map could place.
+
+    Sections that look alike, with all that is known of where their relocations lead, have one signature. For a new
+    signature, `candidates` gets the (entry, start of the section) of each symbol in the map that fits it.
+    Returns (signature, section, is live, is associated, bounds) for each; see `find_bounds`.
+    """
+    cdef Vector expectations = Vector(NULL, 0, 0), bounds = expectations
+    cdef Symbol symbol
+    cdef size_t at, index, first
+    cdef u64 key
+    cdef u32 number
+    found = []
+    try:
+        find_bounds(placement, &bounds)
+        rarest = {}  # For each section, its symbol that the map lists least often.
+        for at in range(0, placement.statics.size, 4):
+            number = load32(placement.statics.data + at)
+            placement.coff.symbol(number, &symbol)
+            if placement.names_open_section(number, &symbol):
+                key = placement.key_of(&symbol)
+                first = placement.shared.first_at(key, 0)
+                listed = placement.shared.first_at(key, 0xFFFFFFFFU) - first
+                if listed and listed < rarest.get(symbol.SectionNumber, (listed + 1,))[0]:
+                    rarest[symbol.SectionNumber] = listed, number, first
+        for _, number, first in rarest.values():
+            placement.coff.symbol(number, &symbol)
+            index, key = symbol.SectionNumber - 1, placement.shared.listed[first].key
+            signature = xxh64_merge(expect(placement, index, &expectations), key + symbol.Value)
+            if signature not in candidates:
+                candidates[signature] = fitting(placement, index, symbol.Value, first, &expectations)
+            if candidates[signature]:
+                around = (<const Bounds*>bounds.data)[index]
+                found.append((
+                    signature, index, placement.is_live(index), placement.places[index].parent != 0,
+                    (around.low, around.high) if is_plain_code(placement, index) else None,
+                ))
+        return found
+    finally:
+        release(&expectations)
+        release(&bounds)
+
+
+def settle(Placement placement, list sections):
+    """Place these (section, address), and all that follows from each."""
+    cdef size_t index
+    for index, rva in sections:
+        if index >= placement.coff.section_count:
+            raise IndexError(index)
+        if placement.places[index].fate == OPEN:
+            placement.settle(index, placement.add_clue(INFERRED, 0, rva, offset_by(0)))
+            placement.follow_pending()
+    placement.complete()
+
+
+cdef bint is_plain_code(Placement placement, size_t index) except -1:
+    """Whether it is in the main group of code. MinGW names a COMDAT .text$NAME, and lld drops that suffix."""
+    cdef Bytes name
+    if not placement.is_code(index):
+        return False
+    placement.coff.section_name(index, &name)
+    if name.size < 5 or memcmp(name.data, b".text", 5):
+        return False
+    return name.size == 5 or name.data[5] == c"$" and (name.size > 8 or name.data[6:name.size] == b"mn")
+
+
+cdef const Bounds* find_bounds(Placement placement, Vector* storage) except NULL:
+    """For each section, the addresses of the nearest placed code before and after it in the object."""
+    cdef size_t count = placement.coff.section_count, index
+    cdef Bounds* bounds = <Bounds*>extend(storage, count * sizeof(Bounds))
+    cdef u32 low = 0, high = 0xFFFFFFFFU
+    for index in range(count):
+        bounds[index].low = low
+        if placement.places[index].in_turn and is_plain_code(placement, index):
+            low = placement.places[index].rva
+    for index in reversed(range(count)):
+        bounds[index].high = high
+        if placement.places[index].in_turn and is_plain_code(placement, index):
+            high = placement.places[index].rva
+    return bounds
+
+
+cdef u64 expect(Placement placement, size_t index, Vector* expectations) except? 0:
+    """List what is known of the targets of the section's relocations, and return a hash of that and of its bytes."""
+    cdef Bytes data, other
+    cdef Relocations relocations
+    cdef Symbol symbol
+    cdef Pages pages
+    cdef Expectation expected
+    cdef const Entry* entry
+    cdef size_t at, target
+    placement.coff.section_data(index, &data)
+    placement.coff.relocations(index, &relocations)
+    cdef u64 hash = xxh64(data.data, data.size) + placement.coff.headers[index].SizeOfRawData
+    expectations.size = 0
+    forget_pages(&pages)
+    for at in range(relocations.count):
+        hash = xxh64_merge(hash, <u64>relocations.entries[at].VirtualAddress << 16 | relocations.entries[at].Type)
+        if not read_reference(placement.image.machine, data, &relocations.entries[at], &pages, &expected.reference):
+            continue
+        placement.coff.symbol(relocations.entries[at].SymbolTableIndex, &symbol)
+        target, expected.known = symbol.SectionNumber - 1, ADDRESS
+        if expected.reference.effect == SECTION_OFFSET and not placement.is_thread_local(&symbol):
+            continue
+        if symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
+            entry = placement.entry_for(&symbol)
+            if entry == NULL or placement.is_wrapped(&symbol):
+                continue
+            expected.value = entry.rva
+        elif symbol.SectionNumber <= 0:
+            continue
+        elif placement.places[target].fate == PLACED:
+            expected.value = placement.places[target].rva + symbol.Value
+        elif target == index:
+            expected.known, expected.value = OWN_OFFSET, symbol.Value
+        elif placement.places[target].fate == OPEN:
+            expected.known, expected.value = CONTENT, <u32>target
+            expected.reference.bias -= symbol.Value
+            placement.coff.section_data(target, &other)
+            hash = xxh64_merge(hash, xxh64(other.data, other.size) + placement.coff.headers[target].SizeOfRawData)
+        else:
+            continue
+        hash = xxh64_merge(hash, expected.reference.bias if expected.known == CONTENT else expected.value)
+        append(expectations, &expected, sizeof(Expectation))
+    return hash
+
+
+cdef list fitting(Placement placement, size_t index, u32 value, size_t first, const Vector* expectations):
+    cdef const Listed* listed = placement.shared.listed + first
+    cdef const Listed* end = placement.shared.listed + placement.shared.count
+    cdef u64 key = listed.key
+    cdef u32 tried = 0
+    cdef bint fits = False
+    found = []
+    while listed < end and listed.key == key:
+        if not placement.map.entries[listed.entry].taken:
+            if listed.rva != tried:
+                tried, fits = listed.rva, could_be_at(placement, index, listed.rva - value, expectations)
+            if fits:
+                found.append((listed.entry, listed.rva - value))
+        listed += 1
     return found
 
 
-def take_leftovers(Placement placement, bint unplaced, bint in_order):
-    """Take those that have no rival, and return whether there were any.
-
-    `in_order` also takes the lowest of as many copies as there are rivals, as the linker then kept every one's.
-    `unplaced` is for a member that only this can show to be in the image.
-    """
-    cdef Symbol symbol
-    cdef Entry* entry
-    cdef Entry* lowest
-    cdef size_t at, copies
-    found = []  # All are chosen first, on what was known when they were claimed.
-    for at in range(0, placement.statics.size, 4):
-        entry, lowest, copies = leftovers_for(placement, at, &symbol), NULL, 0
-        while entry:
-            if entry.claims and could_be(placement, &symbol, entry):
-                lowest, copies = lowest if entry.taken else entry, copies + 1
-            entry = next_namesake(placement.map.entries, entry)
-        if lowest and lowest.claims <= copies and (in_order or copies == 1):
-            found.append((symbol.SectionNumber - 1, lowest.rva - symbol.Value))
-    for at, rva in found:
-        if placement.places[at].fate == OPEN:
-            placement.settle(at, rva)
-            placement.follow_pending()
-    if found and unplaced:
-        placement.place_publics()
-    if found:
-        placement.complete()
-    return bool(found)
+cdef bint could_be_at(Placement placement, size_t index, u32 start, const Vector* expectations) except -1:
+    """The cheapest tests come first, as nearly all candidates fail one."""
+    cdef const Expectation* expected = <const Expectation*>expectations.data
+    cdef size_t count = expectations.size // sizeof(Expectation), at
+    cdef u32 wanted
+    if not starts_alike(placement, index, start):
+        return False
+    for at in range(count):
+        wanted = expected[at].value + (start if expected[at].known == OWN_OFFSET else 0)
+        if expected[at].known != CONTENT and target_of(placement.image, start, &expected[at].reference) != wanted:
+            return False
+    for at in range(count):
+        if expected[at].known == CONTENT:
+            wanted = target_of(placement.image, start, &expected[at].reference)
+            if not (starts_alike(placement, expected[at].value, wanted)
+                    and placement.fits(expected[at].value, wanted, True)):
+                return False
+    return placement.fits(index, start, True)
 
 
-cdef Entry* leftovers_for(Placement placement, size_t at, Symbol* symbol) except? NULL nogil:
-    """Read the static symbol at `at` of the list, and find its entries if it could still place a section."""
-    cdef u32 number = load32(placement.statics.data + at)
-    placement.coff.symbol(number, symbol)
-    return placement.entry_for(symbol) if placement.names_open_section(number, symbol) else NULL
-
-
-cdef int could_be(Placement placement, const Symbol* symbol, const Entry* entry) except -1 nogil:
-    cdef u32 start = entry.rva - symbol.Value
-    cdef size_t index = symbol.SectionNumber - 1
-    return placement.fits(index, start) and placement.follow_relocations(index, start, True)
+cdef inline bint starts_alike(Placement placement, size_t index, u32 start) except -1:
+    """False if the bytes before the section's first relocation differ."""
+    cdef Bytes data
+    cdef Relocations relocations
+    placement.coff.section_data(index, &data)
+    placement.coff.relocations(index, &relocations)
+    cdef size_t size = data.size, at
+    for at in range(min(relocations.count, <size_t>64)):
+        size = min(size, <size_t>relocations.entries[at].VirtualAddress)
+    cdef const u8* stored = placement.image.stored(start, size) if relocations.count <= 64 else NULL
+    return stored == NULL or memcmp(stored, data.data, size) == 0

@@ -1,25 +1,52 @@
 cimport cython
 
-from typemerge._base.native.buffers cimport Vector, u32
+from typemerge._base.native.buffers cimport Vector, u8, u32, u64
 from typemerge._placement._layout cimport ImageLayout
-from typemerge._placement._map cimport Entry, MapIndex
+from typemerge._placement._map cimport Entry, MapIndex, OwnerStatics
+from typemerge._placement.references cimport Reference
 from typemerge.coff._object cimport ObjectFile, Symbol
-
 
 cdef enum Fate:
     OPEN  # Not found so far.
     PLACED
-    LOST  # A COMDAT whose public symbol is another object's, or is not in the image.
+    LOST  # A COMDAT whose public symbol is another object's.
+    ABSENT  # A COMDAT whose public symbol is not in the map.
     NOT_LOADED  # Debug info, directives, and tables that the linker builds anew.
+    UNWIND_TABLE  # .pdata, whose entries the linker sorts in among those of all other objects.
 
 
 cdef struct SectionPlace:
     u32 rva
     u32 parent  # The number of the section that it is associated with, or 0.
     u32 leader  # The index of the first symbol that names it, plus 1.
-    Fate fate
-    bint referenced  # By a placed section, which shows that the linker kept it.
-    bint checked  # Its static symbols have taken their entries of the map.
+    u32 clue  # The number of the clue that placed it.
+    u8 fate
+    u8 referenced  # By placed code, which shows that the linker kept it.
+    u8 checked  # Its static symbols have taken their entries of the map.
+    u8 in_turn  # Its address shows its object's turn in the link: no other object could have put it there.
+
+
+cdef enum ClueKind:
+    IN_MAP  # The address of the symbol `key`, plus `reference.bias`.
+    NOT_IN_MAP  # Debug info names the symbol `key`, which has no address.
+    REFERENCED  # Where `reference` of the section that clue `key` placed leads.
+    UNWIND_ENTRY  # That of the function which starts `reference.at` bytes after the address of clue `key`.
+    INFERRED  # Found by weighing several candidates.
+
+
+# How one address was found. With an object's clues, a later link can find its addresses without reading it.
+cdef packed struct Clue:
+    u64 key
+    u32 rva
+    u32 kind
+    Reference reference
+
+
+# Consecutive entries of the image's unwind table that came from one section.
+cdef struct UnwindRun:
+    u32 section
+    u32 clue
+    u32 size
 
 
 @cython.final
@@ -28,26 +55,44 @@ cdef class Placement:
     cdef ImageLayout image
     cdef MapIndex map
     cdef u32 owner
-    cdef bint shared
-    cdef Vector storage, publics, statics, pending, scratch
+    cdef OwnerStatics shared
+    cdef Vector storage, publics, statics, others, pending, scratch, clues, unwind_runs
+    cdef Vector looked_up  # A byte for each symbol: whether the map was searched for it as a reference's target.
     cdef SectionPlace* places
+    cdef size_t placed_code  # How many sections of code are placed.
+    cdef u32 last_unwind_entry
     cdef readonly object mismatch
+    cdef readonly list unlisted
     cdef readonly bint displaced
 
     cdef int read_symbols(self) except -1 nogil
+    cdef u64 key_of(self, const Symbol* symbol) except? 0 nogil
     cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil
+    cdef int is_wrapped(self, const Symbol* symbol) except -1 nogil
     cdef bint is_comdat(self, size_t index) noexcept nogil
+    cdef bint is_code(self, size_t index) noexcept nogil
     cdef bint is_live(self, size_t index) noexcept nogil
-    cdef int fits(self, size_t index, u32 rva) except -1 nogil
+    cdef bint fits(self, size_t index, u32 rva, bint opcodes) except -1 nogil
     cdef int disagree(self, const Symbol* symbol, const char* cause) except -1 with gil
-    cdef int place_publics(self) except -1 nogil
+    cdef int place_public(self, u32 number) except -1 nogil
     cdef int place_statics(self, bint associated) except -1 nogil
     cdef int complete(self) except -1 nogil
     cdef int check_static(self, size_t index) except -1 nogil
-    cdef int settle(self, size_t index, u32 rva) except -1 nogil
+    cdef u32 add_clue(self, ClueKind kind, u64 key, u32 rva, Reference reference) except? 0 nogil
+    cdef int settle(self, size_t index, u32 clue) except -1 nogil
     cdef int follow_pending(self) except -1 nogil
-    cdef int follow_relocations(self, size_t index, u32 start, bint trial) except -1 nogil
+    cdef int follow_relocations(self, size_t index) except -1 nogil
+    cdef int follow(self, u32 clue, Reference reference, const Symbol* symbol) except -1 nogil
+    cdef int check_listed(self, u32 number, const Symbol* symbol, u32 rva) except -1 nogil
+    cdef int follow_unwind_table(self, size_t index) except -1 nogil
     cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil
     cdef int is_label(self, const Symbol* symbol) except -1 nogil
-    cdef int is_at(self, const Symbol* symbol, u32 rva) except -1 nogil
     cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil
+
+
+cdef inline const Clue* clue_at(Placement placement, u32 number) noexcept nogil:
+    return <const Clue*>placement.clues.data + number
+
+
+cdef inline Reference offset_by(u32 bias) noexcept nogil:
+    return Reference(0, bias, 0, 0)

@@ -1,17 +1,19 @@
-from typing import final
+from typing import TypeAlias, final
 
-from typemerge._base.files import Buffer
 from typemerge._placement._layout import ImageLayout
-from typemerge._placement._map import MapIndex
+from typemerge._placement._map import MapIndex, OwnerStatics
 from typemerge.coff._object import ObjectFile
+
+_Saved: TypeAlias = tuple[bytes, bytes, bytes]
 
 @final
 class Placement:
     mismatch: tuple[bytes, str] | None  # The first symbol that shows another build, and what is wrong with it.
+    unlisted: list[tuple[bytes, int]]  # Symbols that it refers to and the map lacks, with where the references lead.
     displaced: bool  # Debug info names a symbol that it defines, and the linker chose another definition.
     def __init__(
-        self, coff: ObjectFile, image: ImageLayout, map: MapIndex, owner: int, shared: bool = False
+        self, coff: ObjectFile, image: ImageLayout, map: MapIndex, owner: int, shared: OwnerStatics | None = None
     ) -> None: ...
     def place(self) -> None: ...
-    def save(self) -> bytes: ...
-    def restore(self, saved: Buffer) -> None: ...
+    def save(self) -> _Saved: ...
+    def restore(self, saved: _Saved) -> None: ...

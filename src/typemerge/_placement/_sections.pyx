@@ -1,83 +1,93 @@
 """Finds where the linker put an object's sections.
 
 The evidence, strongest first:
+
 1. A public symbol that the map gives to this object: its address less its value is its section's.
 2. A relocation in a placed section: what the linker wrote there leads to the section that it names.
-3. A static symbol that the map lists once for this object.
-4. Among objects that share a name in the map, where the relocations would lead, and last their order; see
-   `_namesakes`.
+3. A placed function's entry in the image's unwind table, which leads to its unwind data.
+4. A static symbol that the map lists for this object, at only one address that fits. Where several objects share a name
+   in the map, `namesakes.py` weighs those symbols instead.
+
 No address is accepted unless the image holds the section's bytes there, outside its relocations.
 """
 
 cimport cython
 from libc.string cimport memcmp, memcpy, memset
 
-from typemerge._base.native.buffers cimport Bytes, append32, borrow, contents, extend, fault, load32, release, u8, u64
+from typemerge._base.native.buffers cimport (
+    Bytes, append, append32, borrow, contents, extend, fault, load32, release, store32,
+)
 from typemerge._base.native.xxh64 cimport xxh64
-from typemerge._placement._layout cimport IMAGE_FILE_MACHINE_AMD64
+from typemerge._placement._layout cimport IMAGE_FILE_MACHINE_I386
 from typemerge._placement._map cimport next_namesake, static_key
+from typemerge._placement.references cimport Pages, forget_pages, read_reference, target_of
+from typemerge._placement.relocations cimport RVA32, SECTION_OFFSET, Effect, effect_of, opcode_bits, width_of
 from typemerge.coff._object cimport (
     IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_STATIC, Relocation, Relocations, defines_section,
-)
-from typemerge._placement.relocations cimport (
-    ADDRESS32, ADDRESS64, BRANCH26, IMAGE_REL_AMD64_REL32, PAGE21, PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD, RELATIVE32, RVA32,
-    SECTION_OFFSET, Effect, adrp_immediate, effect_of, page_offset, width_of,
 )
 
 cdef enum:
     FOR_THE_LINKER = IMAGE_SCN_LNK_INFO | IMAGE_SCN_LNK_REMOVE
     DEEPEST_ASSOCIATION = 16
-    RECENT_PAGES = 16  # How many ADRP instructions are remembered while their second halves are awaited.
+    IMAGE_SYM_CLASS_LABEL = 6
 
 
-cdef struct Page:
-    u32 symbol
-    u32 addend
-    u32 rva
+cdef inline bint is_group(Bytes name, const char* group, size_t size) noexcept nogil:
+    """Whether the section is called `group`, alone or before a "$" or "." that the linker drops."""
+    return name.size >= size and memcmp(name.data, group, size) == 0 and (name.size == size or name.data[size] in b"$.")
 
 
-cdef inline bint is_rebuilt(Bytes name) noexcept nogil:
-    """Debug info is not loaded, .pdata is sorted across objects, and .rsrc is built from its parts."""
-    if name.size >= 6 and (memcmp(name.data, b".debug", 6) == 0 or memcmp(name.data, b".pdata", 6) == 0):
-        return True
-    return name.size >= 5 and memcmp(name.data, b".rsrc", 5) == 0
+cdef inline Fate first_fate(Bytes name) noexcept nogil:
+    """CodeView and DWARF are not loaded, and .rsrc is built from its parts."""
+    if name.size > 6 and memcmp(name.data, b".debug", 6) == 0 and name.data[6] in b"$_" or is_group(name, b".rsrc", 5):
+        return NOT_LOADED
+    return UNWIND_TABLE if is_group(name, b".pdata", 6) else OPEN
 
 
 @cython.final
 cdef class Placement:
     """Where one object's sections are in the image, as far as that is known."""
 
-    def __cinit__(self, ObjectFile coff, ImageLayout image, MapIndex map, u32 owner, bint shared=False):
-        """`owner` is the map's number for the object's name, and `shared` says that other objects have it too."""
-        self.coff, self.image, self.map, self.owner, self.shared = coff, image, map, owner, shared
+    def __cinit__(self, ObjectFile coff, ImageLayout image, MapIndex map, u32 owner, OwnerStatics shared=None):
+        """`owner` is the map's number for the object's name. If other objects have it too, pass its statics."""
+        self.coff, self.image, self.map, self.owner, self.shared, self.unlisted = coff, image, map, owner, shared, []
         self.places = <SectionPlace*>extend(&self.storage, coff.section_count * sizeof(SectionPlace))
-        memset(self.places, 0, self.storage.size)
         with nogil:
+            memset(self.places, 0, self.storage.size)
+            memset(extend(&self.looked_up, coff.symbol_count), 0, coff.symbol_count)
             self.read_symbols()
 
     def __dealloc__(self):
         release(&self.storage)
         release(&self.publics)
         release(&self.statics)
+        release(&self.others)
         release(&self.pending)
         release(&self.scratch)
+        release(&self.clues)
+        release(&self.unwind_runs)
+        release(&self.looked_up)
 
     def place(self):
         """Place what can be placed, and take those entries of the map. Afterwards, see `mismatch`."""
+        cdef size_t at
         with nogil:
-            self.place_publics()
+            for at in range(0, self.publics.size, 4):
+                self.place_public(load32(self.publics.data + at))
             self.complete()
 
     def save(self):
-        return contents(&self.storage)
+        return contents(&self.storage), contents(&self.clues), contents(&self.unwind_runs)
 
     def restore(self, saved):
         held = []
-        cdef Bytes given = borrow(saved, held)
-        if given.size != self.storage.size:
+        cdef Bytes places = borrow(saved[0], held), clues = borrow(saved[1], held), runs = borrow(saved[2], held)
+        if places.size != self.storage.size or self.clues.size:
             raise ValueError("the places are another object's")
-        memcpy(self.places, given.data, given.size)
+        memcpy(self.places, places.data, places.size)
+        append(&self.clues, clues.data, clues.size)
+        append(&self.unwind_runs, runs.data, runs.size)
 
     cdef int read_symbols(self) except -1 nogil:
         cdef size_t index
@@ -86,8 +96,8 @@ cdef class Placement:
         cdef Bytes name
         for index in range(self.coff.section_count):
             self.coff.section_name(index, &name)
-            if self.coff.headers[index].Characteristics & FOR_THE_LINKER or is_rebuilt(name):
-                self.places[index].fate = NOT_LOADED
+            place = &self.places[index]
+            place.fate = NOT_LOADED if self.coff.headers[index].Characteristics & FOR_THE_LINKER else first_fate(name)
         index = 0
         while index < self.coff.symbol_count:
             self.coff.symbol(index, &symbol)
@@ -96,23 +106,43 @@ cdef class Placement:
                 if defines_section(&symbol):
                     if self.is_comdat(symbol.SectionNumber - 1):
                         place.parent = self.coff.associated_section(&symbol)
-                elif place.fate != NOT_LOADED and symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
+                elif place.fate == OPEN and symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
                     place.leader = place.leader or <u32>index + 1
                     append32(&self.publics, <u32>index)
-                elif place.fate != NOT_LOADED and symbol.StorageClass == IMAGE_SYM_CLASS_STATIC:
+                elif place.fate == OPEN and symbol.StorageClass == IMAGE_SYM_CLASS_STATIC:
                     place.leader = place.leader or <u32>index + 1
                     append32(&self.statics, <u32>index)
+                elif symbol.StorageClass not in (IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_LABEL):
+                    append32(&self.others, <u32>index)
             index += 1 + symbol.NumberOfAuxSymbols
         return 0
 
-    cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil:
+    cdef u64 key_of(self, const Symbol* symbol) except? 0 nogil:
         cdef Bytes name
         self.coff.symbol_name(symbol, &name)
         cdef u64 hash = xxh64(name.data, name.size)
-        return self.map.find(static_key(hash, self.owner) if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC else hash)
+        return static_key(hash, self.owner) if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC else hash
+
+    cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil:
+        return self.map.find(self.key_of(symbol))
+
+    cdef int is_wrapped(self, const Symbol* symbol) except -1 nogil:
+        """Under /wrap:f, references to `f` lead to `__wrap_f`, and lld may leave `f` out of the map."""
+        cdef Bytes name
+        self.coff.symbol_name(symbol, &name)
+        # x86 puts an underscore before C's names: `_f` becomes `___wrap_f`.
+        cdef size_t prefix = self.image.machine == IMAGE_FILE_MACHINE_I386 and name.size and name.data[0] == c"_"
+        self.scratch.size = 0
+        append(&self.scratch, name.data, prefix)
+        append(&self.scratch, <const char*>b"__wrap_", 7)
+        append(&self.scratch, name.data + prefix, name.size - prefix)
+        return self.map.find(xxh64(self.scratch.data, self.scratch.size)) != NULL
 
     cdef bint is_comdat(self, size_t index) noexcept nogil:
         return self.coff.headers[index].Characteristics & IMAGE_SCN_LNK_COMDAT != 0
+
+    cdef bint is_code(self, size_t index) noexcept nogil:
+        return self.coff.headers[index].Characteristics & IMAGE_SCN_CNT_CODE != 0
 
     cdef bint is_live(self, size_t index) noexcept nogil:
         """Whether the linker kept the section. It discards only COMDATs, and with them what is associated."""
@@ -124,12 +154,16 @@ cdef class Placement:
         cdef const SectionPlace* place = &self.places[index]
         return place.fate in (PLACED, NOT_LOADED) or place.referenced or not self.is_comdat(index)
 
-    cdef int fits(self, size_t index, u32 rva) except -1 nogil:
-        """Whether the image holds this section at `rva`."""
+    cdef bint fits(self, size_t index, u32 rva, bint opcodes) except -1 nogil:
+        """Whether the image holds this section at `rva`.
+
+        With `opcodes`, so must relocated instructions be the same; else one ARM64 branch would fit any four bytes.
+        """
         cdef Bytes data
         cdef Relocations relocations
         cdef size_t at, start, end
         cdef u8* loaded
+        cdef Effect effect
         self.coff.section_data(index, &data)
         if not data.size:
             return self.image.read(rva, self.coff.headers[index].SizeOfRawData, NULL)
@@ -139,11 +173,17 @@ cdef class Placement:
             return False
         self.coff.relocations(index, &relocations)
         for at in range(relocations.count):
+            effect = effect_of(self.image.machine, relocations.entries[at].Type)
             start = relocations.entries[at].VirtualAddress
-            end = start + width_of(effect_of(self.image.machine, relocations.entries[at].Type))
+            end = start + width_of(effect)
             if not start <= end <= data.size:
                 fault(self.coff.offset_of(&relocations.entries[at]), "a relocation is outside section {}", index + 1)
-            memcpy(loaded + start, data.data + start, end - start)
+            if end == start + 4:
+                if opcodes and (load32(loaded + start) ^ load32(data.data + start)) & opcode_bits(effect):
+                    return False
+                store32(loaded + start, load32(data.data + start))
+            else:
+                memcpy(loaded + start, data.data + start, end - start)
         for at in range(2):
             start = max(self.image.linker_written[at].start, rva)
             end = min(<size_t>self.image.linker_written[at].end, rva + data.size)
@@ -158,44 +198,55 @@ cdef class Placement:
             self.mismatch = name.data[:name.size], cause.decode("ascii")
         return 0
 
-    cdef int place_publics(self) except -1 nogil:
+    cdef int place_public(self, u32 number) except -1 nogil:
         cdef Symbol symbol
-        cdef Entry* entry
-        cdef SectionPlace* place
-        cdef size_t at, index
-        cdef u32 number, rva
-        cdef bint ours, comdat
-        for at in range(0, self.publics.size, 4):
-            number = load32(self.publics.data + at)
-            self.coff.symbol(number, &symbol)
-            index = symbol.SectionNumber - 1
-            place, entry, comdat = &self.places[index], self.entry_for(&symbol), self.is_comdat(index)
-            ours = entry != NULL and entry.owner == self.owner and not entry.taken and place.fate != LOST
-            if ours:
-                rva = entry.rva - symbol.Value
-                ours = place.rva == rva if place.fate == PLACED else self.fits(index, rva)
-                if ours:
-                    entry.taken = True
-                    if place.fate != PLACED:
-                        self.settle(index, rva)
-                elif not (self.shared and comdat):
-                    self.disagree(&symbol, "is not in the image where the map puts it")
-            elif entry == NULL and not comdat and self.coff.headers[index].SizeOfRawData:
-                self.disagree(&symbol, "is not in the map")
-            if not ours and comdat and place.leader == number + 1 and not place.parent:
-                place.fate = LOST
-        # Only now, since a relocation must not lead into a section that turns out to be lost.
-        return self.follow_pending()
+        self.coff.symbol(number, &symbol)
+        cdef size_t index = symbol.SectionNumber - 1, size = self.coff.headers[index].SizeOfRawData
+        cdef SectionPlace* place = &self.places[index]
+        cdef Entry* entry = self.entry_for(&symbol)
+        cdef bint comdat = self.is_comdat(index), leads = comdat and place.leader == number + 1 and not place.parent
+        cdef u32 rva
+        if entry and entry.owner == self.owner and not entry.taken and (leads or place.fate in (OPEN, PLACED)):
+            rva = entry.rva - symbol.Value
+            if place.rva == rva if place.fate == PLACED else self.fits(index, rva, False):
+                entry.taken = True
+                if place.fate != PLACED:
+                    self.settle(index, self.add_clue(IN_MAP, entry.key, rva, offset_by(0 - symbol.Value)))
+                    place.in_turn = entry.claims <= 1 and not (comdat and self.map.is_folded(entry))
+                return 0
+            if not (comdat and self.shared is not None):
+                self.disagree(&symbol, "is not in the image where the map puts it")
+        elif entry == NULL and not comdat and size and symbol.Value <= size and not self.is_wrapped(&symbol):
+            self.disagree(&symbol, "is not in the map")
+        if leads and place.fate != PLACED:
+            place.fate = LOST if entry else ABSENT
+        return 0
 
     cdef int complete(self) except -1 nogil:
-        cdef size_t at
+        """Place all that follows from the public symbols. Before those are done, a relocation could lead into a
+        section that turns out to be lost."""
+        cdef size_t at, placed_code = self.placed_code - 1
+        cdef Symbol symbol
+        cdef Entry* entry
+        self.follow_pending()
         self.place_statics(False)
-        self.place_statics(True)
+        while placed_code != self.placed_code:  # Unwind data can lead to handlers, which have unwind data too.
+            placed_code, self.unwind_runs.size = self.placed_code, 0
+            for at in range(self.coff.section_count):
+                if self.places[at].fate == UNWIND_TABLE and (not self.places[at].parent or self.is_live(at)):
+                    self.follow_unwind_table(at)
+            self.place_statics(True)
         for at in range(0, self.statics.size, 4):
             self.check_static(load32(self.statics.data + at))
-        if self.shared:
-            for at in range(self.coff.section_count):
-                self.places[at].checked = self.places[at].fate == PLACED
+        for at in range(self.coff.section_count):
+            self.places[at].checked = self.places[at].fate == PLACED
+        # lld lists these among the public symbols too: .bf and .ef, or a variable in a section of DWARF.
+        for at in range(0, self.others.size, 4):
+            self.coff.symbol(load32(self.others.data + at), &symbol)
+            entry = self.entry_for(&symbol)
+            while entry and not (entry.owner == self.owner and entry.taken):
+                entry.taken |= entry.owner == self.owner
+                entry = next_namesake(self.map.entries, entry)
         return 0
 
     cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil:
@@ -203,46 +254,36 @@ cdef class Placement:
 
         In a COMDAT only the first symbol can: a label such as $LN5 may be in the map for another function.
         """
-        cdef const SectionPlace* place = &self.places[symbol.SectionNumber - 1]
-        return place.fate == OPEN and not place.parent and (
-            place.leader == number + 1 or not self.is_comdat(symbol.SectionNumber - 1)
-        )
+        cdef size_t index = symbol.SectionNumber - 1
+        cdef const SectionPlace* place = &self.places[index]
+        if place.fate != OPEN:
+            return False
+        return self.is_live(index) if place.parent else place.leader == number + 1 or not self.is_comdat(index)
 
     cdef int place_statics(self, bint associated) except -1 nogil:
-        """Objects of one name are placed in the linker's order, so an associated section takes the lowest address
-        that is left. Any other with a choice waits for `_namesakes.take_leftovers`.
-        """
         cdef Symbol symbol
         cdef Entry* entry
-        cdef SectionPlace* place
-        cdef size_t at, index, listed, fitting, confirmed
+        cdef size_t at, index, listed, fitting
         cdef u32 number, rva = 0
-        cdef bint agrees
-        for at in range(0, self.statics.size, 4):
+        for at in range(0, self.statics.size if self.shared is None else 0, 4):
             number = load32(self.statics.data + at)
             self.coff.symbol(number, &symbol)
             index = symbol.SectionNumber - 1
-            place = &self.places[index]
-            if place.fate == OPEN and (place.parent != 0) == associated:
-                if not (self.is_live(index) if associated else self.names_open_section(number, &symbol)):
-                    continue
-                entry, listed, fitting, confirmed = self.entry_for(&symbol), 0, 0, 0
-                while entry:
-                    listed += 1
-                    if not entry.taken and self.fits(index, entry.rva - symbol.Value):
-                        fitting += 1
-                        agrees = self.shared and self.follow_relocations(index, entry.rva - symbol.Value, True)
-                        if agrees or not confirmed:
-                            rva, confirmed = entry.rva - symbol.Value, confirmed + agrees
-                    entry = next_namesake(self.map.entries, entry)
-                if self.shared and not associated and (confirmed or fitting) > 1:
-                    continue
-                # Under a shared name, a COMDAT that nothing of this object refers to may well be another's.
-                if fitting and (self.is_live(index) if self.shared else fitting == 1):
-                    self.settle(index, rva)
-                    self.follow_pending()
-                elif listed == 1 and not (fitting or self.shared or associated):
-                    self.disagree(&symbol, "is not in the image where the map puts it")
+            if (self.places[index].parent != 0) != associated or not self.names_open_section(number, &symbol):
+                continue
+            entry, listed, fitting = self.entry_for(&symbol), 0, 0
+            while entry:
+                listed += 1
+                if not entry.taken and self.fits(index, entry.rva - symbol.Value, False):
+                    rva, fitting = entry.rva - symbol.Value, fitting + 1
+                entry = next_namesake(self.map.entries, entry)
+            if fitting == 1:
+                self.settle(index, self.add_clue(
+                    IN_MAP if listed == 1 else INFERRED, self.key_of(&symbol), rva, offset_by(0 - symbol.Value)
+                ))
+                self.follow_pending()
+            elif listed == 1 and not associated:
+                self.disagree(&symbol, "is not in the image where the map puts it")
         return 0
 
     cdef int check_static(self, size_t index) except -1 nogil:
@@ -255,11 +296,13 @@ cdef class Placement:
         cdef bint listed = False
         if entry == NULL:
             return 0
-        while entry and (entry.rva != rva or entry.taken):  # Folded namesakes have an entry each.
-            listed, entry = listed or entry.rva == rva, next_namesake(self.map.entries, entry)
-        if entry:
-            entry.taken = True
-        elif not listed and not self.is_label(&symbol):
+        if self.shared is not None:
+            listed = self.shared.take(entry.key, rva)
+        while entry and not listed and self.shared is None:
+            listed = entry.rva == rva
+            entry.taken |= listed
+            entry = next_namesake(self.map.entries, entry)
+        if not listed and not self.is_label(&symbol):
             self.disagree(&symbol, "is elsewhere in the map")
         return 0
 
@@ -269,77 +312,120 @@ cdef class Placement:
         self.coff.symbol_name(symbol, &name)
         return not name.size or name.data[0] in b"$."
 
-    cdef int settle(self, size_t index, u32 rva) except -1 nogil:
-        self.places[index].rva, self.places[index].fate = rva, PLACED
+    cdef u32 add_clue(self, ClueKind kind, u64 key, u32 rva, Reference reference) except? 0 nogil:
+        cdef Clue* clue = <Clue*>memset(extend(&self.clues, sizeof(Clue)), 0, sizeof(Clue))
+        clue.key, clue.rva, clue.kind, clue.reference = key, rva, kind, reference
+        return <u32>(self.clues.size // sizeof(Clue) - 1)
+
+    cdef int settle(self, size_t index, u32 clue) except -1 nogil:
+        cdef SectionPlace* place = &self.places[index]
+        place.rva, place.clue, place.fate = clue_at(self, clue).rva, clue, PLACED
+        self.placed_code += self.is_code(index)
         return append32(&self.pending, <u32>index)
 
     cdef int follow_pending(self) except -1 nogil:
-        cdef size_t index
         while self.pending.size:
             self.pending.size -= 4
-            index = load32(self.pending.data + self.pending.size)
-            self.follow_relocations(index, self.places[index].rva, False)
+            self.follow_relocations(load32(self.pending.data + self.pending.size))
         return 0
 
-    cdef int follow_relocations(self, size_t index, u32 start, bint trial) except -1 nogil:
-        """Place what the section at `start` refers to. A `trial` only returns whether all of that can be so."""
+    cdef int follow_relocations(self, size_t index) except -1 nogil:
+        """Place what this placed section refers to."""
         cdef Bytes data
         cdef Relocations relocations
         cdef const Relocation* relocation
         cdef Symbol symbol
-        cdef Page pages[RECENT_PAGES]
-        cdef Page* page
-        cdef u8 field[8]
-        cdef size_t at, target
-        cdef u32 place, before, after, rva
-        cdef Effect effect
-        memset(pages, 0xFF, sizeof(pages))
+        cdef Pages pages
+        cdef Reference reference
+        cdef SectionPlace* target
+        cdef size_t at
+        cdef u32 number
+        forget_pages(&pages)
         self.coff.section_data(index, &data)
         self.coff.relocations(index, &relocations)
         for at in range(relocations.count if data.size else 0):
             relocation = &relocations.entries[at]
-            self.coff.symbol(relocation.SymbolTableIndex, &symbol)
-            target = symbol.SectionNumber - 1
-            effect = effect_of(self.image.machine, relocation.Type)
-            if not trial:
-                if symbol.SectionNumber <= 0 or symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
-                    continue
-                if self.places[target].fate != OPEN or self.places[target].parent and not self.is_live(target):
-                    continue
-                # MinGW's unwind tables name every function, and keep none alive.
-                self.places[target].referenced |= self.coff.headers[index].Characteristics & IMAGE_SCN_CNT_CODE != 0
-            if effect < RVA32 and not (effect == SECTION_OFFSET and self.shared and self.is_thread_local(&symbol)):
+            number = relocation.SymbolTableIndex
+            if number < self.looked_up.size and self.looked_up.data[number]:
                 continue
-            place = start + relocation.VirtualAddress
-            self.image.read(place, width_of(effect), field)
-            before, after = load32(data.data + relocation.VirtualAddress), load32(field)
-            page = &pages[relocation.SymbolTableIndex % RECENT_PAGES]
-            if effect == PAGE21:
-                page[0] = Page(relocation.SymbolTableIndex, adrp_immediate(before),
-                               (place & ~0xFFFU) + (adrp_immediate(after) << 12))
+            self.coff.symbol(number, &symbol)
+            target = &self.places[symbol.SectionNumber - 1] if symbol.SectionNumber > 0 else NULL
+            if symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
+                if not (target.fate == ABSENT if target else symbol.SectionNumber == 0):
+                    self.looked_up.data[number] = True
+                elif read_reference(self.image.machine, data, relocation, &pages, &reference):
+                    self.check_listed(number, &symbol, target_of(self.image, self.places[index].rva, &reference))
                 continue
-            if effect in (PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD):
-                if page.symbol != relocation.SymbolTableIndex or page.addend & 0xFFF != page_offset(before, effect):
-                    continue
-                rva = page.rva + page_offset(after, effect) - page.addend
-            elif effect == BRANCH26:
-                rva = place + <u32>(<int>((after - before) << 6) >> 4)
-            elif effect == SECTION_OFFSET:
-                rva = after - before + self.image.tls_start
-            elif effect == RELATIVE32:
-                rva = after - before + place + 4
-                if self.image.machine == IMAGE_FILE_MACHINE_AMD64:
-                    rva += relocation.Type - IMAGE_REL_AMD64_REL32
-            else:
-                rva = after - before - (<u32>self.image.base if effect in (ADDRESS32, ADDRESS64) else 0)
-            if trial:
-                if effect != BRANCH26 and not self.is_at(&symbol, rva):  # A branch may lead to the linker's thunk.
-                    return False
-            elif self.fits(target, rva - symbol.Value):
-                self.settle(target, rva - symbol.Value)
-            elif not (self.is_comdat(target) or self.coff.headers[target].Characteristics & IMAGE_SCN_CNT_CODE):
+            if not target or target.fate != OPEN or target.parent and not self.is_live(symbol.SectionNumber - 1):
+                continue
+            # MinGW's unwind data names every function, and keeps none alive.
+            target.referenced |= self.is_code(index)
+            if not read_reference(self.image.machine, data, relocation, &pages, &reference):
+                continue
+            if reference.effect == SECTION_OFFSET and not (self.shared is not None and self.is_thread_local(&symbol)):
+                continue
+            if not (self.follow(self.places[index].clue, reference, &symbol) or self.is_comdat(symbol.SectionNumber - 1)
+                    or self.is_code(symbol.SectionNumber - 1)):
                 self.disagree(&symbol, "is not in the image where the code refers to it")
+        return 0
+
+    cdef int follow(self, u32 clue, Reference reference, const Symbol* symbol) except -1 nogil:
+        """Place the symbol's section where the reference leads, and return whether it fits there."""
+        reference.bias -= symbol.Value
+        cdef u32 rva = target_of(self.image, clue_at(self, clue).rva, &reference)
+        if not self.fits(symbol.SectionNumber - 1, rva, True):
+            return False
+        self.settle(symbol.SectionNumber - 1, self.add_clue(REFERENCED, clue, rva, reference))
         return True
+
+    cdef int check_listed(self, u32 number, const Symbol* symbol, u32 rva) except -1 nogil:
+        """Note code that is referred to and that the map lacks. If nothing else explains it, the map is damaged."""
+        cdef u32 section = self.image.section_at(rva)
+        cdef Bytes name
+        self.looked_up.data[number] = True
+        if section and (symbol.SectionNumber or self.image.sections[section - 1].executable):
+            if self.entry_for(symbol) == NULL:
+                self.coff.symbol_name(symbol, &name)
+                with gil:
+                    self.unlisted.append((name.data[:name.size], rva))
+        return 0
+
+    cdef int follow_unwind_table(self, size_t index) except -1 nogil:
+        """An entry starts with its function's address, and ends with that of its unwind data."""
+        cdef Bytes data
+        cdef Relocations relocations
+        cdef Symbol symbol
+        cdef UnwindRun* run = NULL
+        cdef const SectionPlace* function
+        cdef u32 size = self.image.exception_size, start, offset, entry = 0, clue = 0, previous = 0
+        cdef size_t at
+        self.coff.section_data(index, &data)
+        self.coff.relocations(index, &relocations)
+        for at in range(relocations.count if size else 0):
+            start = relocations.entries[at].VirtualAddress
+            if <size_t>start + 4 > data.size or start % size not in (0, size - 4):
+                continue
+            self.coff.symbol(relocations.entries[at].SymbolTableIndex, &symbol)
+            if start % size:
+                if entry and symbol.SectionNumber > 0 and self.places[symbol.SectionNumber - 1].fate == OPEN:
+                    offset = entry + size - 4 - clue_at(self, clue).rva
+                    self.follow(clue, Reference(offset, 0 - load32(data.data + start), 0, RVA32), &symbol)
+                continue
+            entry, function = 0, &self.places[max(symbol.SectionNumber, 1) - 1]
+            if symbol.SectionNumber > 0 and function.fate == PLACED:
+                offset = symbol.Value + load32(data.data + start)
+                entry = self.image.unwind_entry(function.rva + offset, self.last_unwind_entry + size)
+            if not entry:
+                continue
+            # COMDATs move one by one, so each starts a run of its own.
+            if not (run and entry == self.last_unwind_entry + size
+                    and (previous == function.clue or not self.is_comdat(symbol.SectionNumber - 1))):
+                clue = self.add_clue(UNWIND_ENTRY, function.clue, entry, Reference(offset, 0, 0, 0))
+                run = <UnwindRun*>extend(&self.unwind_runs, sizeof(UnwindRun))
+                run[0] = UnwindRun(<u32>index, clue, 0)
+            run.size += size
+            self.last_unwind_entry, previous = entry, function.clue
+        return self.follow_pending()
 
     cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil:
         cdef Bytes name
@@ -347,21 +433,3 @@ cdef class Placement:
             return False
         self.coff.section_name(symbol.SectionNumber - 1, &name)
         return name.size >= 4 and memcmp(name.data, b".tls", 4) == 0
-
-    cdef int is_at(self, const Symbol* symbol, u32 rva) except -1 nogil:
-        """False only if something shows that the symbol is elsewhere."""
-        cdef const Entry* entry
-        if symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
-            entry = self.entry_for(symbol)
-            return entry == NULL or entry.rva == rva
-        if symbol.SectionNumber <= 0:
-            return True
-        cdef const SectionPlace* place = &self.places[symbol.SectionNumber - 1]
-        if place.fate == PLACED:
-            return place.rva + symbol.Value == rva
-        entry = NULL if self.is_label(symbol) else self.entry_for(symbol)
-        while entry != NULL and entry.rva != rva and entry.next_namesake != 0:
-            entry = next_namesake(self.map.entries, entry)
-        if entry != NULL and entry.rva != rva:
-            return False
-        return place.fate != OPEN or self.fits(symbol.SectionNumber - 1, rva - symbol.Value)

@@ -19,6 +19,8 @@ _PART_SIZE = 4 << 20
 _HEADER = re.compile(rb"Timestamp is ([0-9a-fA-F]{8}).*\s+Preferred load address is ([0-9a-fA-F]{8,16})\s")
 _ENTRY_HEADING = b"\n entry point at"
 _ENTRY = re.compile(rb" +([0-9a-fA-F]{4}):([0-9a-fA-F]{8})")
+_GROUP = re.compile(rb"^ ([0-9a-fA-F]{4}):([0-9a-fA-F]{8}) ([0-9a-fA-F]{8})H (\S+)", re.MULTILINE)
+_LONGEST_GROUP_LIST = 256 * 1024
 _LINE_END = re.compile(rb"\n")
 _STRIDE = 1 << 20
 
@@ -30,9 +32,19 @@ class Part(NamedTuple):
     statics: bool
 
 
+class Group(NamedTuple):
+    """The sections of one name, such as .text$mn, which the linker keeps together."""
+
+    section: int
+    offset: int
+    size: int
+    name: bytes
+
+
 class LinkerMap(NamedTuple):
     file: InputFile
     parts: list[Part]  # Whole lines, for threads to share.
+    groups: list[Group]
 
 
 class Owners:
@@ -45,9 +57,7 @@ class Owners:
 
     def _add(self, owner: bytes) -> int:
         spelling = decode(owner)
-        library, colon, member = spelling.partition(":")
-        key = _key(library, member) if colon else _key("", spelling)
-        number = self.numbers.setdefault(key, len(self.numbers))
+        number = self.numbers.setdefault(_key(spelling), len(self.numbers))
         if number == len(self.spellings):
             self.spellings.append(spelling)
         return number
@@ -55,10 +65,18 @@ class Owners:
 
 def owner_key(library: str | None, member: str) -> str:
     """What a map calls this object: base names only, and the library's without its extension."""
-    return _key(os.path.splitext(base_name(library or ""))[0], member)
+    stem = os.path.splitext(base_name(library or ""))[0]
+    return _key(f"{stem}:{base_name(member)}" if stem else base_name(member))
 
 
-def _key(library: str, member: str) -> str:
+def split_owner(spelling: str) -> tuple[str, str]:
+    """The library, which is empty for a loose object, and the object."""
+    library, colon, member = spelling.partition(":")
+    return (library, member) if colon else ("", spelling)
+
+
+def _key(spelling: str) -> str:
+    library, member = split_owner(spelling.strip())
     # link.exe writes its code page and not UTF-8, so only ASCII can be compared.
     return re.sub(r"[^\0-\x7f]+", "?", f"{library}:{base_name(member)}").lower()
 
@@ -68,7 +86,10 @@ def open_map(path: str, image: Image) -> LinkerMap:
     file, data = open_input(path)
     header = _HEADER.search(data[:4096])
     if header is None:
-        raise InputError(f"{path}: not a map that /map wrote (/lldmap writes another format)")
+        raise InputError(
+            f"{path}: not a map that /map wrote; /lldmap and MinGW's -Map write other formats, and a MinGW link through"
+            " lld gives the right one with -Wl,-Xlink=-map:FILE"
+        )
     boundary = _find_last(data, _ENTRY_HEADING)
     entry = _ENTRY.match(data, boundary + len(_ENTRY_HEADING)) if boundary >= 0 else None
     if entry is None:
@@ -83,7 +104,16 @@ def open_map(path: str, image: Image) -> LinkerMap:
         if ours != theirs:
             raise InputError(f"{path}: from another build than {image.name}: its {what} is {ours:#x}, not {theirs:#x}")
     # The entry point stands between the public symbols and the static ones.
-    return LinkerMap(file, _cut(path, data, 0, boundary + 1, False) + _cut(path, data, boundary + 1, len(data), True))
+    parts = _cut(path, data, 0, boundary + 1, False) + _cut(path, data, boundary + 1, len(data), True)
+    return LinkerMap(file, parts, _read_groups(data, len(image.sections)))
+
+
+def _read_groups(data: memoryview, sections: int) -> list[Group]:
+    """None are taken from a list as long as MinGW's, which has a line for each function. Nor does lld record those."""
+    head, found, _ = bytes(data[:_LONGEST_GROUP_LIST]).partition(b"Publics by Value")
+    lines = _GROUP.findall(head) if found else []
+    groups = (Group(int(section, 16), int(offset, 16), int(size, 16), name) for section, offset, size, name in lines)
+    return [group for group in groups if 0 < group.section <= sections]
 
 
 def _find_last(data: memoryview, text: bytes) -> int:

@@ -2,14 +2,19 @@
 
 from libc.string cimport memset
 
-from typemerge._base.native.buffers cimport Vector, extend, fault, load16, load32, store16, store32, u8, u32
+from typemerge._base.native.buffers cimport (
+    Vector, extend, fault, load16, load32, load64, store16, store32, store64, u8, u32, u64,
+)
+from typemerge._placement._layout cimport ImageLayout
 from typemerge._placement._map cimport Entry
+from typemerge._placement._sections cimport (
+    IN_MAP, NOT_IN_MAP, OPEN, PLACED, Placement, SectionPlace, clue_at, offset_by,
+)
+from typemerge._placement.relocations cimport (
+    ADDRESS32, ADDRESS64, NOTHING, RVA32, SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, width_of,
+)
 from typemerge.coff._object cimport (
     IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_WEAK_EXTERNAL, Relocation, Relocations, Symbol,
-)
-from typemerge._placement._sections cimport OPEN, PLACED, Placement
-from typemerge._placement.relocations cimport (
-    ADDRESS32, NOTHING, RVA32, SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, width_of,
 )
 
 # What `relocate` marks at each byte of a field that it could not fill.
@@ -18,45 +23,71 @@ cdef enum:
     UNLOCATED = 2  # It is, but nothing says where.
 
 
-cdef inline int resolve(Placement placement, size_t index, u32* rva) except -1 nogil:
-    """Find a symbol's address and return 0, or return DISCARDED or UNLOCATED."""
-    cdef Symbol symbol, default
-    cdef Entry* entry
+# A field that holds an address, and the clue to that address.
+cdef struct AddressField:
+    u32 at
+    u32 clue  # Times 16, plus the relocation's `Effect`.
+
+
+cdef inline int from_map(Placement placement, const Symbol* symbol, u32* rva, u32* clue) except -1 nogil:
+    cdef u64 key = placement.key_of(symbol)
+    cdef const Entry* entry = placement.map.find(key)
+    rva[0] = entry.rva if entry else 0
+    clue[0] = placement.add_clue(IN_MAP if entry else NOT_IN_MAP, key, rva[0], offset_by(0))
+    return 0 if entry else DISCARDED
+
+
+cdef inline int resolve(Placement placement, size_t index, u32* rva, u32* clue) except -1 nogil:
+    """Find a symbol's address as the linker resolved it and return 0, or return DISCARDED or UNLOCATED."""
+    cdef Symbol symbol, own
+    cdef const Entry* entry
     placement.coff.symbol(index, &symbol)
-    default = symbol
-    # Debug info describes this object's definition, even where a strong one replaced it.
+    own = symbol
     if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL and symbol.NumberOfAuxSymbols:
-        placement.coff.symbol(load32(symbol.entry + placement.coff.symbol_size), &default)
-    if symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL and symbol.SectionNumber > 0:
+        # A weak variable is wherever the definition that won is. The debug info of a weak function describes this
+        # object's code, line by line, and so stays with that.
+        placement.coff.symbol(load32(symbol.entry + placement.coff.symbol_size), &own)
+        if own.SectionNumber <= 0 or not placement.is_code(own.SectionNumber - 1):
+            return from_map(placement, &symbol, rva, clue)
+    cdef const SectionPlace* place = &placement.places[own.SectionNumber - 1] if own.SectionNumber > 0 else NULL
+    cdef bint external = symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL
+    if external and place != NULL and not placement.is_comdat(own.SectionNumber - 1):
         # Under /force:multiple a name can stand for another object's definition, here as in the code.
-        entry = NULL if placement.is_comdat(symbol.SectionNumber - 1) else placement.entry_for(&symbol)
-        if entry and entry.rva != placement.places[symbol.SectionNumber - 1].rva + symbol.Value:
-            placement.displaced, rva[0] = True, entry.rva
-            return 0
-    if default.SectionNumber > 0 and placement.places[default.SectionNumber - 1].fate == PLACED:
-        rva[0] = placement.places[default.SectionNumber - 1].rva + default.Value
-        return 0
-    if symbol.StorageClass in (IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_WEAK_EXTERNAL):
         entry = placement.entry_for(&symbol)
-        if entry:
-            rva[0] = entry.rva
-            return 0
-    elif symbol.SectionNumber > 0 and placement.coff.headers[symbol.SectionNumber - 1].SizeOfRawData:
-        if placement.places[symbol.SectionNumber - 1].fate == OPEN and placement.is_live(symbol.SectionNumber - 1):
-            return UNLOCATED
+        if entry and entry.rva != place.rva + symbol.Value:
+            placement.displaced = True
+            return from_map(placement, &symbol, rva, clue)
+    if place != NULL and place.fate == PLACED:
+        rva[0], clue[0] = place.rva + own.Value, place.clue
+        return 0
+    if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL:
+        return DISCARDED
+    if external and not from_map(placement, &symbol, rva, clue):
+        return 0
+    if place != NULL and place.fate == OPEN and placement.coff.headers[own.SectionNumber - 1].SizeOfRawData:
+        return UNLOCATED if placement.is_live(own.SectionNumber - 1) else DISCARDED
     return DISCARDED
 
 
-cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* unfilled) except -1 nogil:
-    """Apply a debug section's relocations to `data`, its copy. `unfilled` stays empty if all can be applied."""
+cdef inline u32 section_offset(ImageLayout image, u32 section, u32 rva) noexcept nogil:
+    if image.merged_tls.start <= rva < image.merged_tls.end:
+        return rva - image.merged_tls.start
+    return rva - image.sections[section - 1].rva
+
+
+cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* unfilled, Vector* fields) except -1 nogil:
+    """Apply a section's relocations to `data`, its copy, and list an `AddressField` for each in `fields`.
+
+    `unfilled` stays empty if all can be applied.
+    """
     cdef Relocations relocations
     cdef const Relocation* relocation
     cdef size_t size = placement.coff.headers[index].SizeOfRawData, at, start
-    cdef u32 rva = 0, section = 0, last = 0
+    cdef u32 rva = 0, clue = 0, section = 0, last = 0
     cdef int missing = 0
     cdef Effect effect
     placement.coff.relocations(index, &relocations)
-    unfilled.size = 0
+    unfilled.size = fields.size = 0
     for at in range(relocations.count):
         relocation = &relocations.entries[at]
         effect, start = effect_of(placement.image.machine, relocation.Type), relocation.VirtualAddress
@@ -65,20 +96,24 @@ cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* un
         if start >= size or width_of(effect) > size - start:
             fault(placement.coff.offset_of(relocation), "a relocation is outside section {}", index + 1)
         if last != relocation.SymbolTableIndex + 1 or not last:
-            missing, last = resolve(placement, relocation.SymbolTableIndex, &rva), relocation.SymbolTableIndex + 1
-            section = 0 if missing else placement.image.section_at(rva)
+            missing = resolve(placement, relocation.SymbolTableIndex, &rva, &clue)
+            last = relocation.SymbolTableIndex + 1
+            # A symbol at its section's very end, or past it, belongs to that section still.
+            section = 0 if missing else placement.image.section_at(clue_at(placement, clue).rva)
         if not section:
             if not unfilled.size:
                 memset(extend(unfilled, size), 0, size)
             unfilled.data[start] = missing or DISCARDED
-        elif effect == SECTION_NUMBER:
+            continue
+        if effect == SECTION_NUMBER:
             store16(data + start, load16(data + start) + section)
-        elif effect == SECTION_OFFSET and placement.image.merged_tls.start <= rva < placement.image.merged_tls.end:
-            store32(data + start, load32(data + start) + rva - placement.image.merged_tls.start)
         elif effect == SECTION_OFFSET:
-            store32(data + start, load32(data + start) + rva - placement.image.sections[section - 1].rva)
+            store32(data + start, load32(data + start) + section_offset(placement.image, section, rva))
         elif effect in (RVA32, ADDRESS32):
             store32(data + start, load32(data + start) + rva + <u32>placement.image.base * (effect == ADDRESS32))
+        elif effect == ADDRESS64:
+            store64(data + start, load64(data + start) + rva + placement.image.base)
         else:
             fault(placement.coff.offset_of(relocation), "relocation type {:#x} in debug info", relocation.Type)
+        (<AddressField*>extend(fields, sizeof(AddressField)))[0] = AddressField(<u32>start, clue << 4 | effect)
     return 0

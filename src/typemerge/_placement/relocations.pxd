@@ -40,6 +40,16 @@ cdef inline size_t width_of(Effect effect) noexcept nogil:
     return 0 if effect == NOTHING else 2 if effect == SECTION_NUMBER else 8 if effect == ADDRESS64 else 4
 
 
+cdef inline u32 opcode_bits(Effect effect) noexcept nogil:
+    """The bits of an ARM64 instruction that its relocation leaves alone."""
+    return (0xFC000000U if effect == BRANCH26 else 0x9F00001FU if effect == PAGE21
+            else 0xFFC003FFU if effect in (PAGE_OFFSET_ADD, PAGE_OFFSET_LOAD) else 0)
+
+
+cdef inline u32 branch_distance(u32 instruction) noexcept nogil:
+    return <u32>(<int>(instruction << 6) >> 4)
+
+
 cdef inline u32 adrp_immediate(u32 instruction) noexcept nogil:
     return (instruction >> 29 & 3) | (instruction >> 3 & 0x1FFFFC)
 

@@ -1,13 +1,69 @@
 """The tables that debuggers search by address: section contributions, frame data and FPO."""
 
+from libc.string cimport memcpy
+
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, borrow_writable, contents, extend, load32, release, store32, u8, u64,
+    Bytes, Vector, append, borrow, borrow_writable, contents, extend, load32, release, start_of, store32, u8, u16, u32,
+    u64, uninitialized,
 )
 from typemerge._base.native.sorting cimport Keyed, sort
 
 cdef Contribution nothing = Contribution(0xFFFF, 0, 0, 0xFFFFFFFFU, 0, 0xFFFF, 0, 0, 0)
 NO_CONTRIBUTION = (<const char*>&nothing)[:sizeof(Contribution)]
 CONTRIBUTION_SIZE = sizeof(Contribution)
+
+
+def pack_contribution(u16 section, u32 offset, u32 size, u32 flags, u16 module, u32 crc=0):
+    cdef Contribution entry = Contribution(section, 0, offset, size, flags, module, 0, crc, 0)
+    return (<const char*>&entry)[:sizeof(Contribution)]
+
+
+def address_of_first(data):
+    """The section and offset of the first contribution, which are past all others if there is none."""
+    held = []
+    cdef Bytes given = borrow(data, held)
+    cdef const Contribution* entry = <const Contribution*>given.data if given.size >= sizeof(Contribution) else &nothing
+    return entry.section, entry.offset
+
+
+def flags_at(data, u16 section, u32 offset):
+    """The flags of the one among the sorted contributions that starts here, or None."""
+    held = []
+    cdef Bytes given = borrow(data, held)
+    cdef const Contribution* entries = <const Contribution*>given.data
+    cdef size_t count = given.size // sizeof(Contribution), at = first_from(entries, count, <u64>section << 32 | offset)
+    return entries[at].flags if at < count and (entries[at].section, entries[at].offset) == (section, offset) else None
+
+
+def insert_contributions(data, more):
+    """Merge two sorted tables that do not overlap, of which the second is much the smaller."""
+    held = []
+    cdef Bytes many = borrow(data, held), few = borrow(more, held)
+    cdef const Contribution* entries = <const Contribution*>many.data
+    cdef const Contribution* new = <const Contribution*>few.data
+    cdef size_t count = many.size // sizeof(Contribution), copied = 0, at, end
+    result = uninitialized(many.size + few.size)
+    cdef Contribution* out = <Contribution*>start_of(result)
+    with nogil:
+        for at in range(few.size // sizeof(Contribution)):
+            end = max(copied, first_from(entries, count, address_of(&new[at])))
+            memcpy(out + copied + at, entries + copied, (end - copied) * sizeof(Contribution))
+            out[end + at], copied = new[at], end
+        at = few.size // sizeof(Contribution)
+        memcpy(out + copied + at, entries + copied, (count - copied) * sizeof(Contribution))
+    return result
+
+
+cdef inline u64 address_of(const Contribution* entry) noexcept nogil:
+    return <u64>entry.section << 32 | entry.offset
+
+
+cdef size_t first_from(const Contribution* entries, size_t count, u64 address) noexcept nogil:
+    cdef size_t low = 0, middle
+    while low < count:
+        middle = (low + count) // 2
+        low, count = (middle + 1, count) if address_of(&entries[middle]) < address else (low, middle)
+    return low
 
 
 def sort_contributions(data):
@@ -45,7 +101,7 @@ cdef bytes sort_entries(Bytes data, size_t entry_size, bint contributions):
             for at in range(count):
                 item = data.data + at * entry_size
                 entry = <const Contribution*>item
-                items[at] = Keyed(<u64>entry.section << 32 | entry.offset if contributions else load32(item), item)
+                items[at] = Keyed(address_of(entry) if contributions else load32(item), item)
             sort(items, count, NULL)
             for at in range(count):
                 if items[at].key >= end:

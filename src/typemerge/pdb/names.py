@@ -32,6 +32,10 @@ class StringTable:
             self._size += len(name) + 1
         return offset
 
+    def find(self, name: bytes) -> int:
+        """The string's offset, or 0."""
+        return self._offsets.get(name, 0)
+
     def by_offset(self) -> dict[int, bytes]:
         return {offset: name for name, offset in self._offsets.items()}
 

@@ -70,10 +70,11 @@ class PdbWriter:
         module.stream = stream.number
         return stream
 
-    def set_module_symbols(self, number: int, symbols: bytes) -> None:
-        """For a module with no lines. `symbols` start with the signature."""
-        self._dbi.modules[number].symbol_bytes = len(symbols)
-        self.add_module_stream(number).append(symbols + bytes(4))
+    def set_module_symbols(self, number: int, symbols: bytes, lines: bytes = b"", files: Sequence[int] = ()) -> None:
+        """`symbols` start with the signature. `files` are the offsets in /names that the checksums in `lines` hold."""
+        module = self._dbi.modules[number]
+        module.symbol_bytes, module.line_bytes, module.files = len(symbols), len(lines), files
+        self.add_module_stream(number).append(symbols + lines + bytes(4))
 
     def add_small_module_streams(self, contents: Mapping[int, bytes]) -> None:
         """The whole streams of many modules, by their numbers."""

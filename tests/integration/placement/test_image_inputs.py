@@ -53,7 +53,8 @@ def refused(message, inputs=OBJECTS):
         (" length ", " other  ", "c.obj: from another build than app.exe: 'length' is not in the map"),
         (r"^(.*) length (.*)$", r"\g<0>\n 0001:00000001       more 0000000140001001     c.obj", "that it lacks"),
         (r" entry point[\s\S]*", "", "the map is cut short"),
-        (r"\n\Z", "", "the last line is cut short"),
+        (r"c\.obj$", "* CIL library *:* CIL module *", "link without /ltcg"),
+        ("Timestamp", "Archive member included", "-Wl,-Xlink=-map:FILE"),
         (r"( length) .*", r"\1 and nothing else", "the symbol has no address"),
         ("Timestamp", "Address", "not a map that /map wrote"),
         (" length ", " @ILT+0(length) ", "link with /incremental:no"),
@@ -103,6 +104,19 @@ def test_link_exes_spelling_of_a_map():
     edit_map(r"^( 0001:.*[0-9a-f]{16})     ", r"\1 f i ")
     edit_map("\n", "\r\n")
     assert link(OBJECTS, **LINKED).data == expected
+
+
+@pytest.mark.parametrize(("pattern", "replacement"), [(r"\n+\Z", ""), (r"(?<=\w)$", "  \t"), (r"\A", "\n\n")])
+def test_a_map_as_an_editor_saves_it(pattern, replacement):
+    expected = link(OBJECTS, **LINKED).data
+    edit_map(pattern, replacement)
+    assert link(OBJECTS, **LINKED).data == expected
+
+
+def test_link_exes_manifest_is_no_library():
+    line = " 0002:00000000       $R000000 0000000140002000     * linker generated manifest res *\n"
+    edit_map(r"\Z", line)
+    assert link(OBJECTS, **LINKED).result.warnings == ()
 
 
 def test_names_with_spaces_escapes_and_70000_characters():

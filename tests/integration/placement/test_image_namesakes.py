@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from typemerge._placement import program
+
 from support.debug_info import DebugInfo, assert_same_program
 from support.program import compile_source, link_program
 from support.running import link, put
@@ -14,12 +16,12 @@ UNUSED = "static int v = %d; __attribute__((used)) static int f(void) { return v
 STARTUP = "static volatile int v = %d; __attribute__((constructor)) static void f(void) { v++; }"
 
 
-def build(first, second, flags=()):
-    main = compile_source(put("main.c", "int _tls_index; int main(void) { return 0; }"))
-    return [main, *(compile_source(put(*file), "x64", *flags) for file in (("x/u.c", first), ("y/u.c", second)))]
+def build(first, second, flags=(), machine="x64"):
+    main = compile_source(put("main.c", "int _tls_index; int main(void) { return 0; } void reg(void) {}"), machine)
+    return [main, *(compile_source(put(*file), machine, *flags) for file in (("x/u.c", first), ("y/u.c", second)))]
 
 
-def assert_as_lld(inputs, linked, procedures=3):
+def assert_as_lld(inputs, linked, procedures=4):
     link(inputs, **linked, source_path=Path.cwd(), strict=True)
     ours = DebugInfo("out.pdb")
     assert_same_program(ours, DebugInfo("lld.pdb"))
@@ -65,7 +67,7 @@ def test_static_functions_that_lead_to_each_other(opt):
     __attribute__((constructor)) static void start(void) { hook = run; }
     """
     objects = build(source, "\n" + source, SECTIONS)
-    assert_as_lld(objects, link_program(objects, "/debug", "/pdb:lld.pdb", f"/opt:{opt}"), procedures=5)
+    assert_as_lld(objects, link_program(objects, "/debug", "/pdb:lld.pdb", f"/opt:{opt}"), procedures=6)
 
 
 def test_a_member_with_no_public_symbol_may_come_before_one_with():
@@ -85,3 +87,53 @@ def test_what_nothing_decides_is_a_warning():
     run(llvm("llvm-lib"), "/out:one/u.lib", members[0])
     (warning,) = link([main, "u.lib"], **link_program([main, "/wholearchive:one/u.lib"], "/debug")).result.warnings
     assert "does not show whose they are" in warning
+
+
+@pytest.mark.parametrize("machine", ["x64", "x86", "arm64"])
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_function_that_is_one_branch_does_not_fit_anywhere(machine, swapped):
+    source = "void reg(void); __attribute__((constructor)) static void init(void) { %s }"
+    main, x, y = build(source % "reg(); reg();", source % "reg();", SECTIONS, machine)
+    assert_as_lld([main, y, x] if swapped else [main, x, y], link_program([main, x, y], "/debug", "/pdb:lld.pdb"))
+
+
+def test_an_order_file_does_not_swap_functions_that_look_alike():
+    source = (
+        "void reg(void); __attribute__((constructor)) static void init(void) { reg(); }\nint %s(void) { return %d; }"
+    )
+    objects = build(source % ("one", 1), "\n" + source % ("two", 2), SECTIONS)
+    linked = link_program(objects, "/debug", "/pdb:lld.pdb", "/order:@" + put("order.txt", "two\none\n"))
+    (warning,) = link(objects, **linked, source_path=Path.cwd()).result.warnings[:1]
+    assert "does not show whose they are" in warning
+    assert not DebugInfo("out.pdb").procedures - DebugInfo("lld.pdb").procedures
+
+
+@pytest.mark.parametrize("in_library", [False, True])
+def test_an_inline_function_goes_to_the_object_that_the_linker_took_it_from(in_library):
+    inline = "__declspec(noinline) inline int both(int n) { return n * 7; }\n"
+    sources = {
+        "main.cpp": "int dead(), live(); int unused() { return dead(); } int main() { return live(); }",
+        "x/u.cpp": inline + "int dead() { return both(1); }",
+        "y/u.cpp": inline + "int live() { return both(2) + 1; }",
+    }
+    main, *inputs = (compile_source(put(*source), "x64", "-ffunction-sections") for source in sources.items())
+    if in_library:
+        run(llvm("llvm-lib"), "/out:u.lib", *inputs)
+        inputs = ["u.lib"]
+    assert_as_lld([main, *inputs], link_program([main, *inputs], "/debug", "/pdb:lld.pdb", "/opt:ref"), procedures=3)
+
+
+def test_each_of_many_namesakes_is_opened_only_a_few_times(monkeypatch):
+    source = """int reg(const char *, int (*)(int)); static int counter;
+    static int callback(int x) { return x + counter++; }
+    static int registered = reg("name", callback);
+    static int alike = reg(0, 0);
+    int public_QQQ(int x) { return callback(x) + registered; }"""
+    template = Path(compile_source(put("m.cpp", source), "x64", "-ffunction-sections", "-fdata-sections")).read_bytes()
+    main = compile_source(put("main.cpp", "int reg(const char *, int (*)(int)) { return 0; } int main() {}"))
+    inputs = [main, *(put(f"{n}/m.obj", template.replace(b"QQQ", b"%03d" % n)) for n in range(60))]
+    linked, opened = link_program(inputs, "/debug", "/pdb:lld.pdb", "/opt:ref,icf"), []
+    monkeypatch.setattr(program, "ObjectFile", lambda data, real=program.ObjectFile: opened.append(1) or real(data))
+    link(inputs, **linked, source_path=Path.cwd(), strict=True)
+    assert_same_program(DebugInfo("out.pdb"), DebugInfo("lld.pdb"))
+    assert len(opened) < 12 * 60

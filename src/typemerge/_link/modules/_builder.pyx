@@ -51,7 +51,7 @@ cdef class ModuleBuilder:
     cdef Bytes function_types
     cdef u16 module
     cdef bint addresses
-    cdef Vector symbols, lines, checksums, strings, globals, frames, fpo, copy, unfilled, fields
+    cdef Vector symbols, lines, checksums, strings, globals, frames, fpo, copy, unfilled, fields, relocated
     cdef Vector scopes  # The offset of each open scope's record.
     cdef Vector string_fields  # The offset in `symbols` of each reference to the string table.
     cdef Vector file_ids  # Those that lines name: offsets in the checksums, which may come later.
@@ -75,6 +75,7 @@ cdef class ModuleBuilder:
         release(&self.fpo)
         release(&self.copy)
         release(&self.fields)
+        release(&self.relocated)
         release(&self.unfilled)
         release(&self.scopes)
         release(&self.string_fields)
@@ -119,7 +120,7 @@ cdef class ModuleBuilder:
                     continue
                 self.copy.size = 0
                 data.data = <u8*>memcpy(extend(&self.copy, data.size), data.data, data.size)
-                relocate(placement, index, self.copy.data, &self.unfilled)
+                relocate(placement, index, self.copy.data, &self.unfilled, &self.relocated)
                 self.section = index + 1
                 if name[7] == c"S":
                     self.add_section(data)

@@ -10,19 +10,20 @@ from typemerge._inputs.objects import InputObject
 from typemerge._link.context import Context
 from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules.given_pdb import carry_over
-from typemerge._link.modules.module import Module, ModuleKind
-from typemerge._link.tables._contributions import contributions_of
+from typemerge._link.modules.module import Module
+from typemerge._link.tables._contributions import contributions_of, strays_of
+from typemerge._link.tables.entries import Stray
 from typemerge.codeview._ids import function_types
 from typemerge.codeview.index_map import NO_TYPES, IndexMap
+from typemerge.pdb._addresses import address_of_first
 
 
 def build_modules(ctx: Context) -> None:
     if ctx.program:
         numbers = {module: number for number, module in enumerate(ctx.modules)}
-        task = partial(_build_placed, ctx, numbers, function_types(ctx.pdb.ipi.records()))
+        task = partial(_build_placed, ctx, numbers, function_types(ctx.ids.records()))
         size = sum(obj.size for obj in ctx.objects)
         ctx.session.run("merge symbols", ctx.modules, task, ("build", "commit", "write"), size)
-        ctx.program = None
     else:
         ctx.pdb.set_machine(next((obj.machine for obj in ctx.objects if obj.machine), 0))
         for module in ctx.modules[len(ctx.pdb.modules) :]:  # Those that `build_type_library_module` did not add.
@@ -46,16 +47,6 @@ def build_type_library_module(ctx: Context, obj: InputObject, index_map: IndexMa
         ctx.module_writer.write_later(number, builder.stream())
 
 
-def build_linker_module(ctx: Context) -> None:
-    from typemerge._link.modules.linker import linker_symbols
-
-    with ctx.session.phase("linker module"):
-        symbols = linker_symbols(ctx.image.machine, ctx.sections, ctx.image.section_alignment)
-        number = next(number for number, module in enumerate(ctx.modules) if module.kind is ModuleKind.LINKER)
-        ctx.pdb.set_module_symbols(number, symbols)
-        ctx.linker_symbols = {number: symbols}
-
-
 def _build_placed(ctx: Context, numbers: dict[Module, int], types: bytes, module: Module) -> Task:
     if module.obj:
         yield from _build_object(ctx, module.obj, numbers[module], types)
@@ -70,13 +61,18 @@ def _build_object(ctx: Context, obj: InputObject, number: int, types: bytes) -> 
     placement, index_map = ctx.program.place(obj), ctx.index_maps.pop(obj)
     builder = ModuleBuilder(index_map or NO_TYPES, types, number + 1)
     try:
-        contributions = contributions_of(placement, number)
+        contributions, _ = contributions_of(placement, number)
+        turn = address_of_first(contributions)
+        strays = [Stray(*stray[:4], number, turn) for stray in strays_of(placement)]
         if index_map is not None:
             builder.add_placed(placement)
     except Malformed as fault:
         raise fault.within(obj.name, _section_name(builder)) from None
+    unlisted = placement.unlisted
     del placement  # Unmaps the object.
     yield
+    ctx.entries.strays += strays
+    ctx.entries.unlisted.update(unlisted)
     if size := ctx.module_writer.add_object(obj, builder, contributions)[1]:
         stream = ctx.pdb.add_module_stream(number)
         offset = stream.reserve(size)

@@ -1,34 +1,138 @@
-"""The symbols of the module `* Linker *`: who wrote the PDB, and the image's sections."""
+"""The pass that writes the symbols of the modules that the linker made: its own, and those of imports."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
+from typemerge._base.text import encode
 from typemerge._base.version import VERSION
-from typemerge._link.modules.module import LINKER_MODULE
-from typemerge.codeview._kinds import Sym
+from typemerge._link.context import Context
+from typemerge._link.modules.imports import RANGE_THUNK_SIZE, Stub
+from typemerge._link.modules.module import LINKER_MODULE, ModuleKind
+from typemerge._placement._layout import ImageLayout
+from typemerge._placement.linker_map import Group, split_owner
+from typemerge.codeview._kinds import Subsection, Sym
 from typemerge.codeview.references import C13_SIGNATURE, RECORD_PREFIX
-from typemerge.coff.image import PROCESSORS, ImageSection
+from typemerge.coff._object import IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SCN_MEM_EXECUTE
+from typemerge.coff.image import PROCESSORS
+from typemerge.pdb._addresses import flags_at
 
 _COMPILE3 = struct.Struct("<IH4H4H")  # Language, processor, and the versions of the front and back end.
 _SECTION = struct.Struct("<HBxIII")  # Number, log2 of the alignment, address, size, flags.
+_COFFGROUP = struct.Struct("<IIIH")  # Size, flags, offset, section.
+_THUNK = struct.Struct("<4xI4xIHHx")  # The offset of its S_END; offset, section and size.
+_TRAMPOLINE = struct.Struct("<HHIIHH")  # Kind, size, its own offset and its target's, and their sections.
+_EXPORT = struct.Struct("<HH")  # Ordinal and flags.
+_SUBSECTION = struct.Struct("<II")  # Kind and size.
+_CHECKSUM = struct.Struct("<I4x")  # A file's name, with no checksum.
 _LANGUAGE_LINK = 7
+_BRANCH_ISLAND = 1
+_EXPORT_DATA, _EXPORT_FORWARDER = 0x2, 0x20
+_GROUP_FLAGS = 0xFE0000E0  # The kind of content and the access rights, and not how it was linked.
+_WRITABLE, _INITIALIZED = 0x80000000, 0x40
 _BACK_END = (14, 10, 25019, 0)  # With zeros here, WinDbg is reported to find no private symbols.
+_LONGEST_NAME = 0xF000
+_END = RECORD_PREFIX.pack(2, Sym.S_END)
 
 
-def linker_symbols(machine: int, sections: Sequence[ImageSection], alignment: int) -> bytes:
-    compiler = _COMPILE3.pack(_LANGUAGE_LINK, PROCESSORS[machine], 0, 0, 0, 0, *_BACK_END)
-    records = [
-        _symbol(Sym.S_OBJNAME, bytes(4), LINKER_MODULE.encode()),
-        _symbol(Sym.S_COMPILE3, compiler, f"typemerge {VERSION}".encode()),
+def build_linker_modules(ctx: Context) -> None:
+    assert ctx.program
+    with ctx.session.phase("linker modules"):
+        for number, module in enumerate(ctx.modules):
+            if module.kind is ModuleKind.IMPORTS:
+                head = _head(ctx, split_owner(module.owner)[1])
+                ctx.linker_symbols[number] = _with_thunks(head, ctx.imports.thunks[module.owner], ctx.program.layout)
+                ctx.pdb.set_module_symbols(number, ctx.linker_symbols[number])
+            elif module.kind is ModuleKind.LINKER:
+                head, rest = _head(ctx, LINKER_MODULE), b"".join((*_exports(ctx), *_islands(ctx), *_sections(ctx)))
+                ctx.linker_symbols[number] = head + rest
+                checksums = b"".join(map(_CHECKSUM.pack, ctx.header_files))
+                lines = checksums and _SUBSECTION.pack(Subsection.DEBUG_S_FILECHKSMS, len(checksums)) + checksums
+                ctx.pdb.set_module_symbols(number, head + _environment(ctx) + rest, lines, ctx.header_files)
+    ctx.program = None  # No later pass needs it, and Windows cannot replace an image that is mapped.
+    del ctx.imports
+
+
+def _head(ctx: Context, name: str) -> bytes:
+    compiler = _COMPILE3.pack(_LANGUAGE_LINK, PROCESSORS[ctx.image.machine], 0, 0, 0, 0, *_BACK_END)
+    writer = _symbol(Sym.S_COMPILE3, compiler, f"typemerge {VERSION}".encode())
+    return C13_SIGNATURE + _symbol(Sym.S_OBJNAME, bytes(4), encode(name)) + writer
+
+
+def _environment(ctx: Context) -> bytes:
+    """The same inputs must give the same bytes from any folder and under any name, so there is no real path here."""
+    values = {"cwd": ctx.options.source_path or ".", "exe": "typemerge", "cmd": "link"}
+    pairs = (encode(f"{key}\0{value[:4096]}\0") for key, value in values.items())
+    return _symbol(Sym.S_ENVBLOCK, bytes(1), b"".join(pairs))
+
+
+def _with_thunks(head: bytes, thunks: Iterable[Stub], layout: ImageLayout) -> bytes:
+    symbols = bytearray(head)
+    for name, rva, size in thunks:
+        section, offset = layout.address(rva)
+        end = len(symbols) + len(_symbol(Sym.S_THUNK32, bytes(_THUNK.size), name))
+        symbols += _symbol(Sym.S_THUNK32, _THUNK.pack(end, offset, section, size), name) + _END
+    return bytes(symbols)
+
+
+def _exports(ctx: Context) -> Iterator[bytes]:
+    assert ctx.program
+    for name, ordinal, rva, is_forwarder in ctx.program.directories.exports():
+        section = ctx.program.layout.address(rva)[0]
+        is_code = section and ctx.sections[section - 1].flags & IMAGE_SCN_MEM_EXECUTE
+        flags = _EXPORT_FORWARDER if is_forwarder else 0 if is_code else _EXPORT_DATA
+        yield _symbol(Sym.S_EXPORT, _EXPORT.pack(ordinal & 0xFFFF, flags), name)
+
+
+def _islands(ctx: Context) -> Iterator[bytes]:
+    assert ctx.program
+    layout = ctx.program.layout
+    for rva in ctx.imports.range_thunks:
+        (section, offset), (target_section, target) = layout.address(rva), layout.address(layout.past_thunk(rva))
+        fields = _TRAMPOLINE.pack(_BRANCH_ISLAND, RANGE_THUNK_SIZE, offset, target, section, target_section)
+        yield RECORD_PREFIX.pack(len(fields) + 2, Sym.S_TRAMPOLINE) + fields
+
+
+def _sections(ctx: Context) -> Iterator[bytes]:
+    groups: dict[int, list[Group]] = {}
+    for group in sorted(_groups(ctx)):
+        groups.setdefault(group.section, []).append(group)
+    alignment = (ctx.image.section_alignment >> 1).bit_length()
+    for number, section in enumerate(ctx.sections, 1):
+        fields = _SECTION.pack(number, alignment, section.rva, section.virtual_size, section.flags)
+        yield _symbol(Sym.S_SECTION, fields, section.name.partition(b"\0")[0])
+        for _, offset, size, name in groups.get(number, ()):
+            flags = (flags_at(ctx.address_tables.contributions, number, offset) or section.flags) & _GROUP_FLAGS
+            flags = flags & ~_INITIALIZED | IMAGE_SCN_CNT_UNINITIALIZED_DATA if name == b".bss" else flags
+            flags |= _WRITABLE if name.startswith(b".idata") else 0  # The loader writes there, and both linkers say so.
+            yield _symbol(Sym.S_COFFGROUP, _COFFGROUP.pack(size, flags, offset, number), name)
+
+
+def _groups(ctx: Context) -> Iterator[Group]:
+    """lld's map leaves out what lld makes itself: the import tables, and the common symbols that end .bss."""
+    assert ctx.program
+    commons = [
+        ctx.program.layout.address(symbol.rva) for symbol in ctx.program.linker_made if symbol.owner == "<common>"
     ]
-    for number, section in enumerate(sections, 1):
-        fields = _SECTION.pack(number, (alignment >> 1).bit_length(), section.rva, section.virtual_size, section.flags)
-        records.append(_symbol(Sym.S_SECTION, fields, section.name.partition(b"\0")[0]))
-    return C13_SIGNATURE + b"".join(records)
+    for group, after in pairwise([*ctx.program.groups, None]):
+        assert group
+        if group.name == b".bss" and commons and commons[-1][0] == group.section:
+            end = (
+                after.offset
+                if after and after.section == group.section
+                else ctx.image.sections[group.section - 1].virtual_size
+            )
+            group = group._replace(size=max(group.size, end - group.offset))
+        yield group
+    if ctx.program.groups and not any(group.name.startswith(b".idata$") for group in ctx.program.groups):
+        for name, extent in ctx.program.directories.import_tables().items():
+            if extent.stop < 1 << 32 and (address := ctx.program.layout.address(extent.start))[0]:
+                yield Group(*address, len(extent), name)
 
 
 def _symbol(kind: Sym, fields: bytes, name: bytes) -> bytes:
-    payload = fields + name + bytes(4 - len(fields + name) % 4)
+    payload = fields + name[:_LONGEST_NAME]
+    payload += bytes(4 - len(payload) % 4)
     return RECORD_PREFIX.pack(len(payload) + 2, kind) + payload

@@ -13,6 +13,9 @@ LINKER_MODULE = "* Linker *"
 class ModuleKind(Enum):
     OBJECT = auto()
     PDB = auto()  # One that was given as an input. It has only brought types.
+    NOT_PASSED = auto()  # An object that only the map tells of.
+    DLL = auto()  # Stands for an import library's descriptor, and holds nothing.
+    IMPORTS = auto()  # A DLL's thunks and entries of the address table.
     LINKER = auto()
 
 
@@ -23,6 +26,7 @@ class Module(NamedTuple):
     name: str
     library: str | None = None
     obj: InputObject | None = None
+    owner: str = ""  # The map's name for one that has no object.
 
     @classmethod
     def of(cls, obj: InputObject) -> Module:

@@ -36,7 +36,7 @@ class ModuleWriter:
         self._pdb = pdb
         self._entries = entries
         self._source_path = source_path
-        self._add_file = cache(lambda name: pdb.names.add(encode(self._absolute(decode(name)))))
+        self._add_file = cache(lambda name: pdb.names.add(self.source_file(name)))
         self._small_streams: dict[int, bytes] = {}
         self._losses: dict[str, dict[str, int]] = {loss: {} for loss in _LOSSES}
         self._unknown_kinds: dict[int, list[str]] = {}
@@ -78,9 +78,14 @@ class ModuleWriter:
         for kind, names in self._unknown_kinds.items():
             warn(f"{some(names)}: symbols of the unknown kind {kind:#06x} are left out")
 
+    def source_file(self, name: bytes) -> bytes:
+        return encode(self._absolute(decode(name)))
+
     def _entry(self, module: Module) -> ModuleEntry:
         if module.kind is ModuleKind.LINKER:
             return ModuleEntry(module.name, "")
+        if module.kind is ModuleKind.NOT_PASSED:  # The map gives no folder.
+            return ModuleEntry(module.name, module.library or module.name)
         path = self._absolute(module.library or module.name)
         return ModuleEntry(module.name if module.library else path, path)
 

@@ -18,6 +18,15 @@ cdef inline bint is_coverage_data(const Line* line) noexcept nogil:
                                    or memcmp(line.name, b"__covrec_", 9) == 0)
 
 
+cdef inline bint is_no_symbol(const Line* line) noexcept nogil:
+    """lld's map also lists its own thunks, the sections of import libraries, and the marks around old functions."""
+    cdef size_t size = line.name_size
+    if size == 3 and line.name[0] == c".":
+        return line.name[1] in b"bel" and line.name[2] in b"bf"
+    return (size == 8 and memcmp(line.name, b".idata$", 7) == 0
+            or size == 21 and memcmp(line.name, b"range_extension_thunk", 21) == 0)
+
+
 def public_records(MapPart part):
     """The records, their number, and how many of their names had to be cut."""
     cdef const Line* lines = <const Line*>part.lines.data
@@ -27,9 +36,9 @@ def public_records(MapPart part):
     try:
         with nogil:
             for at in range(part.lines.size // sizeof(Line)):
-                if is_coverage_data(&lines[at]):
+                if is_coverage_data(&lines[at]) or is_no_symbol(&lines[at]):
                     continue
-                section, start = part.image.section_at(lines[at].rva), records.size
+                section, start = lines[at].section, records.size
                 # link.exe spells out the DEL that starts the name of an import library's last thunk.
                 escape = 3 if lines[at].name_size > 4 and memcmp(lines[at].name, b"\\177", 4) == 0 else 0
                 count += 1
@@ -43,3 +52,13 @@ def public_records(MapPart part):
         return contents(&records), count, shortened
     finally:
         release(&records)
+
+
+def public_record(bytes name, u16 section, u32 offset):
+    """For a function that the map does not name."""
+    cdef Vector record = Vector(NULL, 0, 0)
+    try:
+        add_named_record(&record, Sym.S_PUB32, 0, offset, section, name, len(name))
+        return contents(&record)
+    finally:
+        release(&record)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from typemerge._base.pipeline import Task
 from typemerge.pdb._gsi import SymbolRecords
@@ -11,8 +11,19 @@ if TYPE_CHECKING:
     from typemerge._placement._map import MapPart
 
 
+class Stray(NamedTuple):
+    """A section that is in the image at an address that nothing shows. It is looked for by its bytes."""
+
+    name: bytes
+    flags: int
+    crc: int
+    content: bytes
+    module: int
+    turn: tuple[int, int]  # Where its object's first placed section is, which shows the order of the link.
+
+
 class TableEntries:
-    """Each field holds records in the PDB's own layout."""
+    """The records are in the PDB's own layouts."""
 
     def __init__(self) -> None:
         self.publics = SymbolRecords()
@@ -21,6 +32,8 @@ class TableEntries:
         self.contributions = bytearray()
         self.frame_data = bytearray()
         self.fpo = bytearray()
+        self.strays: list[Stray] = []
+        self.unlisted: dict[bytes, int] = {}  # Symbols that code refers to and the map lacks, with their addresses.
 
     def add_publics(self, part: MapPart) -> Task:
         from typemerge._link.tables._publics import public_records

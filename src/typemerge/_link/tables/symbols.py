@@ -1,4 +1,4 @@
-"""The passes that sort the gathered entries into the tables that debuggers search."""
+"""The pass that hashes the globals and the publics by name."""
 
 from __future__ import annotations
 
@@ -7,30 +7,14 @@ from typing import NamedTuple
 from typemerge._base.pipeline import Task
 from typemerge._link.context import Context
 from typemerge.pdb import gsi
-from typemerge.pdb._addresses import FPO_SIZE, FRAME_DATA_SIZE, sort_contributions, sort_frames
 from typemerge.pdb._gsi import SymbolRecords
-from typemerge.pdb.writer import AddressTables, SymbolTables
+from typemerge.pdb.writer import SymbolTables
 
 
 class _Table(NamedTuple):
     name: str
     records: SymbolRecords
     offset: int  # Of the records in their stream.
-
-
-def build_address_tables(ctx: Context) -> None:
-    from typemerge.coff.image import SECTION_HEADER
-
-    with ctx.session.phase("address tables"):
-        ctx.address_tables = AddressTables(
-            sections=[(section.flags, section.virtual_size) for section in ctx.sections],
-            section_headers=b"".join(SECTION_HEADER.pack(*section) for section in ctx.sections),
-            contributions=sort_contributions(ctx.entries.contributions),
-            fpo=sort_frames(ctx.entries.fpo, FPO_SIZE),
-            frame_data=sort_frames(ctx.entries.frame_data, FRAME_DATA_SIZE),
-        )
-        ctx.pdb.set_machine(ctx.image.machine)
-        ctx.pdb.set_address_tables(ctx.address_tables)
 
 
 def build_symbol_tables(ctx: Context) -> None:

@@ -1,0 +1,128 @@
+"""What an image imports and exports. pefile can read these too, but takes a second for a large table of exports."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from typemerge._base.text import decode
+from typemerge.coff.image import Image
+
+_EXPORT, _IMPORT, _IAT, _DELAY_IMPORT = 0, 1, 12, 13
+_IMPORT_DESCRIPTOR = struct.Struct("<I8xII")  # The lookup table, the DLL's name, and the address table.
+_DELAY_DESCRIPTOR = struct.Struct("<4xI4xII12x")  # The DLL's name, the address table, and the lookup table.
+# The first ordinal, the numbers of addresses and of names, and the tables of addresses, of names and of their ordinals.
+_EXPORT_DIRECTORY = struct.Struct("<16x6I")
+_U16, _U32, _U64 = (struct.Struct(f"<{code}") for code in "HIQ")
+_HINT_SIZE = 2  # Before an imported name.
+_LONGEST_NAME = 4096
+_X86 = 0x14C
+
+
+class Export(NamedTuple):
+    name: bytes
+    ordinal: int
+    rva: int
+    is_forwarder: bool
+
+
+class Import(NamedTuple):
+    slot: int  # The address of its entry in the address table.
+    target: int  # Of a delayed import: the stub that the entry leads to until the DLL is loaded.
+    name: int  # The address of its hint and name, or 0 if it is imported by ordinal.
+
+
+class Dll(NamedTuple):
+    name: str
+    name_at: int
+    lookup_table: int
+    imports: list[Import]
+
+
+class Directories:
+    """A table that is damaged or cut short just ends there: the loader's complaint is not a PDB's business."""
+
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._data = image.file.view()
+        self._pointer = _U32 if image.machine == _X86 else _U64
+        self.pointer_size = self._pointer.size
+        self._entries_left = image.file.size // self.pointer_size  # Tables that overlap must not multiply.
+        self.imported = [self._dll(name, *tables) for *tables, name in self._descriptors(False)]
+        self.delayed = [self._dll(name, *tables) for *tables, name in self._descriptors(True)]
+        self.dlls = {dll.name.lower() for dll in (*self.imported, *self.delayed)}
+
+    def read(self, rva: int, size: int) -> bytes:
+        """Empty unless the file holds all of it."""
+        offset = self._image.offset_of(rva, size)
+        return b"" if offset is None else bytes(self._data[offset : offset + size])
+
+    def string(self, rva: int) -> bytes:
+        if (offset := self._image.offset_of(rva, 1)) is None:
+            return b""
+        text, end, _ = bytes(self._data[offset : offset + 128]).partition(b"\0")
+        return text if end else bytes(self._data[offset : offset + _LONGEST_NAME]).partition(b"\0")[0]
+
+    def exports(self) -> list[Export]:
+        """Those that have a name."""
+        directory = self._image.directories.get(_EXPORT)
+        header = self.read(directory.start, _EXPORT_DIRECTORY.size) if directory else b""
+        if not directory or not header:
+            return []
+        base, count, name_count, addresses_at, names_at, ordinals_at = _EXPORT_DIRECTORY.unpack(header)
+        addresses = self._array(_U32, addresses_at, count)
+        named = zip(self._array(_U32, names_at, name_count), self._array(_U16, ordinals_at, name_count), strict=False)
+        return [
+            Export(self.string(name), base + index, addresses[index], addresses[index] in directory)
+            for name, index in list(named)[:0x10000]
+            if index < len(addresses)
+        ]
+
+    def import_tables(self) -> dict[bytes, range]:
+        """The parts of the import directory, by the names of the sections that they are made from."""
+        size, dlls = self.pointer_size, self.imported
+        names = [entry.name for dll in dlls for entry in dll.imports if entry.name]
+        parts = {
+            b".idata$2": [self._image.directories.get(_IMPORT, range(0))],
+            b".idata$4": [range(d.lookup_table, d.lookup_table + size * (len(d.imports) + 1)) for d in dlls],
+            b".idata$5": [self._image.directories.get(_IAT, range(0))],
+            b".idata$6": [range(at, at + (_HINT_SIZE + len(self.string(at + _HINT_SIZE)) + 2 & ~1)) for at in names],
+            b".idata$7": [range(dll.name_at, dll.name_at + len(dll.name) + 1) for dll in dlls],
+        }
+        return {
+            name: range(min(piece.start for piece in pieces), max(piece.stop for piece in pieces))
+            for name, pieces in parts.items()
+            if any(pieces)
+        }
+
+    def imported_name(self, entry: Import) -> bytes:
+        return self.string(entry.name + _HINT_SIZE) if entry.name else b""
+
+    def _array(self, layout: struct.Struct, rva: int, count: int) -> list[int]:
+        return [value for (value,) in layout.iter_unpack(self.read(rva, count * layout.size))]
+
+    def _until_zero(self, layout: struct.Struct, rva: int) -> Iterator[tuple[Any, ...]]:
+        while self._entries_left > 0 and any(entry := self.read(rva, layout.size)):
+            self._entries_left -= 1
+            yield layout.unpack(entry)
+            rva += layout.size
+
+    def _descriptors(self, delayed: bool) -> Iterator[tuple[int, int, int]]:
+        """The lookup table, the address table and the name of each DLL."""
+        if directory := self._image.directories.get(_DELAY_IMPORT if delayed else _IMPORT):
+            if delayed:
+                for name, addresses, lookups in self._until_zero(_DELAY_DESCRIPTOR, directory.start):
+                    yield lookups, addresses, name
+            else:
+                for lookups, name, addresses in self._until_zero(_IMPORT_DESCRIPTOR, directory.start):
+                    yield lookups or addresses, addresses, name
+
+    def _dll(self, name: int, lookup_table: int, address_table: int) -> Dll:
+        lookups = [value for (value,) in self._until_zero(self._pointer, lookup_table)]
+        targets = self._array(self._pointer, address_table, len(lookups))
+        imports = [
+            Import(address_table + number * self.pointer_size, target - self._image.base, 0 if lookup >> 31 else lookup)
+            for number, (lookup, target) in enumerate(zip(lookups, targets, strict=False))
+        ]
+        return Dll(decode(self.string(name)), name, lookup_table, imports)
