@@ -92,7 +92,9 @@ def damaged_pdb(rng):
 def _finished(folder):
     names = [put(*file) for file in _program(folder, False).items()]
     embedded = [put("a.natvis", "<a/>")]
-    typemerge.link(names[:-2], "seed.pdb", image="app.exe", map="app.map", natvis=embedded)
+    typemerge.link(
+        names[:-2], "seed.pdb", image="app.exe", map="app.map", stamp=True, pdb_alt_path="a", natvis=embedded
+    )
     data = Path("seed.pdb").read_bytes()
     for name in (*names, *embedded, "seed.pdb"):
         os.remove(name)

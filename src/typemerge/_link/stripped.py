@@ -13,7 +13,7 @@ def write_stripped_pdb(ctx: Context) -> None:
     assert ctx.options.stripped
     with ctx.session.phase("write stripped PDB"):
         pdb = PdbReader(ctx.options.output, ctx.file.written())
-        compress = pdb.msf.format == "MSFZ"
+        compress = ctx.file.compressed
         stage_stripped(
             pdb, ctx.session.outputs, ctx.options.stripped, ctx.options.page_size, compress, ctx.session.jobs
         )

@@ -11,6 +11,7 @@ from typemerge._base.errors import LimitError
 from typemerge._base.files import Buffer
 from typemerge.pdb import info, injected, limits, names
 from typemerge.pdb.reader import PdbReader
+from typemerge.pdb.thunks import fit_thunks
 from typemerge.pdb.tpi import IPI_STREAM
 
 _FIXED_STREAMS = IPI_STREAM + 1
@@ -18,6 +19,8 @@ _FIXED_STREAMS = IPI_STREAM + 1
 
 class StreamSink(Protocol):
     """`MsfOutput` or `MsfzOutput`."""
+
+    compressed: bool
 
     def put(self, number: int, pieces: Iterable[Buffer] | None) -> None: ...
 
@@ -43,6 +46,7 @@ class PdbEditor:
     def __init__(self, pdb: PdbReader, output: StreamSink) -> None:
         self.pdb = pdb
         self.info = pdb.info._replace(named_streams=dict(pdb.info.named_streams))
+        self.compressed = output.compressed
         self._output = output
         self._count = len(pdb.msf.sizes)
         self._to_copy = set(range(self._count))
@@ -67,7 +71,7 @@ class PdbEditor:
         return self._names
 
     def put(self, number: int, pieces: Iterable[Buffer]) -> None:
-        """Write one of the streams whose numbers are fixed."""
+        """Write a stream under the number that it has."""
         self._to_copy.discard(number)
         self._written.add(number)
         self._output.put(number, pieces)
@@ -112,6 +116,9 @@ class PdbEditor:
             self.set_named(names.STREAM_NAME, [self._names.pack()])
         if self.info != self.pdb.info or info.STREAM not in self._to_copy:
             self.put(info.STREAM, [info.repack_info(self.info)])
+        header = self.pdb.dbi_header() if self.compressed or self.pdb.msf.format == "MSFZ" else None
+        if header and header.publics_stream in self._to_copy - self.pdb.msf.nil:
+            self.put(header.publics_stream, fit_thunks(self.pdb.read(header.publics_stream), self.compressed))
         for number in sorted(set(range(self._count)) - self._written):
             kept = number in self._to_copy and number not in self.pdb.msf.nil
             self._output.put(number, self.pdb.pieces(number) if kept else None)

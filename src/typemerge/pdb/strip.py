@@ -26,6 +26,7 @@ from typemerge.pdb.dbi_reader import DbiStream, ModuleInfo, read_dbi
 from typemerge.pdb.editor import PdbEditor
 from typemerge.pdb.names import StringTable
 from typemerge.pdb.reader import PdbReader
+from typemerge.pdb.thunks import fit_thunks
 
 _LINKERS_MODULES = ("* Linker *", "Import:")  # How their names start.
 _INDEX_CACHES = (b"/TMCache", b"/UDTSRCLINEUNDONE")  # link.exe's notes for its next run, with the old indices.
@@ -173,7 +174,7 @@ def _write_symbol_tables(editor: PdbEditor, header: dbi.DbiHeader, references: S
         raise fault.within(pdb.path, "publics table") from None
     return header._replace(
         records_stream=records_stream,
-        publics_stream=editor.add([table]),
+        publics_stream=editor.add(fit_thunks(table, editor.compressed)),
         globals_stream=editor.add([gsi.pack_hash_table(*references.hash_table(publics.size))]),
     )
 

@@ -75,6 +75,17 @@ def test_compression_goes_there_and_back_and_the_container_stays():
     assert streams_of("in.pdb") == before
 
 
+@pytest.mark.parametrize("keep", [None, "publics"])
+def test_thunks_are_hidden_from_dia_while_the_file_is_compressed(keep):
+    full, table = FullPdb(), r.words(0x1010, 0x1020, 0x1000, 1)
+    full.poke("publics", 8, r.words(2, 5, 1, 5, 1))
+    full.edit("publics", lambda data: data + table)
+    plain = streams_of(edited(full, keep=keep))
+    (publics,) = (data for data in read_msfz(Path(edited(keep=keep, compress=True)).read_bytes()) if table in data)
+    assert publics[8:28] == r.words(0, 5, 1, 5, 0)
+    assert streams_of(edited(edited("out.pdb"), compress=False)) == plain
+
+
 def test_large_pages_stay_unless_others_are_asked_for():
     put("in.pdb", msf(streams_of(FullPdb().build()), 8192))
     assert Pdb(edited()).page_size == 8192

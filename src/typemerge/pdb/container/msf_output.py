@@ -29,7 +29,7 @@ class MsfOutput:
         self._outputs = outputs
         self._path = path
         self._asked_size = page_size
-        self._compress = compress
+        self.compressed = compress
         self._jobs = jobs
         self._nil: list[int] = []
         self._file = outputs.stage(path)
@@ -54,7 +54,7 @@ class MsfOutput:
             self.container.streams[number].append(piece)
 
     def close(self) -> None:
-        self._written = self._close_compressed() if self._compress else self._close_paged()
+        self._written = self._close_compressed() if self.compressed else self._close_paged()
 
     def _close_compressed(self) -> FileSlices:
         from typemerge.pdb.container.msfz_output import MsfzOutput

@@ -27,6 +27,8 @@ _PLAIN_BYTES = {1: CHUNK_SIZE, 3: 64}
 class MsfzOutput:
     """`put` each stream, in any order, `close` it, and commit the outputs."""
 
+    compressed = True
+
     def __init__(self, outputs: Outputs, path: str, jobs: int = 1) -> None:
         self._path = path
         self._file = outputs.stage(path)
