@@ -166,7 +166,8 @@ class Lab:
 
 
 def drop_in_words(linker: Path = LLD) -> list[object]:
-    return ["env", f"TYPEMERGE_LINKER={linker}", Path(sysconfig.get_path("scripts"), "typemerge-link")]
+    settings = [f"TYPEMERGE_LINKER={linker}", "TYPEMERGE_FALLBACK=error", "TYPEMERGE_MIN_INPUT=0"]
+    return ["env", *settings, Path(sysconfig.get_path("scripts"), "typemerge-link")]
 
 
 def read_all(paths: Iterable[Path | str]) -> None:
