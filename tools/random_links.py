@@ -22,7 +22,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("end", type=int, help="the seed after the last")
-    parser.add_argument("--warned", action="store_true", help="also show and keep the seeds that lose with a warning")
+    parser.add_argument("--all", action="store_true", help="show and keep every seed that differs from lld at all")
     arguments = parser.parse_args()
     root = Path(tempfile.mkdtemp(prefix="random-links-"))
     programs, kinds = Programs(root), Counter[str]()
@@ -32,7 +32,7 @@ def main() -> int:
         with contextlib.chdir(folder):
             kind, details = judge_seed(seed, programs)
         kinds[kind] += 1
-        if kind not in HONEST or (kind == "warned" and arguments.warned):
+        if kind not in HONEST or (kind != "same" and arguments.all):
             print(f"seed {seed}: {kind}, in {folder}", *details[:4], sep="\n    ", flush=True)
         else:
             shutil.rmtree(folder)

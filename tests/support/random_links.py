@@ -13,7 +13,7 @@ from support.running import put
 from support.tools import llvm, run
 
 LINKS_PER_PROGRAM = 8  # Compiling takes longer than all the rest.
-HONEST = ("same", "warned")
+HONEST = ("same", "warned", "miscredited")
 LINKER = "* Linker *"
 
 
@@ -21,12 +21,15 @@ class Verdict(NamedTuple):
     """The kinds are:
 
     same     nothing differs
-    warned   something is missing, and a warning says so
+    warned   something is missing, and a warning says so; or an error asks for a library that was withheld
     lost     something is missing, in silence
     refused  an error, although lld linked these inputs
     unsound  `verify` has a finding
     wrong    we say something that lld does not; no warning excuses that
-    swapped  all addresses are right, but some code or data is in the wrong module
+    swapped  a function is at the right address, but another object's copy describes it
+
+    With "miscredited" every symbol is right, but some bytes that two objects share count as the wrong one's. An image
+    does not always show which object brought them.
     """
 
     kind: str
@@ -48,13 +51,13 @@ def judge_seed(seed, programs):
     put("lld.rsp", "\n".join([*link.inputs, *link.flags, "/debug", "/pdb:lld.pdb", "/map:app.map", "/out:app.exe"]))
     run(llvm("lld-link"), "@lld.rsp", "/threads:1")
     passed = [name for name in link.inputs if name not in link.withheld]
+    # Without its import library, a DLL's thunks can still be read from the image.
+    lacks_objects = bool(set(link.withheld) - {"other.lib"})
     try:
         result = typemerge.link(passed, "ours.pdb", image="app.exe", map="app.map", source_path=Path.cwd(), jobs=1)
     except typemerge.TypemergeError as error:
-        return Verdict("refused", [str(error)])
-    # Without its import library, a DLL's thunks can still be read from the image.
-    excuses = [text for text in result.warnings if "not passed" not in text or set(link.withheld) - {"other.lib"}]
-    return judge("ours.pdb", "lld.pdb", excuses)
+        return Verdict("warned" if lacks_objects and "not passed" in str(error) else "refused", [str(error)])
+    return judge("ours.pdb", "lld.pdb", [text for text in result.warnings if lacks_objects or "not passed" not in text])
 
 
 class Programs:
@@ -103,13 +106,16 @@ def judge(ours, theirs, warnings):
     redirected = {f"{rva:#x}" for info in (mine, reference) for rva in _redirected_code(info)}
     differences = typemerge.diff(theirs, ours, addresses=True, limit=10_000).differences
     differences = [difference for difference in differences if _counts(difference, redirected)]
+    swapped = {name: module for module, name, *_ in mine.procedures - reference.procedures if REDIRECTED not in name}
+    differences = [d for d in differences if (d.scope or d.name) not in swapped or d.kind.endswith("PROC32")]
     if wrong := [*(_text(d) for d in differences if d.change != "only_a"), *_wrong_procedures(mine, reference)]:
         return Verdict("wrong", wrong)
-    if swapped := list(_wrong_owners(mine, reference)):
-        return Verdict("swapped", swapped)
+    if swapped:
+        return Verdict("swapped", [f"{name} is not from {module}" for name, module in swapped.items()])
     if differences:
         return Verdict("warned" if warnings else "lost", [*warnings, *map(_text, differences)])
-    return Verdict("same", list(warnings))
+    miscredited = list(_wrong_owners(mine, reference))
+    return Verdict("miscredited" if miscredited else "same", miscredited)
 
 
 def _redirected_code(info):
@@ -125,7 +131,9 @@ def _counts(difference, redirected):
     not the only right answer, so `_wrong_procedures` judges those."""
     if difference.kind == "frame":
         return (difference.address_a or difference.address_b) not in redirected
-    return difference.kind == "S_PUB32" or REDIRECTED not in difference.name + difference.scope + difference.name_b
+    if difference.kind == "S_PUB32":  # lld leaves a wrapped function out of its map.
+        return (difference.change, difference.name.lstrip("_")) != ("only_a", "redirected_wrapped")
+    return REDIRECTED not in difference.name + difference.scope + difference.name_b
 
 
 def _text(difference):
@@ -146,12 +154,11 @@ def _wrong_procedures(mine, reference):
 
 def _wrong_owners(mine, reference):
     """lld credits merged strings to itself, and we may do so with what no object is known to have brought."""
-    for module, name, *_ in mine.procedures - reference.procedures:
-        if REDIRECTED not in name:
-            yield f"{name} is not from {module}"
     described = {name for name, symbols, _ in mine.modules if symbols and name.endswith(".obj")}
     theirs = reference.contributions
+    sections = [name.rstrip(b"\0").decode() for (name,) in struct.iter_unpack("8s32x", mine.debug_stream(5))]
     for section, offset, size, _, module, _ in mine.contributions:
         owners = {c[4] for c in theirs if c[0] == section and c[2] and c[1] < offset + size and offset < c[1] + c[2]}
-        if size and module in described and owners - {module, LINKER}:
-            yield f"{size} bytes at {section:04X}:{offset:08X} are not from {module} but from {sorted(owners)}"
+        # lld sorts the entries of .pdata after it has noted whose they are.
+        if size and module in described and owners - {module, LINKER} and sections[section - 1] != ".pdata":
+            yield f"{size} bytes at {sections[section - 1]}+{offset:#x} are not from {module} but from {sorted(owners)}"

@@ -97,6 +97,7 @@ CASES = {
     "a typedef alone": ([s.udt("t", r.INT)], [], [], 1),
     "an alias": ([s.public("a"), s.public("b")], [s.public("a")], [], 1),
     "a marker": ([s.public("__bss_end__")], [], [], 1),
+    "a stub's name": ([s.public("__imp_load_f")], [], [], 1),
     "a public is missing": ([s.public("a"), s.public("b", 4)], [s.public("a")], [("only_a", "S_PUB32", "b")], 0),
     "erased by lld": ([F, NOTE, s.end()], [F, s.symbol(7, bytes(8)), s.end()], [], 1),
     "lost": ([F, NOTE, s.end()], [F, s.end()], [("only_a", "S_ANNOTATION", "")], 0),

@@ -50,6 +50,11 @@ def test_the_developer_prompts_dll_is_the_default(monkeypatch):
     assert facts._find_dll() in dlls
 
 
+def test_any_module_may_have_an_entry_of_pdata():
+    group = Fact("CoffGroup", "* Linker *", "", ".pdata", 16, "length=24 characteristics=64")
+    assert not missing_facts({group, part("a.obj", 28, 12)}, {group, part("b.obj", 28, 12)})
+
+
 def part(module, start, size):
     return Fact("contribution", module, "", "", start, str(size))
 

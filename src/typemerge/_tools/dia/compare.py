@@ -16,10 +16,13 @@ def missing_facts(reference: set[Fact], other: set[Fact]) -> list[Fact]:
     covered = _Coverage(other)
     named = {fact.address for fact in other if fact.topic == "PublicSymbol"}
     names = {fact.name for fact in other if fact.topic == "PublicSymbol"}
+    # lld sorts the entries of .pdata after it has noted whose they are.
+    sorted_late = [_extent(fact) for fact in reference if (fact.topic, fact.name) == ("CoffGroup", ".pdata")]
     missing = []
     for fact in reference - other:
         if fact.topic == "contribution":
-            is_there = covered.has(fact)
+            is_anyones = _is_the_linkers(fact.module) or any(fact.address in group for group in sorted_late)
+            is_there = covered.has(None if is_anyones else fact.module, fact.address, int(fact.detail))
         elif fact.topic.startswith("PublicSymbol"):  # A map leaves out aliases.
             is_there = fact.name not in names and (fact.address in named or fact.name in MARKERS)
         else:  # Each tool gives its own name and command line.
@@ -27,6 +30,11 @@ def missing_facts(reference: set[Fact], other: set[Fact]) -> list[Fact]:
         if not is_there and fact.topic != "error":
             missing.append(fact)
     return sorted(missing)
+
+
+def _extent(group: Fact) -> range:
+    length = dict(part.split("=") for part in group.detail.split()).get("length", 0)
+    return range(group.address, group.address + int(length))
 
 
 def _is_the_linkers(module: str) -> bool:
@@ -47,7 +55,8 @@ class _Coverage:
                 else:
                     runs.append([start, start + size])
 
-    def has(self, contribution: Fact) -> bool:
-        runs = self._runs[None if _is_the_linkers(contribution.module) else contribution.module]
-        at = bisect_right(runs, contribution.address, key=lambda run: run[0])
-        return at > 0 and contribution.address + int(contribution.detail) <= runs[at - 1][1]
+    def has(self, module: str | None, start: int, size: int) -> bool:
+        """None stands for any module."""
+        runs = self._runs[module]
+        at = bisect_right(runs, start, key=lambda run: run[0])
+        return at > 0 and start + size <= runs[at - 1][1]

@@ -135,7 +135,8 @@ class Reader:
             }
         if name and address in self.found_by_name[kind, name]:
             self.tell(f"{kind} by name", name, address)
-        if (one := self.session.findSymbolByRVA(address, self.tags[kind])) and one.relativeVirtualAddress == address:
+        one = optional(self.session, "findSymbolByRVA", address, self.tags[kind])
+        if one and one.relativeVirtualAddress == address:
             self.tell(f"{kind} by address", name, address)
         if kind == "Function" and any(items(self.session.findLinesByRVA(address, 1))):
             self.tell("line by address", name, address)
@@ -183,13 +184,13 @@ def items(enumerator: Any) -> Iterator[Any]:
         yield taken[0]
 
 
-def optional(symbol: Any, name: str) -> Any:
-    """A property that does not apply to a symbol gives either nothing or an error."""
+def optional(thing: Any, name: str, *arguments: int) -> Any:
+    """A property that does not apply, or a search that finds nothing, gives either nothing or an error."""
     from comtypes import COMError
 
     try:
-        value = getattr(symbol, name)
-        return value() if name.startswith("get") else value
+        value = getattr(thing, name)
+        return value(*arguments) if name.startswith(("get", "find")) else value
     except COMError:
         return None
 

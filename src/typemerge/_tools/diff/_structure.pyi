@@ -5,7 +5,6 @@ from typemerge.codeview._types import TypeRecords
 
 _Referent: TypeAlias = tuple[int, int | None, int]
 
-def public_identity(name: bytes) -> int: ...
 
 @final
 class Structure:

@@ -64,11 +64,6 @@ cdef inline size_t name_offset(const u8* record) noexcept nogil:
     return local_name(<Sym>record_kind(record)) or symbol_name(record, record_size(record))
 
 
-def public_identity(bytes name):
-    """The identity in the row of this public symbol."""
-    return xxh64_merge(hash_of(Bytes(<u8*>name, len(name))), Sym.S_PUB32)
-
-
 @cython.final
 cdef class Structure:
     cdef readonly size_t unresolved  # Indices in symbols that name no record.

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typemerge._tools.dia.compare import MARKERS
-from typemerge._tools.diff._structure import public_identity
 from typemerge._tools.diff.compare import Numbers
 from typemerge._tools.diff.contents import Contents, Rows
 from typemerge.codeview._kinds import Sym
@@ -21,6 +20,8 @@ _KEPT_BY_LLD = [
     *(Sym.S_FRAMEPROC, Sym.S_FRAMECOOKIE, Sym.S_CALLSITEINFO, Sym.S_HEAPALLOCSITE, Sym.S_ARMSWITCHTABLE),
     *(Sym.S_CALLEES, Sym.S_CALLERS, Sym.S_INLINEES, Sym.S_BUILDINFO),
 ]
+# lld names the stub that loads a delayed import only if it imports by name.
+_OPTIONAL_PUBLICS = (*MARKERS, "__imp_load_", "__imp___load_")
 
 
 def is_allowed(own: Contents, alone: Numbers, other: Contents) -> NDArray[np.bool_]:
@@ -34,7 +35,8 @@ def is_allowed(own: Contents, alone: Numbers, other: Contents) -> NDArray[np.boo
     # A map leaves out aliases. A debugger still has a name for the address.
     publics = other.rows[other.rows["kind"] == Sym.S_PUB32]
     allowed |= (rows["kind"] == Sym.S_PUB32) & np.isin(_addresses(rows), _addresses(publics))
-    allowed |= np.isin(rows["identity"], np.array([public_identity(name.encode()) for name in MARKERS], np.uint64))
+    rest = np.flatnonzero(~allowed & (rows["kind"] == Sym.S_PUB32))
+    allowed[rest] = [own.describe(number).name.startswith(_OPTIONAL_PUBLICS) for number in alone[rest].tolist()]
     if other.has_erased_symbols:
         allowed |= ~np.isin(rows["kind"], np.union1d(_KEPT_BY_LLD, other.rows["kind"]))
     return allowed

@@ -178,7 +178,9 @@ class Contents:
         runs = [_Run(np.array(starts, ROW), "sections")]
         for slot in (dbi.SLOT_FPO, dbi.SLOT_FRAME_DATA):
             scan = partial(frame_rows, names=self._names, fpo=slot == dbi.SLOT_FPO)
-            runs.append(_Run(_distinct(_rows(self._pdb.parse(stream.debug_stream(slot), "frames", scan))), "frames"))
+            rows = _rows(self._pdb.parse(stream.debug_stream(slot), "frames", scan))
+            # lld keeps those of a discarded function, counted from 0.
+            runs.append(_Run(_distinct(rows[rows["offset"] >= self._sections[0].rva]), "frames"))
         return runs
 
     def _scan(self, module: ModuleInfo, data: Buffer) -> list[_Run]:
