@@ -132,16 +132,17 @@ def _add(entry: _Entry) -> bool:
                 file.writelines(entry.file.view(at, PIECE) for at in range(0, entry.file.size, PIECE))
                 file.flush()
                 os.fsync(file.fileno())  # A file that a crash left empty would hold its key for ever.
-            try:
-                os.link(copy.path, entry.stored)
-            except OSError:
-                # The name is taken, or the file system has no hard links. Only Windows then refuses to rename over it.
-                if _is_present(entry):
-                    return False
-                try:
-                    os.rename(copy.path, entry.stored)
-                except FileExistsError:
-                    return not _is_present(entry)
-            return True
+            return _claim(copy.path, entry.stored) or not _is_present(entry)
     finally:
         copy.remove()
+
+
+def _claim(copy: str, name: str) -> bool:
+    """Give the file this name unless it is taken. Only on Windows does a rename refuse to replace."""
+    try:
+        (os.rename if os.name == "nt" else os.link)(copy, name)
+    except OSError:
+        if os.path.lexists(name):
+            return False
+        os.rename(copy, name)  # The file system has no hard links.
+    return True
