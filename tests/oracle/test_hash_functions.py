@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import sys
 import zlib
 from pathlib import Path
 
@@ -88,9 +89,9 @@ def test_a_sidecar_that_xxh3_wrote_as_a_plug_in_is_used():
     assert typemerge.link(path, "out.pdb", hasher="xxh3").hashes["sidecar"] == 1
 
 
-@pytest.mark.skipif(not (CPU := Path("/proc/cpuinfo")).exists(), reason="only Linux lists the processor's features")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists the processor's features")
 def test_the_instructions_that_the_processor_has_are_chosen():
-    flags = CPU.read_text().split()
+    flags = Path("/proc/cpuinfo").read_text().split()
     for name, known in {
         "sha1": {"sha_ni": "SHA-NI", "sha1": "ARMv8 SHA"},
         "blake3": {"avx2": "AVX2", "asimd": "NEON"},
