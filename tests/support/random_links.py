@@ -2,6 +2,7 @@
 
 import random
 import struct
+import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from support.running import put
 from support.tools import llvm, run
 
 LINKS_PER_PROGRAM = 8  # Compiling takes longer than all the rest.
-HONEST = ("same", "warned", "miscredited")
+HONEST = ("same", "warned", "miscredited", "unlinked")
 LINKER = "* Linker *"
 
 
@@ -22,6 +23,7 @@ class Verdict(NamedTuple):
 
     same     nothing differs
     warned   something is missing, and a warning says so; or an error asks for a library that was withheld
+    unlinked lld itself crashed
     lost     something is missing, in silence
     refused  an error, although lld linked these inputs
     unsound  `verify` has a finding
@@ -49,7 +51,10 @@ def judge_seed(seed, programs):
         programs.built[number] = build_program(number, programs.folder / f"program{number}")
     link = draw_link(random.Random(f"link {seed}"), programs.built[number])
     put("lld.rsp", "\n".join([*link.inputs, *link.flags, "/debug", "/pdb:lld.pdb", "/map:app.map", "/out:app.exe"]))
-    run(llvm("lld-link"), "@lld.rsp", "/threads:1")
+    done = subprocess.run([llvm("lld-link"), "@lld.rsp", "/threads:1"], capture_output=True, text=True, timeout=120)
+    if done.returncode < 0:
+        return Verdict("unlinked", done.stderr.splitlines())
+    assert done.returncode == 0, done.stderr
     passed = [name for name in link.inputs if name not in link.withheld]
     # Without its import library, a DLL's thunks can still be read from the image.
     lacks_objects = bool(set(link.withheld) - {"other.lib"})

@@ -117,7 +117,8 @@ class Reader:
         """With its size, which is 0 if a declaration did not lead to its definition."""
         if number not in self.type_names:
             self.type_names[number] = "?"  # In case it refers to itself.
-            symbol = self.session.symbolById(number)
+            if not (symbol := self.session.symbolById(number)):  # A type of .NET, which only the image describes.
+                return "?"
             kind = self.kinds.get(symbol.symTag, "?")
             if kind in ("PointerType", "ArrayType", "FunctionType"):
                 parts = [symbol, *(self.children(symbol, "FunctionArgType") if kind == "FunctionType" else ())]

@@ -5,7 +5,6 @@ from typemerge.codeview._types import TypeRecords
 
 _Referent: TypeAlias = tuple[int, int | None, int]
 
-
 @final
 class Structure:
     unresolved: int
