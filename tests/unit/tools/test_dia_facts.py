@@ -51,7 +51,7 @@ def test_the_developer_prompts_dll_is_the_default(monkeypatch):
 
 
 def test_any_module_may_have_an_entry_of_pdata():
-    group = Fact("CoffGroup", "* Linker *", "", ".pdata", 16, "length=24 characteristics=64")
+    group = Fact("section", "", "", ".pdata", 16, "24")
     assert not missing_facts({group, part("a.obj", 28, 12)}, {group, part("b.obj", 28, 12)})
 
 

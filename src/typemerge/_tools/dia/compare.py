@@ -17,7 +17,9 @@ def missing_facts(reference: set[Fact], other: set[Fact]) -> list[Fact]:
     named = {fact.address for fact in other if fact.topic == "PublicSymbol"}
     names = {fact.name for fact in other if fact.topic == "PublicSymbol"}
     # lld sorts the entries of .pdata after it has noted whose they are.
-    sorted_late = [_extent(fact) for fact in reference if (fact.topic, fact.name) == ("CoffGroup", ".pdata")]
+    sorted_late = [
+        range(f.address, f.address + int(f.detail)) for f in reference if (f.topic, f.name) == ("section", ".pdata")
+    ]
     missing = []
     for fact in reference - other:
         if fact.topic == "contribution":
@@ -27,14 +29,9 @@ def missing_facts(reference: set[Fact], other: set[Fact]) -> list[Fact]:
             is_there = fact.name not in names and (fact.address in named or fact.name in MARKERS)
         else:  # Each tool gives its own name and command line.
             is_there = fact.topic in ("CompilandDetails", "CompilandEnv") and _is_the_linkers(fact.module)
-        if not is_there and fact.topic != "error":
+        if not is_there and fact.topic not in ("error", "section"):
             missing.append(fact)
     return sorted(missing)
-
-
-def _extent(group: Fact) -> range:
-    length = dict(part.split("=") for part in group.detail.split()).get("length", 0)
-    return range(group.address, group.address + int(length))
 
 
 def _is_the_linkers(module: str) -> bool:

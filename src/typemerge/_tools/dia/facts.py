@@ -14,6 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError, describe
+from typemerge._base.files import open_input
+from typemerge._base.text import decode
+from typemerge.coff.image import SECTION_HEADER, ImageSection
+from typemerge.pdb import dbi
+from typemerge.pdb.dbi_reader import read_dbi
+from typemerge.pdb.reader import PdbReader
 
 DLL_VARIABLE = "TYPEMERGE_DIA"
 PYTHON_VARIABLE = "TYPEMERGE_DIA_PYTHON"
@@ -54,10 +60,26 @@ def read_facts(pdbs: Sequence[str], one_in: int = 1) -> Iterator[set[Fact]]:
                     raise InputError(f"{dll}: cannot be loaded by {command[-2]}: {failure}")
                 while left and not failure:
                     facts, failure = _read_answer(process.stdout)
-                    left.popleft()
+                    facts.update(_sections(left.popleft()))
                     yield facts | {Fact("error", "", "", "", 0, f"DIA crashed: {failure}")} if failure else facts
             finally:
                 process.kill()
+
+
+def _sections(path: str) -> Iterator[Fact]:
+    """DIA gives these only as raw bytes, so they are read here."""
+    with suppress(InputError):  # What is wrong with the file is for DIA to say.
+        for section in read_sections(PdbReader(path, open_input(path)[1])):
+            yield Fact("section", "", "", decode(section.name.rstrip(b"\0")), section.rva, str(section.virtual_size))
+
+
+def read_sections(pdb: PdbReader) -> list[ImageSection]:
+    """Those of the image that the PDB describes, if any."""
+    stream = pdb.parse(dbi.STREAM, "DBI", read_dbi)
+    data = pdb.parse(stream.debug_stream(dbi.SLOT_SECTION_HEADERS), "section headers", bytes) if stream else b""
+    return list(
+        map(ImageSection._make, SECTION_HEADER.iter_unpack(data[: len(data) - len(data) % SECTION_HEADER.size]))
+    )
 
 
 def _read_answer(output: Iterable[bytes]) -> tuple[set[Fact], str]:

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import Buffer, open_input
 from typemerge._base.text import counted, decode
+from typemerge._tools.dia.facts import read_sections
 from typemerge._tools.diff._lines import frame_rows, line_rows
 from typemerge._tools.diff._structure import Structure
 from typemerge.codeview._kinds import FIRST_INDEX, Leaf, Sym
-from typemerge.coff.image import SECTION_HEADER, ImageSection
 from typemerge.ghash.hashed import Base, HashedTypes, read_records
 from typemerge.ghash.hashers import XXH64
 from typemerge.pdb import dbi, gsi, tpi
@@ -66,7 +66,7 @@ class Contents:
         # A bound method would make a cycle, which keeps the file mapped, and on Windows locked, after the job.
         self._parts = lru_cache(1)(partial(_read_module, self._pdb))
         stream = self._pdb.parse(dbi.STREAM, "DBI", read_dbi)
-        self._sections = [] if stream is None else self._read_sections(stream)
+        self._sections = read_sections(self._pdb)
         self.describes_image = bool(self._sections)
         if addresses and not self.describes_image:
             raise InputError(f"{path}: describes no image, so it has no addresses to compare")
@@ -150,11 +150,6 @@ class Contents:
         for offset, loss in hashed.losses():
             self._warn(f"{self._pdb.path}: {part}+{tpi.HEADER.size + offset:#x}: {loss}")
         return hashed
-
-    def _read_sections(self, stream: DbiStream) -> list[ImageSection]:
-        data = self._pdb.parse(stream.debug_stream(dbi.SLOT_SECTION_HEADERS), "section headers", bytes)
-        whole = len(data) - len(data) % SECTION_HEADER.size
-        return list(map(ImageSection._make, SECTION_HEADER.iter_unpack(data[:whole])))
 
     def _read_symbols(self, stream: DbiStream) -> list[_Run]:
         runs = []
