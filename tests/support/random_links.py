@@ -146,10 +146,11 @@ def _text(difference):
 
 
 def _wrong_procedures(mine, reference):
-    """A redirected function may be where lld says, or in code of its own module."""
+    """A redirected function may be where lld says, or at its own code, which may have been folded with another's."""
     places = {entry[1:] for entry in reference.procedures}
+    named = {tuple(address) for name, *address in reference.publics if REDIRECTED in name}
     for module, name, section, offset, length in mine.procedures:
-        own = any(
+        own = (section, offset) in named or any(
             (owner, part) == (module, section) and start <= offset < start + size
             for part, start, size, _, owner, _ in reference.contributions
         )
