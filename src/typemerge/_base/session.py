@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol, TypeVar
 
 from typemerge._base.errors import InputError, TypemergeError
@@ -43,7 +44,10 @@ class Session:
         self.timeline = Timeline()
         self.phase = self.timeline.phase
         self.outputs = Outputs()
+        self.resources = ExitStack()  # Closed before the commit, as Windows cannot replace an open file.
         self.warnings: list[str] = []
+        self.warning_count = 0  # With the repeats that were not passed on.
+        self._said: Counter[str] = Counter()
         self.files_read: dict[str, None] = {}
         self._outputs: list[str] = []
         self._trace: str | None = None  # Until it is written.
@@ -58,7 +62,7 @@ class Session:
             self._trace = os.fspath(time_trace)
             self._outputs.append(self._trace)
         try:
-            with self.outputs, self.phase(name):
+            with self.outputs, self.resources, self.phase(name):
                 yield
         except BaseException:
             # A failure may come before all inputs are known, so only an earlier trace is safe to replace.
@@ -72,6 +76,7 @@ class Session:
 
     def commit(self, last_step: Callable[[], None] | None = None) -> None:
         """Put all staged outputs in place, and with them the trace of the job so far."""
+        self.resources.close()
         if self._trace is not None:
             self.timeline.stop()
             self.outputs.write(self._trace, chrome_trace(self.timeline.spans()))
@@ -95,10 +100,18 @@ class Session:
         refuse_overwriting(self._outputs, new)
         self.files_read.update(new)
 
+    def expect_repeats(self) -> None:
+        """Some work is about to be done again, and its warnings are not to be."""
+        self._said = Counter(self.warnings)
+
     def warn(self, message: str) -> None:
         """Call this from the job's thread or from an ordered step, so that warnings keep their order."""
         if self._strict:
             raise InputError(f"{message} (an error because of --strict)")
+        self.warning_count += 1
+        if self._said[printable(message)]:
+            self._said[printable(message)] -= 1
+            return
         self.warnings.append(printable(message))
         if self._on_warning:
             self._on_warning(self.warnings[-1])

@@ -96,6 +96,13 @@ class Scan:
         self.imports: list[InputObject] = []  # Members that describe a DLL's exports and carry no debug info.
         self.files: list[str] = []  # All that were read.
 
+    def add(self, other: Scan) -> None:
+        self.objects += other.objects
+        self.pdbs += other.pdbs
+        self.unusable += other.unusable
+        self.imports += other.imports
+        self.files += other.files
+
 
 def scan_inputs(paths: Iterable[str], every_member: bool = True, keep_small: bool = False) -> Scan:
     """With `every_member`, an archive member that cannot be used is an error at once.

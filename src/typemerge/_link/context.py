@@ -18,9 +18,10 @@ from typemerge.codeview.index_map import IndexMap
 from typemerge.ghash.merger import MemoryStream
 from typemerge.pdb.container.msf_output import MsfOutput
 from typemerge.pdb.tpi import TpiWriter
-from typemerge.pdb.writer import AddressTables, PdbWriter, SymbolTables
+from typemerge.pdb.writer import AddressTables, PdbWriter
 
-if TYPE_CHECKING:  # A link with no image does not load these.
+if TYPE_CHECKING:  # A link that does not need these does not load them.
+    from typemerge._link.incremental.relink import Relink
     from typemerge._link.modules.imports import Imports
     from typemerge._placement.program import Program
     from typemerge.coff.image import Image, ImageSection
@@ -36,11 +37,13 @@ class Context:
         self.options = options
         self.linker = linker
         self.digests = digests
-        self.file = MsfOutput(session.outputs, options.output, options.page_size)
-        self.pdb = PdbWriter(self.file.container)
+
+        # load_state
+        self.relink: Relink | None = None
 
         # scan_inputs
         self.scan = Scan()
+        self.servers = ServerFinder(options.output, options.search_paths)
 
         # read_image_and_map. With no image, only `program` may be read.
         self.program: Program | None = None  # It maps the image, and so is dropped once the linker's modules are built.
@@ -52,30 +55,34 @@ class Context:
         self.modules: list[Module] = []
         self.imports: Imports
 
-        # merge_loose_types and merge_types
-        self.servers = ServerFinder(options.output, options.search_paths)
-        # With an image, the ids wait in memory for `write_ids`.
-        self.ids: MemoryStream | TpiWriter = MemoryStream() if options.image else self.pdb.ipi
-        self.types = TypeMerge(session, (self.pdb.tpi, self.ids), self.pdb.names, digests, options.exact)
-        self.index_maps: dict[InputObject, IndexMap | None] = {}  # Each is dropped when its module is built.
-
         # build_modules, and for the public symbols read_image_and_map
         self.entries = TableEntries()
-        self.module_writer = ModuleWriter(self.pdb, self.entries, options.source_path)
 
-        # build_address_tables and build_symbol_tables
+        # build_address_tables
         self.address_tables: AddressTables
-        self.symbol_tables = SymbolTables()
 
         # write_ids
         self.header_files: list[int] = []  # Those that define types and that no object lists, as offsets in /names.
 
-        # build_linker_modules
-        self.linker_symbols: dict[int, bytes] = {}  # By module, without what a stripped PDB must not tell.
-
         # finish_pdb
         self.guid = b""
         self.age = 1
+
+        self.start_pdb()
+
+    def start_pdb(self) -> None:
+        """The PDB and what writes to it. An incremental link that turns into a full one starts these again."""
+        session, options = self.session, self.options
+        self.file = MsfOutput(session.outputs, options.output, options.page_size, options.compress, session.jobs)
+        self.pdb = PdbWriter(self.file.container)
+
+        # merge_loose_types and merge_types. With an image, the ids wait in memory for `write_ids`.
+        self.ids: MemoryStream | TpiWriter = MemoryStream() if options.image else self.pdb.ipi
+        self.types = TypeMerge(session, (self.pdb.tpi, self.ids), self.pdb.names, self.digests, options.exact)
+        self.index_maps: dict[InputObject, IndexMap | None] = {}  # Each is dropped when its module is built.
+
+        # build_modules
+        self.module_writer = ModuleWriter(self.pdb, self.entries, options.source_path)
 
     @property
     def objects(self) -> list[InputObject]:

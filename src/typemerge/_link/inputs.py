@@ -16,7 +16,7 @@ def scan_inputs(ctx: Context) -> None:
     with ctx.session.phase("scan inputs"):
         given = ctx.linker.named_inputs()
         # The map will show which members of a library were used. With no map, all are.
-        ctx.scan = objects.scan_inputs(given.paths, every_member=not ctx.options.image, keep_small=True)
+        ctx.scan = _scan(ctx, given.paths, every_member=not ctx.options.image)
         ctx.session.has_read([*given.response_files, *ctx.scan.files])
 
 
@@ -59,11 +59,17 @@ def choose_modules(ctx: Context) -> None:
     dbi.check_module_count(len(ctx.modules))
 
 
+def _scan(ctx: Context, paths: list[str], every_member: bool) -> objects.Scan:
+    if ctx.relink:
+        return ctx.relink.inputs.scan(paths, every_member)
+    return objects.scan_inputs(paths, every_member, keep_small=True)
+
+
 def _scan_more(ctx: Context, paths: Iterable[str]) -> None:
     known = set(map(file_identity, ctx.scan.files)) if paths else set()
     if new := [path for path in paths if file_identity(path) not in known]:
         with ctx.session.phase("scan inputs"):
-            more = objects.scan_inputs(new, every_member=False, keep_small=True)
+            more = _scan(ctx, new, every_member=False)
             ctx.session.has_read(more.files)
         ctx.scan.objects += more.objects
         ctx.scan.unusable += more.unusable

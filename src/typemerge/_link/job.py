@@ -35,6 +35,8 @@ def link(
     exact: bool = False,
     cache: StrPath | None = None,
     page_size: int | None = None,
+    compress: bool = False,
+    incremental: bool = False,
     depfile: StrPath | None = None,
     json: StrPath | None = None,
     strict: bool = False,
@@ -63,6 +65,8 @@ def link(
         exact: Trust no hash: compare the records, and count collisions.
         cache: A folder that keeps hashes between links.
         page_size: The PDB's page size; by default 4096, or more if it needs that.
+        compress: Write Microsoft's compressed container, MSFZ, which not every reader knows.
+        incremental: Keep a state beside the PDB, and with it redo only what has changed since the last such link.
         depfile: List every file that was read here, for Make or Ninja.
         json: Write the result's `as_json()` here, together with the other outputs.
         strict: Make any warning an `InputError`.
@@ -88,6 +92,8 @@ def link(
         exact=exact,
         search_paths=path_list(search_paths),
         page_size=page_size,
+        compress=compress,
+        incremental=incremental,
         depfile=_path(depfile),
         json=_path(json),
     )

@@ -26,6 +26,8 @@ class LinkOptions(NamedTuple):
     exact: bool = False
     search_paths: Sequence[str] = ()
     page_size: int | None = None
+    compress: bool = False
+    incremental: bool = False
     depfile: str | None = None
     json: str | None = None
     warn_of_missing_files: bool = True  # Type servers and /Yc objects.

@@ -6,7 +6,7 @@ from xxhash import xxh3_128_digest
 
 from typemerge._base.text import json_text
 from typemerge._link.context import Context
-from typemerge._link.result import LinkResult
+from typemerge._link.result import Incremental, LinkResult
 from typemerge.pdb.container.msf import USUAL_PAGE_SIZE
 from typemerge.pdb.info import format_guid
 
@@ -25,7 +25,7 @@ def finish_pdb(ctx: Context) -> None:
         if not ctx.options.image:
             ctx.guid = ctx.pdb.finish()
         elif record := ctx.linker.identity(ctx.image):
-            ctx.guid, ctx.age = ctx.pdb.finish(record.guid, record.age), record.age
+            ctx.guid, ctx.age = ctx.pdb.finish(record.guid, record.age, marked=bool(ctx.relink)), record.age
         else:
             ctx.guid = ctx.pdb.finish(salt=xxh3_128_digest(ctx.image.file.view()))
         ctx.file.close()
@@ -46,14 +46,14 @@ def commit(ctx: Context) -> LinkResult:
 
 
 def _result(ctx: Context) -> LinkResult:
-    pdb, session = ctx.pdb, ctx.session
+    pdb, session, relink, objects = ctx.pdb, ctx.session, ctx.relink, len(ctx.objects)
     return LinkResult(
         output=ctx.options.output,
         output_bytes=ctx.file.size,
         page_size=ctx.file.container.page_size,
         guid=format_guid(ctx.guid),
-        objects=len(ctx.objects),
-        type_servers=len(ctx.types.server_maps),
+        objects=objects,
+        type_servers=len(relink.server_versions if relink else ctx.types.server_maps),
         tpi_records=pdb.tpi.count,
         tpi_bytes=pdb.tpi.size,
         ipi_records=pdb.ipi.count,
@@ -62,6 +62,7 @@ def _result(ctx: Context) -> LinkResult:
         collisions=ctx.types.collisions,
         jobs=session.jobs,
         warnings=tuple(session.warnings),
+        incremental=Incremental(len(relink.reused), objects - len(relink.reused), relink.reason) if relink else None,
         inputs=tuple(ctx.types.inputs),
         files_read=tuple(session.files_read),
         _timeline=session.timeline,

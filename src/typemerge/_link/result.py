@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from typemerge._base.spans import Span, Timeline
 from typemerge._merge.types import MergedInput
 
 JSON_VERSION = 1
+
+
+class Incremental(NamedTuple):
+    """What an incremental link did with the modules of its objects."""
+
+    reused: int
+    rebuilt: int
+    reason: str | None  # Why it linked in full, if it did.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +37,7 @@ class LinkResult:
     collisions: int  # Counted only when records are compared.
     jobs: int
     warnings: tuple[str, ...]
+    incremental: Incremental | None = None
     inputs: tuple[MergedInput, ...] = field(repr=False)
     files_read: tuple[str, ...] = field(repr=False)
     _timeline: Timeline = field(repr=False)
@@ -60,6 +69,7 @@ class LinkResult:
         return {
             "version": JSON_VERSION,
             **{name: getattr(self, name) for name in figures},
+            "incremental": self.incremental and self.incremental._asdict(),
             "warnings": list(self.warnings),
             "phases": self._timeline.totals(),
         }

@@ -14,7 +14,7 @@ from typemerge._link.context import Context
 from typemerge._link.modules.build import build_type_library_module
 from typemerge._merge.types import OnMerged
 from typemerge.codeview.index_map import IndexMap
-from typemerge.codeview.references import PrecompReference
+from typemerge.codeview.references import PrecompReference, ServerReference
 from typemerge.pdb.tpi import TooManyTypes
 
 
@@ -23,15 +23,16 @@ def merge_loose_types(ctx: Context) -> None:
     loose = [obj for obj in distinct(ctx.scan.objects) if not obj.library]
     offered = {obj.precompiled for obj in loose}
     if all(obj.reference[:2] in offered for obj in loose if isinstance(obj.reference, PrecompReference)):
-        _merge_for_later(ctx, loose)
+        _merge_for_later(ctx, [obj for obj in loose if not (ctx.relink and ctx.relink.saved(obj))])
 
 
 def merge_types(ctx: Context) -> None:
     """Merge all that are not merged yet."""
     objects = ctx.objects
-    if ctx.program:
-        _merge_for_later(ctx, [obj for obj in objects if not obj.library])
-        _merge_for_later(ctx, objects)
+    if ctx.program or ctx.relink:
+        needed = [obj for obj in objects if not (ctx.relink and obj in ctx.relink.reused)]
+        _merge_for_later(ctx, [obj for obj in needed if not obj.library])
+        _merge_for_later(ctx, needed)
     elif not ctx.options.types_only and any(obj.symbols for obj in objects):
         # A module with no addresses needs only its own types, so it is built at once and no index map is kept.
         _merge(ctx, objects, partial(build_type_library_module, ctx))
@@ -42,7 +43,14 @@ def merge_types(ctx: Context) -> None:
 
 def _merge_for_later(ctx: Context, objects: Sequence[InputObject]) -> None:
     def keep_map(obj: InputObject, index_map: IndexMap | None) -> Task:
-        ctx.index_maps[obj] = index_map
+        if ctx.relink and index_map:
+            from typemerge._link.incremental._holdings import holding_of
+
+            # A type server holds its types itself.
+            is_own = not isinstance(obj.reference, ServerReference)
+            ctx.relink.holdings[obj] = holding_of(index_map.types.own) if is_own else b""
+        has_use = ctx.options.image or (obj.symbols and not ctx.options.types_only)
+        ctx.index_maps[obj] = index_map if has_use else None
         yield from ()
 
     objects = [obj for obj in objects if obj not in ctx.index_maps]

@@ -72,25 +72,26 @@ class TypeMerge:
         """`streams` are TPI and IPI. `names` is the output's string table."""
         self.inputs: list[MergedInput] = []
         self.server_maps: dict[Server, IndexMap] = {}
+        self.warned_of: set[str] = set()  # The inputs that were merged with a warning, by name.
         self._session = session
         self._names = names
         self._sources = sources
         # A digest narrower than the table's key would merge different types all the time.
-        self._merger = Merger(*streams, exact=exact or sources.hasher.width < KEY_WIDTH)
-        self._precompiled: dict[InputObject, tuple[IndexMap, Base]] = {}
+        self.merger = Merger(*streams, exact=exact or sources.hasher.width < KEY_WIDTH)
+        self.precompiled: dict[InputObject, tuple[IndexMap, Base]] = {}
         self._precompiled_kinds: dict[InputObject, Buffer] = {}
         self._collided: list[str] = []
 
     @property
     def collisions(self) -> int:
-        return self._merger.collisions
+        return self.merger.collisions
 
     def merge(
         self, objects: Sequence[InputObject], dependencies: Dependencies, on_merged: OnMerged | None = None
     ) -> None:
         """Merge these objects after those of earlier calls."""
         run = self._run
-        pch_objects = [obj for obj in dependencies.precompiled if obj not in self._precompiled]
+        pch_objects = [obj for obj in dependencies.precompiled if obj not in self.precompiled]
         servers = [server for server in dependencies.servers if server not in self.server_maps]
         run("precompiled types", pch_objects, self._merge_pch_object, _OBJECT_STEPS, _size_of(pch_objects))
         run("type servers", servers, self._merge_server, _SERVER_STEPS, sum(server.file.size for server in servers))
@@ -116,9 +117,9 @@ class TypeMerge:
         self._number(obj.name, [run])
         yield
         types = run.pending.types
-        self._merger.store(run.pending)
+        self.merger.store(run.pending)
         own = Space(b"", types.entries())
-        self._precompiled[obj] = IndexMap(own, own), types.as_base(types.source.end_precomp)
+        self.precompiled[obj] = IndexMap(own, own), types.as_base(types.source.end_precomp)
 
     def _merge_server(self, server: Server) -> Task:
         pdb = PdbReader(server.name, server.file.view())
@@ -137,15 +138,15 @@ class TypeMerge:
         self._number(server.name, runs)
         yield
         for run in runs:
-            self._merger.store(run.pending)
+            self.merger.store(run.pending)
         spaces = [Space(b"", run.pending.types.entries()) for run in runs]
         self.server_maps[server] = IndexMap(spaces[0], spaces[-1])
 
     def _merge_object(self, dependencies: Dependencies, on_merged: OnMerged | None, obj: InputObject) -> Task:
         run = None
         index_map: IndexMap | None = NO_TYPES
-        if obj in self._precompiled:
-            index_map = self._precompiled[obj][0]
+        if obj in self.precompiled:
+            index_map = self.precompiled[obj][0]
         elif isinstance(obj.reference, ServerReference):
             server = dependencies.server_of.get(obj)
             index_map = self.server_maps[server] if server else None
@@ -161,7 +162,7 @@ class TypeMerge:
             self._number(obj.name, [run])
         yield
         if run:
-            self._merger.store(run.pending)
+            self.merger.store(run.pending)
             own = Space(run.pending.types.source.borrowed, run.pending.types.entries())
             index_map, run = IndexMap(own, own), None
         if on_merged:
@@ -170,7 +171,7 @@ class TypeMerge:
     def _look_up_object(self, obj: InputObject, pch_object: InputObject | None) -> _Run:
         assert obj.types is not None
         data, debug_h = obj.type_views()
-        base = (self._precompiled[pch_object][1], self._precompiled_kinds[pch_object]) if pch_object else (None, b"")
+        base = (self.precompiled[pch_object][1], self._precompiled_kinds[pch_object]) if pch_object else (None, b"")
         return self._look_up(RecordSource(obj.file.path, obj, debug_h), obj.types.name, obj.records_start, data, *base)
 
     def _look_up(
@@ -179,7 +180,7 @@ class TypeMerge:
         """`kinds` are those of the base's records, if strings can be among them."""
         try:
             records = read_records(data, base, separate_items=part == "IPI")
-            run = _Run(*self._sources.look_up(self._merger, records, base, record_source), part, start)
+            run = _Run(*self._sources.look_up(self.merger, records, base, record_source), part, start)
             records.check_strings(kinds)
             return run
         except Malformed as fault:
@@ -188,7 +189,7 @@ class TypeMerge:
             ) from None
 
     def _number(self, name: str, runs: Sequence[_Run]) -> None:
-        collisions = self.collisions
+        collisions, warnings = self.collisions, self._session.warning_count
         for fault in dict.fromkeys(runs[0].origin.damaged + runs[-1].origin.damaged):
             self._session.warn(f"{name}: {fault}, so it is ignored")
         try:
@@ -197,11 +198,13 @@ class TypeMerge:
                     self._session.warn(f"{name}: {part}: LF_UDT_MOD_SRC_LINE belongs in a PDB; its file names are lost")
                 for offset, loss in pending.types.losses():
                     self._session.warn(f"{name}: {part}+{start + offset:#x}: {loss}")
-                self._merger.number(pending)
+                self.merger.number(pending)
                 # Complete a TPI's map now: its IPI is numbered next, and names types through it.
                 pending.types.entries()
         finally:  # An input that passes a limit must be named among the largest.
             self.inputs.append(_figures(name, runs))
+        if self._session.warning_count > warnings:
+            self.warned_of.add(name)
         if self.collisions > collisions:
             self._collided.append(name)
 

@@ -236,6 +236,10 @@ cdef class MapIndex:
         cdef u32 number = self.slot_for(key)[0]
         return &self.entries[number] if number else NULL
 
+    cdef void expect(self, u64 key) noexcept nogil:
+        """Start to fetch the key's slot from memory."""
+        prefetch(&self.slots[key & (self.capacity - 1)])
+
     cdef u32* slot_for(self, u64 key) noexcept nogil:
         cdef size_t at = <size_t>key & (self.capacity - 1)
         while self.slots[at] and self.entries[self.slots[at]].key != key:

@@ -77,6 +77,9 @@ cdef class Placement:
                 self.place_public(load32(self.publics.data + at))
             self.complete()
 
+    def clue_bytes(self):
+        return contents(&self.clues)
+
     def save(self):
         return contents(&self.storage), contents(&self.clues), contents(&self.unwind_runs)
 
@@ -423,6 +426,8 @@ cdef class Placement:
                 clue = self.add_clue(UNWIND_ENTRY, function.clue, entry, Reference(offset, 0, 0, 0))
                 run = <UnwindRun*>extend(&self.unwind_runs, sizeof(UnwindRun))
                 run[0] = UnwindRun(<u32>index, clue, 0)
+            elif previous != function.clue:  # In another link these two may not be neighbours.
+                (<Clue*>self.clues.data)[clue].kind = INFERRED
             run.size += size
             self.last_unwind_entry, previous = entry, function.clue
         return self.follow_pending()

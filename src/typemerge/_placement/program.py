@@ -58,7 +58,8 @@ class Program:
         self._owners = Owners()
         self._owner_of: dict[InputObject, int] = {}
         self._namesakes: dict[InputObject, tuple[tuple[bytes, bytes, bytes], list[tuple[bytes, int]]]] = {}
-        self._is_linkers = cache(lambda owner: self._is_no_object(owner_key(*split_owner(decode(owner)))))
+        # It must not refer to `self`: a cycle would keep the image mapped, and Windows could then not replace it.
+        self._is_linkers = cache(partial(_is_linkers, self.directories.dlls))
         self._incremental = any(
             section.name == b".textbss" or image.file.view(section.raw_offset, len(_THUNK_TABLE)) == _THUNK_TABLE
             for section in image.sections[:2]
@@ -81,7 +82,11 @@ class Program:
             if self.owner(obj) != _NO_OWNER:
                 raise error
         # A MinGW import library has a small object for each function, which is linked as any other.
-        stubs = [o for o in scan.imports if o.machine and not self._is_no_object(owner_key(o.library, o.member))]
+        stubs = [
+            o
+            for o in scan.imports
+            if o.machine and not _is_no_object(self.directories.dlls, owner_key(o.library, o.member))
+        ]
         objects = distinct([*scan.objects, *stubs])
         groups: dict[int, list[InputObject]] = {}
         for obj in objects:
@@ -122,11 +127,12 @@ class Program:
     def owner_named(self, spelling: str) -> int:
         return self._owners.add(encode(spelling))
 
+    def fingerprint(self, obj: InputObject) -> int:
+        """The same in two links if the linker kept the same of the object's symbols."""
+        return self.index.fingerprint(self._owner_of[obj])
+
     def has_namesakes(self, obj: InputObject) -> bool:
         return obj in self._namesakes
-
-    def _is_no_object(self, key: str) -> bool:
-        return bool(_NOT_AN_OBJECT.search(key)) or key.partition(":")[2] in self.directories.dlls
 
     def _read_part(self, part: Part) -> Task:
         try:
@@ -144,7 +150,7 @@ class Program:
 
     def _check_absent_owners(self, known: set[int], on_gap: Callable[[str], None]) -> None:
         for key, owner in self._owners.numbers.items():
-            if owner not in known and not self._is_no_object(key):
+            if owner not in known and not _is_no_object(self.directories.dlls, key):
                 if _LTO_OBJECT.search(key):
                     raise InputError(
                         f"{self._image.name}: has code from link-time optimization, which no input describes; pass"
@@ -194,3 +200,11 @@ class Program:
                 f"{some([obj.name for obj in group])}: from another build than {self._image.name}, or another object"
                 f" of that name was not passed: the map has a symbol of it at {self._image.base + rva:#x} that it lacks"
             )
+
+
+def _is_no_object(dlls: Collection[str], key: str) -> bool:
+    return bool(_NOT_AN_OBJECT.search(key)) or key.partition(":")[2] in dlls
+
+
+def _is_linkers(dlls: Collection[str], owner: bytes) -> bool:
+    return _is_no_object(dlls, owner_key(*split_owner(decode(owner))))

@@ -1,5 +1,7 @@
 """Passes over the records of a PDB's TPI or IPI."""
 
+from libc.string cimport memset
+
 from typemerge._base.native.buffers cimport (
     Bytes, Vector, append32, borrow, borrow_writable, contents, fault, load32, release, store16, store32, u8, u32,
 )
@@ -67,3 +69,21 @@ def function_types(data):
         return contents(&types)
     finally:
         release(&types)
+
+
+def blank_records(data, dead, bint items):
+    """Empty each record of the writable `data` whose byte in `dead` is set. It keeps its index and its length.
+
+    It becomes a list of no arguments, or among ids of no strings, which nothing finds by name.
+    """
+    held = []
+    cdef Bytes records = borrow(data, held), flags = borrow(dead, held)
+    cdef u8* writable = borrow_writable(data, held)
+    cdef size_t at = 0, number = 0, size
+    with nogil:
+        while at < records.size and number < flags.size:
+            size = checked_size(records, at)
+            if flags.data[number] and size >= 8:  # A shorter one has no room for a count, nor for anything stale.
+                store16(writable + at + 2, Leaf.LF_SUBSTR_LIST if items else Leaf.LF_ARGLIST)
+                memset(writable + at + 4, 0, size - 4)
+            at, number = at + size, number + 1

@@ -8,10 +8,10 @@ cimport cython
 from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport (
-    Bytes, append, borrow, extend, load32, load64, out_of_memory, prefetch, start_of, table_alloc, table_free, u8, u32,
-    u64, uninitialized,
+    Bytes, append, borrow, extend, fault, load32, load64, out_of_memory, prefetch, start_of, table_alloc, table_free,
+    u8, u32, u64, uninitialized,
 )
-from typemerge._base.native.record_set cimport RecordSet, keep_last, release_record_set
+from typemerge._base.native.record_set cimport RecordSet, keep_last, keep_numbered, release_record_set
 from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, TYPE, checked_size
@@ -143,10 +143,51 @@ cdef class DigestTable:
                 while at < streams[stream].size:
                     size = checked_size(streams[stream], at)
                     append(&self.kept[stream].arena, streams[stream].data + at, size)
-                    keep_last(&self.kept[stream], size)
+                    keep_numbered(&self.kept[stream], size)
                     at += size
                 self.next_index[stream] = FIRST_INDEX + self.kept[stream].count
         self.by_content = True
+
+    def restore(self, keys, u32 types, u32 items):
+        """Go on from a table whose streams had so many records. `keys` are some of those that `live_keys` gave."""
+        held = []
+        cdef Bytes given = borrow(keys, held)
+        cdef size_t count = given.size // LOGGED_SIZE, at
+        cdef u32 entry
+        self.next_index[<int>TYPE], self.next_index[<int>ITEM] = FIRST_INDEX + types, FIRST_INDEX + items
+        self.make_room(count)
+        cdef Index slots = self.shared.index
+        with nogil:
+            for at in range(count):
+                if at + LOOKAHEAD < count:
+                    prepare(&slots, load64(given.data + (at + LOOKAHEAD) * LOGGED_SIZE))
+                entry = load32(given.data + at * LOGGED_SIZE + 8)
+                if not FIRST_INDEX <= entry >> 1 < self.next_index[entry & ITEM]:
+                    fault(at * LOGGED_SIZE, "a digest names record {:#x}, which does not exist", entry >> 1)
+                add(&self.log, &slots, load64(given.data + at * LOGGED_SIZE), entry)
+
+    def live_keys(self, types, items, size_t start, size_t most):
+        """Of up to `most` keys from `start` on, those of the records whose bytes in `types` or `items` are set."""
+        held = []
+        cdef Bytes marks[2]
+        cdef size_t end = min(<size_t>self.log.count, start + most), ordinal, number, kept = 0
+        cdef u32 entry
+        marks[0], marks[1] = borrow(types, held), borrow(items, held)
+        result = uninitialized(LOGGED_SIZE * (max(end, start) - start))
+        cdef u8* out = start_of(result)
+        with nogil:
+            for ordinal in range(start, end):
+                entry = entry_of(&self.log, ordinal)
+                number = (entry >> 1) - FIRST_INDEX
+                if number < marks[entry & ITEM].size and marks[entry & ITEM].data[number]:
+                    memcpy(out + kept, logged(&self.log, ordinal), LOGGED_SIZE)
+                    kept += LOGGED_SIZE
+        del result[kept:]
+        return result
+
+    @property
+    def key_count(self):
+        return self.log.count
 
     def look_up(self, TypeRecords records, digests, size_t width, u64 salt):
         """Fill in the map for the records that are known, and return the numbers of the others."""
@@ -221,7 +262,7 @@ cdef class DigestTable:
                 self.collisions += 1
         return 0
 
-    cdef int make_room(self, size_t more) except -1:
+    cpdef int make_room(self, size_t more) except -1:
         cdef int bits = self.shared.index.bits
         # Fourfold, because every other thread soon waits for this one, and the index is the smaller part of the table.
         while self.log.count + more > <u64>MOST_LOAD << bits:

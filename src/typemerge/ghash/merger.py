@@ -12,15 +12,19 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple, Protocol
 
 from typemerge._base.files import Buffer
+from typemerge.codeview._ids import blank_records
 from typemerge.codeview.index_map import ENTRY_SIZE
 from typemerge.ghash._table import DigestTable
 from typemerge.ghash.hashed import HashedTypes
 from typemerge.ghash.hashers import Hasher
 
+_KEYS_AT_ONCE = 1 << 19
+_MIXED = 0  # No salt is 0, so the first miss after a restore has the records compared.
 _LARGEST_APPENDED = 4096  # Bytes of new records that are quicker to copy in the ordered step than to hand on.
 
 
@@ -57,6 +61,17 @@ class MemoryStream:
     def records(self) -> Buffer:
         return self._data
 
+    def blank(self, dead: bytearray, items: bool) -> None:
+        blank_records(self._data, dead, items)
+
+
+class Families(NamedTuple):
+    """What the keys of a saved table mean, with hashers by name."""
+
+    salts: list[tuple[str, bool, int]]
+    usual_folding: dict[str, bool]
+    first_salt: int | None  # That of all the keys, or _MIXED; None if there are no keys.
+
 
 class PendingRun:
     """A run of records on its way through the merger."""
@@ -78,14 +93,31 @@ class Merger:
         """With `exact`, no digest is believed: each record is compared with the kept ones, and collisions counted."""
         self._streams = (tpi, ipi)
         self._table = DigestTable(_random64(), exact)
-        self._usual_folding: dict[Hasher, bool] = {}
-        self._salts: dict[tuple[Hasher, bool], int] = {}
+        self._usual_folding: dict[str, bool] = {}
+        self._salts: dict[tuple[str, bool], int] = {}
         self._first_salt: int | None = None
         self._unstored: dict[PendingRun, threading.Lock] = {}
 
     @property
     def collisions(self) -> int:
         return self._table.collisions
+
+    def families(self) -> Families:
+        salts = [(*family, salt) for family, salt in self._salts.items()]
+        return Families(salts, self._usual_folding, _MIXED if self._table.by_content else self._first_salt)
+
+    def live_keys(self, types: Buffer, items: Buffer) -> Iterator[bytearray]:
+        """The table in pieces, without the records whose bytes in `types` or `items` are 0."""
+        for start in range(0, self._table.key_count, _KEYS_AT_ONCE):
+            yield self._table.live_keys(types, items, start, _KEYS_AT_ONCE)
+
+    def restore(self, families: Families, keys: Iterable[Buffer], types: int, items: int) -> None:
+        """Go on from an earlier link, whose records the streams already hold."""
+        self._salts = {(name, odd): salt for name, odd, salt in families.salts}
+        self._usual_folding, self._first_salt = dict(families.usual_folding), families.first_salt
+        self._table.make_room(types + items)
+        for piece in chain([b""], keys):
+            self._table.restore(piece, types, items)
 
     def look_up(self, types: HashedTypes) -> PendingRun:
         salt, digests = self._salt(types), types.digests
@@ -121,9 +153,13 @@ class Merger:
 
     def _salt(self, types: HashedTypes) -> int:
         # Records with no odd shape hash alike both ways, so they join whichever way was seen first.
-        hasher, folded = types.digests.hasher, types.digests.folded
+        hasher, folded = _family_name(types.digests.hasher), types.digests.folded
         family = (hasher, types.has_odd_shapes and folded != self._usual_folding.setdefault(hasher, folded))
         return self._salts.get(family) or self._salts.setdefault(family, _random64())
+
+
+def _family_name(hasher: Hasher) -> str:
+    return hasher.name if hasher.registered else f"{hasher.name} at {id(hasher.function)}"
 
 
 def _random64() -> int:

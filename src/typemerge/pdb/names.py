@@ -32,6 +32,13 @@ class StringTable:
             self._size += len(name) + 1
         return offset
 
+    def restore(self, strings: bytes) -> None:
+        """Start with the `strings` of another table, at their offsets."""
+        for name in strings.split(b"\0")[1:-1]:
+            self.add(name)
+        if self._size != len(strings):
+            raise Malformed(0, "the table holds a string twice")
+
     def find(self, name: bytes) -> int:
         """The string's offset, or 0."""
         return self._offsets.get(name, 0)

@@ -6,11 +6,13 @@ Each has a hash stream with a hash value per record and, to find a record by its
 from __future__ import annotations
 
 import struct
+from bisect import bisect_right
 from collections.abc import Callable
 from typing import NamedTuple
 
 from typemerge._base.errors import LimitError, Malformed
 from typemerge._base.files import Buffer
+from typemerge.codeview._ids import blank_records
 from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.pdb import limits
 from typemerge.pdb._hashes import index_records
@@ -25,6 +27,7 @@ VERSION_V80 = 20040203
 BUCKETS = 0x3FFFF
 
 _VALUE_SIZE = 4
+_PAIR = struct.Struct("<II")  # An index, and the offset of its record.
 _LONGEST_TAIL = 256 * 1024
 
 
@@ -83,6 +86,35 @@ class TpiWriter:
         self._tail += records
         if len(self._tail) >= _LONGEST_TAIL:
             self._write_tail()
+
+    def adopt(self, count: int, size: int, values: Buffer, pairs: Buffer) -> Callable[[int, Buffer], None]:
+        """Start with another PDB's records and hashes. Returns a function that puts a piece of them at its offset."""
+        if (
+            len(values) != _VALUE_SIZE * count
+            or len(pairs) % _PAIR.size
+            or (count and pairs[: _PAIR.size] != _PAIR.pack(FIRST_INDEX, 0))
+        ):
+            raise Malformed(0, "the hash stream does not fit the records")
+        self._count(count, size)
+        self._next_index, start = FIRST_INDEX + count, self._stream.reserve(size)
+        self._values += values
+        self._pairs.append(bytes(pairs))
+        return lambda offset, piece: self._stream.write(start + offset, piece)
+
+    def blank(self, dead: bytearray, items: bool) -> None:
+        """Empty the records whose bytes in `dead` are set. Only the blocks that hold one are read and written again."""
+        self._write_tail()
+        blocks = [*_PAIR.iter_unpack(b"".join(self._pairs)), (FIRST_INDEX + self.count, self.size)]
+        number = dead.find(1)
+        while number >= 0:
+            block = bisect_right(blocks, (FIRST_INDEX + number, self.size))
+            (index, offset), (end_index, end) = blocks[block - 1], blocks[block]
+            first, last = index - FIRST_INDEX, end_index - FIRST_INDEX
+            records = self._stream.read(HEADER.size + offset, end - offset)
+            blank_records(records, dead[first:last], items)
+            self._values[_VALUE_SIZE * first : _VALUE_SIZE * last] = index_records(records, BUCKETS, index, offset)[0]
+            self._stream.write(HEADER.size + offset, records)
+            number = dead.find(1, last)
 
     def records(self, most: int = limits.STREAM_BYTES) -> bytearray:
         """The first `most` bytes of them."""

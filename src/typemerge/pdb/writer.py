@@ -15,6 +15,8 @@ from typemerge.pdb.container.protocol import Container, Stream
 from typemerge.pdb.info import pack_info
 from typemerge.pdb.tpi import TpiWriter
 
+SIGNATURE = slice(4, 8)  # In the info stream. Debuggers go by the GUID, and ignore it.
+
 
 class AddressTables(NamedTuple):
     """What a debugger needs to know of the image, with each table packed and sorted."""
@@ -44,6 +46,7 @@ class PdbWriter:
         self.names = names.StringTable()
         self.symbol_records = container.add_stream("symbol record")
         self._dbi = dbi.Dbi(dbi.FLAG_STRIPPED if stripped else 0)
+        self.signature = b""
         self._symbol_tables = SymbolTables()
         self._named_streams: dict[bytes, int] = {}
         self.add_named_stream(b"/LinkInfo")
@@ -95,8 +98,11 @@ class PdbWriter:
     def set_symbol_tables(self, tables: SymbolTables) -> None:
         self._symbol_tables = tables
 
-    def finish(self, guid: bytes | None = None, age: int = 1, salt: bytes = b"") -> bytes:
-        """Write the remaining streams, and return the GUID. With no `guid`, it comes from the content and `salt`."""
+    def finish(self, guid: bytes | None = None, age: int = 1, salt: bytes = b"", marked: bool = False) -> bytes:
+        """Write the remaining streams, and return the GUID. With no `guid`, it comes from the content and `salt`.
+
+        A PDB that is `marked` gets a `signature` of its own from the content, even if its GUID was given.
+        """
         container = self._container
         self.tpi.finish(container)
         self.ipi.finish(container)
@@ -105,8 +111,11 @@ class PdbWriter:
             self._add_debug_stream(dbi.SLOT_SECTION_HEADERS, b"")
         self._dbi_stream.append(self._dbi.pack(age, [s.number for s in (*tables, self.symbol_records)], self.names))
         self.add_named_stream(names.STREAM_NAME, self.names.pack())
-        guid = guid or xxh3_128_digest(repr((container.content_digest, self._named_streams)).encode() + salt)
-        self._info.append(pack_info(guid, age, self._named_streams))
+        digest = xxh3_128_digest(repr((container.content_digest, self._named_streams)).encode() + salt)
+        guid = guid or digest
+        info = pack_info(guid, age, self._named_streams)
+        self.signature = digest[:4] if marked else info[SIGNATURE]
+        self._info.append(info[: SIGNATURE.start] + self.signature + info[SIGNATURE.stop :])
         return guid
 
     def _add_debug_stream(self, slot: int, data: Buffer) -> None:

@@ -128,3 +128,24 @@ def test_a_pdb_as_input_says_what_it_loses():
 def test_a_pack_in_a_folder_whose_name_is_not_utf8_can_be_linked():
     packed = typemerge.pack(OBJECTS, os.fsdecode(b"caf\xe9"))
     assert link(f"@{packed.response_file}").result.objects == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("incremental", [False, True])
+def test_nothing_is_open_or_mapped_at_the_commit(old_outputs, monkeypatch, incremental):
+    """Windows could not replace such a file."""
+    held = []
+
+    def replace(source, target, original=os.replace):
+        opened = [os.path.realpath(path) for path in Path("/proc/self/fd").iterdir()]
+        held.append(target in opened or target in Path("/proc/self/maps").read_text())
+        original(source, target)
+
+    monkeypatch.setattr("typemerge._base.files._SMALLEST_MAPPING", 1)
+    monkeypatch.setattr(os, "replace", replace)
+    for name in ("a.pdb", "b.pdb"):
+        assert (
+            cli("link", *OBJECTS, *IMAGE, "--pdb-alt-path", name, "-o", "out.pdb", *["--incremental"] * incremental)[0]
+            == 0
+        )
+    assert held == [False] * (8 if incremental else 6)

@@ -76,6 +76,16 @@ cdef inline u32 keep_hashed(RecordSet* records, size_t size, u32 hash) except 0 
     return records.count
 
 
+cdef inline int keep_numbered(RecordSet* records, size_t size) except -1 nogil:
+    """As `keep_last`, but a record that is there already takes the next number all the same."""
+    cdef u32 count = records.count
+    keep_last(records, size)
+    if records.count == count:
+        (<size_t*>extend(&records.starts, sizeof(size_t)))[0] = 0  # No slot leads to it.
+        records.count += 1
+    return 0
+
+
 cdef inline void release_record_set(RecordSet* records) noexcept nogil:
     release(&records.arena)
     release(&records.starts)

@@ -52,6 +52,8 @@ def _streams(context: click.Context, parameter: click.Parameter, values: tuple[s
 @click.option("--exact", is_flag=True, help="Trust no hash: compare the records, and count collisions.")
 @click.option("--cache", metavar="DIR", help="Keep hashes here, so that a relink hashes only what changed.")
 @click.option("--page-size", type=int, metavar="BYTES", help="[default: 4096, or more if the PDB needs it]")
+@click.option("--compress", is_flag=True, help="Write Microsoft's compressed container, MSFZ.")
+@click.option("--incremental", is_flag=True, help="Redo only what has changed since the last such link.")
 @options.depfile
 @options.strict
 @options.jobs
@@ -91,6 +93,8 @@ def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, *
 
 
 def _print_inputs(result: LinkResult) -> None:
+    if result.incremental and result.incremental.reason:
+        report("note", f"linked in full, as {result.incremental.reason}")
     for merged in result.inputs:
         hashes = f"hashes computed, as {merged.reason}" if merged.reason else f"{merged.hashes} hashes"
         report("note", f"{merged.name}: {merged.records:,} records, {merged.new_bytes:,} new bytes; {hashes}")
@@ -115,5 +119,8 @@ def _print_summary(result: LinkResult) -> None:
         ("page size", result.page_size),
         ("GUID", result.guid),
     ]
+    if relink := result.incremental:
+        modules = f"{relink.reused:,} modules reused, {relink.rebuilt:,} rebuilt"
+        facts.append(("incremental", f"{modules}, as {relink.reason}" if relink.reason else modules))
     print()
     print_table(facts, "<<")

@@ -26,11 +26,22 @@ from typemerge.codeview.symbols cimport (
     string_field, symbol_fields, symbol_name,
 )
 from typemerge._placement._sections cimport Placement
-from typemerge._placement.relocate cimport UNLOCATED, relocate
+from typemerge._link.modules.fields cimport SavedField, save_field
+from typemerge._link.modules.references cimport add_reference_to
+from typemerge._placement.relocate cimport UNLOCATED, AddressField, relocate
 from typemerge.pdb._addresses cimport FPO_SIZE, FRAME_DATA_SIZE, FRAME_PROGRAM
-from typemerge.pdb._gsi cimport add_named_record
 
 from typemerge._base.errors import Malformed
+
+
+# The parts of a module that hold addresses.
+cdef enum Part:
+    SYMBOLS
+    LINES
+    VARIABLES
+    FRAMES
+    FPO
+    PARTS
 
 
 cdef inline bint needs_no_address(Sym kind) noexcept nogil:
@@ -57,15 +68,27 @@ cdef class ModuleBuilder:
     cdef Vector file_ids  # Those that lines name: offsets in the checksums, which may come later.
     cdef size_t skipped_depth  # How many scopes are open within one that is being left out.
 
-    def __cinit__(self, index_map, function_types, u16 module):
+    # For a module that is to be saved, the globals are kept apart by kind, and the address fields are listed.
+    cdef bint saving
+    cdef readonly bint is_movable
+    cdef Placement placement
+    cdef Vector variables, typedefs
+    cdef Vector saved_fields[<int>PARTS]
+    cdef size_t next_field  # In `relocated`.
+
+    def __cinit__(self, index_map, function_types, u16 module, bint saving=False):
         """`module` counts from 1. `function_types` has the type of each merged id, for procedures."""
-        self.held = []
+        self.held, self.saving, self.is_movable = [], saving, True
         self.spaces[0] = make_space(index_map.types.borrowed, index_map.types.own, self.held)
         self.spaces[1] = make_space(index_map.items.borrowed, index_map.items.own, self.held)
         self.function_types, self.module = borrow(function_types, self.held), module
         append32(&self.symbols, CV_SIGNATURE_C13)
 
     def __dealloc__(self):
+        for buffer in range(<int>PARTS):
+            release(&self.saved_fields[buffer])
+        release(&self.variables)
+        release(&self.typedefs)
         release(&self.symbols)
         release(&self.lines)
         release(&self.checksums)
@@ -108,7 +131,7 @@ cdef class ModuleBuilder:
         cdef size_t index
         cdef Bytes data
         cdef const u8* name
-        self.addresses = True
+        self.addresses, self.placement = True, placement
         with nogil:
             for index in range(placement.coff.section_count):
                 name = <const u8*>&placement.coff.headers[index]
@@ -121,12 +144,13 @@ cdef class ModuleBuilder:
                 self.copy.size = 0
                 data.data = <u8*>memcpy(extend(&self.copy, data.size), data.data, data.size)
                 relocate(placement, index, self.copy.data, &self.unfilled, &self.relocated)
-                self.section = index + 1
+                self.section, self.next_field = index + 1, 0
+                self.check_field_order()
                 if name[7] == c"S":
                     self.add_section(data)
                 else:
                     self.add_fpo(data)
-        self.displaced = placement.displaced
+        self.displaced, self.placement = placement.displaced, None
 
     def finish(self, strings, files):
         """Move the module's strings into the PDB's table, and return the offsets there of its source files.
@@ -135,6 +159,7 @@ cdef class ModuleBuilder:
         """
         cdef size_t at
         cdef u8 end[4]
+        self.relocated.size = 0
         while self.scopes.size:
             self.unbalanced += 1
             store32(end, 2 | <u32>Sym.S_END << 16)
@@ -170,6 +195,45 @@ cdef class ModuleBuilder:
 
     def frame_tables(self):
         return contents(&self.frames), contents(&self.fpo)
+
+    def saved_globals(self):
+        """The variables, and the typedefs and constants. `global_records` then has only the references."""
+        return contents(&self.variables), contents(&self.typedefs)
+
+    def address_fields(self):
+        """The `SavedField`s of the symbols, the lines, the variables, the frame data and the FPO data."""
+        return [contents(&self.saved_fields[buffer]) for buffer in range(<int>PARTS)]
+
+    cdef void check_field_order(self) noexcept nogil:
+        """Compilers list relocations by their offsets, and `carry` relies on it."""
+        cdef const AddressField* fields = <const AddressField*>self.relocated.data
+        cdef size_t at
+        for at in range(1, self.relocated.size // sizeof(AddressField) if self.saving else 0):
+            self.is_movable &= fields[at - 1].at < fields[at].at
+
+    cdef int carry(self, size_t start, size_t end, Part buffer, size_t to) except -1 nogil:
+        """Note the address fields in this part of the section, which is being copied to `to` of the buffer."""
+        cdef const AddressField* fields = <const AddressField*>self.relocated.data
+        cdef size_t count = self.relocated.size // sizeof(AddressField) if self.saving else 0, at
+        while self.next_field < count and fields[self.next_field].at < start:
+            self.next_field += 1
+        for at in range(self.next_field, count):
+            if fields[at].at >= end:
+                break
+            save_field(
+                &self.saved_fields[<int>buffer], self.placement, &fields[at], self.copy.data + fields[at].at,
+                to + fields[at].at - start,
+            )
+        return 0
+
+    cdef int add_global(self, const u8* record, size_t size, size_t at) except -1 nogil:
+        """`at` is where the record was in its section."""
+        if not self.saving:
+            return append(&self.globals, record, align4(size))
+        if <Sym>record_kind(record) in (Sym.S_UDT, Sym.S_CONSTANT):
+            return append(&self.typedefs, record, align4(size))
+        self.carry(at, at + size, VARIABLES, self.variables.size)
+        return append(&self.variables, record, align4(size))
 
     cdef int check_file_ids(self) except -1 nogil:
         cdef size_t at = 0, file
@@ -279,15 +343,15 @@ cdef class ModuleBuilder:
         elif closes_scope(kind):
             self.close_scope(record, offset)
         if is_procedure(kind):
-            self.add_procedure(record, offset, name)
-        elif kind == Sym.S_ANNOTATION:
-            self.add_reference(Sym.S_ANNOTATIONREF, offset, record, 0)
-        elif kind in (Sym.S_GDATA32, Sym.S_GTHREAD32) or not self.scopes.size and kind in (Sym.S_UDT, Sym.S_CONSTANT):
-            append(&self.globals, record, padded)
+            self.name_type(record)
+        self.shortened += add_reference_to(&self.globals, record, padded, offset, self.module)
+        if kind in (Sym.S_GDATA32, Sym.S_GTHREAD32) or not self.scopes.size and kind in (Sym.S_UDT, Sym.S_CONSTANT):
+            self.add_global(record, size, at)
             self.symbols.size = offset
+            return 0
         elif kind in (Sym.S_LDATA32, Sym.S_LTHREAD32) and not self.scopes.size:
-            append(&self.globals, record, padded)
-        return 0
+            self.add_global(record, size, at)
+        return self.carry(at, at + size, SYMBOLS, offset)
 
     cdef void close_scope(self, u8* record, size_t offset) noexcept nogil:
         self.scopes.size -= 4
@@ -296,21 +360,14 @@ cdef class ModuleBuilder:
         store32(opener + SCOPE_END, <u32>offset)
         store16(record + 2, Sym.S_INLINESITE_END if inlined else Sym.S_END)
 
-    cdef int add_procedure(self, u8* record, size_t offset, size_t name) except -1 nogil:
+    cdef void name_type(self, u8* record) noexcept nogil:
         """In an object a procedure may name its id; in a PDB it names its type."""
         cdef Sym kind = kind_in_pdb(<Sym>record_kind(record))
-        cdef bint public = kind in (Sym.S_GPROC32, Sym.S_GPROC32EX)
         cdef size_t position = load32(record + PROC_TYPE) - <size_t>FIRST_INDEX
         if kind != <Sym>record_kind(record):
             store16(record + 2, kind)
             if position < self.function_types.size // 4:
                 store32(record + PROC_TYPE, load32(self.function_types.data + 4 * position))
-        return self.add_reference(Sym.S_PROCREF if public else Sym.S_LPROCREF, offset, record + name,
-                                  skip_name(record, name, self.symbols.size - offset) - name - 1)
-
-    cdef int add_reference(self, Sym kind, size_t offset, const u8* name, size_t size) except -1 nogil:
-        self.shortened += add_named_record(&self.globals, kind, 0, <u32>offset, self.module, name, size)
-        return 0
 
     cdef void remap(self, u8* field, u32 stream) noexcept nogil:
         cdef u32 index = load32(field), entry = DROPPED
@@ -346,8 +403,8 @@ cdef class ModuleBuilder:
                 fault(at, "the block of lines does not fit its table")
             append32(&self.file_ids, load32(section.data + at))
             at += size
-        self.add_subsection(part.kind, section.data + part.start, part.end - part.start)
-        return 0
+        at = self.add_subsection(part.kind, section.data + part.start, part.end - part.start) - self.lines.data
+        return self.carry(part.start, part.end, LINES, at)
 
     cdef int add_inlinees(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
         cdef u8* out = self.add_subsection(part.kind, section.data + part.start, part.end - part.start)
@@ -378,7 +435,7 @@ cdef class ModuleBuilder:
 
     cdef int add_frames(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
         """The entries' addresses count from the word before them."""
-        cdef size_t at = part.start + 4
+        cdef size_t at = part.start + 4, saved
         cdef u8* frame
         if (part.end - part.start) % FRAME_DATA_SIZE != 4:
             fault(part.start, "the frame data is not a whole number of entries")
@@ -386,6 +443,10 @@ cdef class ModuleBuilder:
             while at < part.end:
                 frame = <u8*>memcpy(extend(&self.frames, FRAME_DATA_SIZE), section.data + at, FRAME_DATA_SIZE)
                 store32(frame, load32(frame) + load32(section.data + part.start))
+                saved = self.saved_fields[<int>FRAMES].size
+                self.carry(part.start, part.start + 4, FRAMES, frame - self.frames.data)
+                if self.saved_fields[<int>FRAMES].size > saved:
+                    (<SavedField*>(self.saved_fields[<int>FRAMES].data + saved)).addend += load32(section.data + at)
                 at += FRAME_DATA_SIZE
         return 0
 
@@ -395,5 +456,6 @@ cdef class ModuleBuilder:
             fault(0, "the FPO data is not a whole number of entries")
         for at in range(section.size // FPO_SIZE):
             if self.has_address(at * FPO_SIZE, at * FPO_SIZE + 4):
+                self.carry(at * FPO_SIZE, (at + 1) * FPO_SIZE, FPO, self.fpo.size)
                 append(&self.fpo, section.data + at * FPO_SIZE, FPO_SIZE)
         return 0

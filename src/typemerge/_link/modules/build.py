@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from typemerge._base.errors import Malformed
 from typemerge._base.pipeline import Task
@@ -11,21 +13,31 @@ from typemerge._link.context import Context
 from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules.given_pdb import carry_over
 from typemerge._link.modules.module import Module
-from typemerge._link.tables._contributions import contributions_of, strays_of
 from typemerge._link.tables.entries import Stray
 from typemerge.codeview._ids import function_types
 from typemerge.codeview.index_map import NO_TYPES, IndexMap
 from typemerge.pdb._addresses import address_of_first
 
 
+class Placed(NamedTuple):
+    """What is kept of an object's placement once the object is unmapped."""
+
+    contributions: bytes = b""
+    contribution_clues: bytes = b""
+    strays: Sequence[tuple[bytes, int, int, bytes, bytes]] = ()
+    unlisted: Sequence[tuple[bytes, int]] = ()
+    clues: bytes = b""
+
+
 def build_modules(ctx: Context) -> None:
-    if ctx.program:
+    if not ctx.program:
+        ctx.pdb.set_machine(next((obj.machine for obj in ctx.objects if obj.machine), 0))
+    if ctx.program or ctx.relink:
         numbers = {module: number for number, module in enumerate(ctx.modules)}
-        task = partial(_build_placed, ctx, numbers, function_types(ctx.ids.records()))
-        size = sum(obj.size for obj in ctx.objects)
+        task = partial(_build, ctx, numbers, function_types(ctx.ids.records()) if ctx.program else b"")
+        size = sum(obj.size for obj in ctx.objects if ctx.program or obj.symbols)
         ctx.session.run("merge symbols", ctx.modules, task, ("build", "commit", "write"), size)
     else:
-        ctx.pdb.set_machine(next((obj.machine for obj in ctx.objects if obj.machine), 0))
         for module in ctx.modules[len(ctx.pdb.modules) :]:  # Those that `build_type_library_module` did not add.
             ctx.module_writer.add(module)
     for file in () if ctx.options.types_only else ctx.scan.pdbs:
@@ -36,49 +48,59 @@ def build_modules(ctx: Context) -> None:
 def build_type_library_module(ctx: Context, obj: InputObject, index_map: IndexMap | None) -> Task:
     """A module with only the symbols that need no address."""
     builder = ModuleBuilder(index_map or NO_TYPES, b"", 0)
-    try:
-        for section in obj.symbols if index_map else ():
-            builder.add_unplaced(obj.view(section), section.number)
-    except Malformed as fault:
-        raise fault.within(obj.name, _section_name(builder)) from None
+    _read_symbols(ctx, obj, 0, builder, index_map is not None)
     yield
     number, size = ctx.module_writer.add_object(obj, builder)
     if size:
         ctx.module_writer.write_later(number, builder.stream())
 
 
-def _build_placed(ctx: Context, numbers: dict[Module, int], types: bytes, module: Module) -> Task:
-    if module.obj:
-        yield from _build_object(ctx, module.obj, numbers[module], types)
-    else:
+def _build(ctx: Context, numbers: dict[Module, int], types: bytes, module: Module) -> Task:
+    if not module.obj:
         yield
         ctx.module_writer.add(module)
+    elif ctx.relink and module.obj in ctx.relink.reused:
+        from typemerge._link.incremental.modules import reuse_module
+
+        yield from reuse_module(ctx, module.obj, numbers[module])
+    else:
+        yield from _build_object(ctx, module.obj, numbers[module], types)
 
 
 def _build_object(ctx: Context, obj: InputObject, number: int, types: bytes) -> Task:
-    """Without its types, an object keeps only its contributions."""
-    assert ctx.program
-    placement, index_map = ctx.program.place(obj), ctx.index_maps.pop(obj)
-    builder = ModuleBuilder(index_map or NO_TYPES, types, number + 1)
-    try:
-        contributions, _ = contributions_of(placement, number)
-        turn = address_of_first(contributions)
-        strays = [Stray(*stray[:4], number, turn) for stray in strays_of(placement)]
-        if index_map is not None:
-            builder.add_placed(placement)
-    except Malformed as fault:
-        raise fault.within(obj.name, _section_name(builder)) from None
-    unlisted = placement.unlisted
-    del placement  # Unmaps the object.
+    index_map = ctx.index_maps.pop(obj)
+    builder = ModuleBuilder(index_map or NO_TYPES, types, number + 1, saving=bool(ctx.relink))
+    placed = _read_symbols(ctx, obj, number, builder, index_map is not None)
     yield
-    ctx.entries.strays += strays
-    ctx.entries.unlisted.update(unlisted)
-    if size := ctx.module_writer.add_object(obj, builder, contributions)[1]:
-        stream = ctx.pdb.add_module_stream(number)
-        offset = stream.reserve(size)
+    turn = address_of_first(placed.contributions)
+    ctx.entries.strays += (Stray(*stray[:4], number, turn) for stray in placed.strays)
+    ctx.entries.unlisted.update(placed.unlisted)
+    size = ctx.module_writer.add_object(obj, builder, placed.contributions)[1]
+    stream = ctx.pdb.add_module_stream(number) if size else None
+    offset = stream.reserve(size) if stream else 0
+    if ctx.relink:
+        from typemerge._link.incremental.modules import save_module
+
+        yield from save_module(ctx, obj, number, builder, placed)
+    else:
         yield
+    if stream:
         stream.write(offset, builder.stream())
 
 
-def _section_name(builder: ModuleBuilder) -> str:
-    return f".debug$S (section {builder.section})" if builder.section else ""
+def _read_symbols(ctx: Context, obj: InputObject, number: int, builder: ModuleBuilder, has_types: bool) -> Placed:
+    """Without its types, an object keeps only its contributions."""
+    placement = ctx.program.place(obj) if ctx.program else None
+    try:
+        if placement is None:
+            for section in obj.symbols if has_types else ():
+                builder.add_unplaced(obj.view(section), section.number)
+            return Placed()
+        from typemerge._link.tables._contributions import contributions_of, strays_of
+
+        contributions, strays = contributions_of(placement, number), strays_of(placement)
+        if has_types:
+            builder.add_placed(placement)
+        return Placed(*contributions, strays, placement.unlisted, placement.clue_bytes() if ctx.relink else b"")
+    except Malformed as fault:
+        raise fault.within(obj.name, f".debug$S (section {builder.section})" if builder.section else "") from None

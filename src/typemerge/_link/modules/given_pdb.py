@@ -22,7 +22,7 @@ def carry_over(ctx: Context, path: str) -> None:
         return
     builder = ModuleBuilder(ctx.types.server_maps[ctx.servers.add_input(file)], b"", 0)
     pdb.parse(stream.header.records_stream, "symbol records", builder.add_global_records)
-    ctx.entries.add_module(builder.global_records(), b"", b"", b"")
+    ctx.entries.globals.add_globals(builder.global_records())
     lost = [
         f"stream {decode(name)}"
         for name, number in pdb.info.named_streams.items()

@@ -43,11 +43,11 @@ def build_linker_modules(ctx: Context) -> None:
         for number, module in enumerate(ctx.modules):
             if module.kind is ModuleKind.IMPORTS:
                 head = _head(ctx, split_owner(module.owner)[1])
-                ctx.linker_symbols[number] = _with_thunks(head, ctx.imports.thunks[module.owner], ctx.program.layout)
-                ctx.pdb.set_module_symbols(number, ctx.linker_symbols[number])
+                ctx.pdb.set_module_symbols(
+                    number, _with_thunks(head, ctx.imports.thunks[module.owner], ctx.program.layout)
+                )
             elif module.kind is ModuleKind.LINKER:
                 head, rest = _head(ctx, LINKER_MODULE), b"".join((*_exports(ctx), *_islands(ctx), *_sections(ctx)))
-                ctx.linker_symbols[number] = head + rest
                 checksums = b"".join(map(_CHECKSUM.pack, ctx.header_files))
                 lines = checksums and _SUBSECTION.pack(Subsection.DEBUG_S_FILECHKSMS, len(checksums)) + checksums
                 ctx.pdb.set_module_symbols(number, head + _environment(ctx) + rest, lines, ctx.header_files)

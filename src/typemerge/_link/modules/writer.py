@@ -5,7 +5,7 @@ from __future__ import annotations
 import ntpath
 import posixpath
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter
 
@@ -14,7 +14,7 @@ from typemerge._base.text import counted, decode, encode, some
 from typemerge._inputs.objects import InputObject
 from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules.module import Module, ModuleKind
-from typemerge._link.tables.entries import TableEntries
+from typemerge._link.tables.entries import ModuleTables, TableEntries
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
 from typemerge.pdb.dbi import ModuleEntry
 from typemerge.pdb.writer import PdbWriter
@@ -51,17 +51,23 @@ class ModuleWriter:
             files = builder.finish(self._pdb.names.add, self._add_file)
         except Malformed as fault:
             raise fault.within(obj.name, ".debug$S") from None
-        self._entries.add_module(builder.global_records(), contributions, *builder.frame_tables())
         if any(lost := _count_losses(builder)):
             for counts, count in zip(self._losses.values(), lost, strict=True):
                 if count:
                     counts[obj.name] = counts.get(obj.name, 0) + count
         if builder.unknown_kind:
             self._unknown_kinds.setdefault(builder.unknown_kind, []).append(obj.name)
+        tables = ModuleTables(builder.global_records(), contributions, *builder.frame_tables())
+        return self.add_built(obj, tables, builder.sizes, array("I", files) if files else ())
+
+    def add_built(
+        self, obj: InputObject, tables: ModuleTables, sizes: tuple[int, int], files: Sequence[int]
+    ) -> tuple[int, int]:
+        """As `add_object`, for a module whose strings are in the PDB already. `sizes` are its symbols' and lines'."""
+        self._entries.add_module(tables)
         entry = self._entry(Module.of(obj))
-        entry.symbol_bytes, entry.line_bytes = builder.sizes
-        entry.files = array("I", files) if files else ()
-        entry.contribution = contributions[:CONTRIBUTION_SIZE] or NO_CONTRIBUTION
+        (entry.symbol_bytes, entry.line_bytes), entry.files = sizes, files
+        entry.contribution = tables.contributions[:CONTRIBUTION_SIZE] or NO_CONTRIBUTION
         return self._pdb.add_module(entry), entry.symbol_bytes and entry.symbol_bytes + entry.line_bytes + 4
 
     def write_later(self, number: int, stream: bytes) -> None:
@@ -96,3 +102,7 @@ class ModuleWriter:
             return path
         style = posixpath if folder.startswith("/") else ntpath
         return str(style.normpath(style.join(folder, path.replace("\\", "/"))))
+
+
+def has_losses(builder: ModuleBuilder) -> bool:
+    return bool(builder.unknown_kind) or any(_count_losses(builder))

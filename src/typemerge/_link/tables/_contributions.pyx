@@ -5,9 +5,10 @@ from libc.string cimport memcmp, memcpy, memset
 from typemerge._base.native.buffers cimport (
     Bytes, Vector, append32, borrow, contents, extend, release, u8, u16, u32, u64,
 )
+from typemerge._link.modules.fields cimport save_field
 from typemerge._placement._layout cimport ImageLayout, OutputSection
 from typemerge._placement._sections cimport OPEN, PLACED, Placement, UnwindRun, clue_at
-from typemerge._placement.relocate cimport relocate
+from typemerge._placement.relocate cimport AddressField, relocate
 from typemerge._placement.relocations cimport ADDRESS32, ADDRESS64, RVA32, effect_of
 from typemerge.coff._object cimport Relocations
 from typemerge.pdb._addresses cimport Contribution
@@ -55,10 +56,11 @@ def contributions_of(Placement placement, u16 module):
 def strays_of(Placement placement):
     """The sections that are in the image, though no symbol or reference shows where, such as those of .CRT$XCU.
 
-    Each is (name, flags, CRC, the bytes that the image must hold for it, the `AddressField`s among those).
+    Each is (name, flags, CRC, the bytes that the image must hold for it, the `SavedField`s among those).
     """
-    cdef Vector copy = Vector(NULL, 0, 0), unfilled = copy, fields = copy
-    cdef size_t index
+    cdef Vector copy = Vector(NULL, 0, 0), unfilled = copy, fields = copy, saved = copy
+    cdef const AddressField* field
+    cdef size_t index, at
     cdef Bytes data, name
     found = []
     try:
@@ -71,16 +73,21 @@ def strays_of(Placement placement):
             copy.size = 0
             relocate(placement, index, <u8*>memcpy(extend(&copy, data.size), data.data, data.size), &unfilled, &fields)
             if not unfilled.size:
+                saved.size = 0
+                for at in range(0, fields.size, sizeof(AddressField)):
+                    field = <const AddressField*>(fields.data + at)
+                    save_field(&saved, placement, field, copy.data + field.at, field.at)
                 placement.coff.section_name(index, &name)
                 found.append((
                     name.data[:name.size], placement.coff.headers[index].Characteristics, crc32(data.data, data.size),
-                    contents(&copy), contents(&fields),
+                    contents(&copy), contents(&saved),
                 ))
         return found
     finally:
         release(&copy)
         release(&unfilled)
         release(&fields)
+        release(&saved)
 
 
 cdef int holds_only_pointers(Placement placement, size_t index) except -1:

@@ -22,6 +22,15 @@ class Stray(NamedTuple):
     turn: tuple[int, int]  # Where its object's first placed section is, which shows the order of the link.
 
 
+class ModuleTables(NamedTuple):
+    """One module's share of the tables."""
+
+    globals: bytes = b""
+    contributions: bytes = b""
+    frame_data: bytes = b""
+    fpo: bytes = b""
+
+
 class TableEntries:
     """The records are in the PDB's own layouts."""
 
@@ -43,9 +52,9 @@ class TableEntries:
         self.publics.add_publics(records, count)
         self.shortened_publics += shortened
 
-    def add_module(self, global_records: bytes, contributions: bytes, frame_data: bytes, fpo: bytes) -> None:
-        if global_records:
-            self.globals.add_globals(global_records)
-        self.contributions += contributions
-        self.frame_data += frame_data
-        self.fpo += fpo
+    def add_module(self, tables: ModuleTables) -> None:
+        if tables.globals:
+            self.globals.add_globals(tables.globals)
+        self.contributions += tables.contributions
+        self.frame_data += tables.frame_data
+        self.fpo += tables.fpo

@@ -18,7 +18,7 @@ class _Table(NamedTuple):
 
 
 def build_symbol_tables(ctx: Context) -> None:
-    """The publics' records come first in their stream, so that their table serves a stripped PDB too."""
+    """The publics' records come first in their stream, as in lld's PDBs."""
     stream, publics = ctx.pdb.symbol_records, ctx.entries.publics
     packed = {}
 
@@ -37,5 +37,4 @@ def build_symbol_tables(ctx: Context) -> None:
         if records.count
     ]
     ctx.session.run("symbol tables", tables, build, ("sort", "done"), stream.size)
-    ctx.symbol_tables = SymbolTables(**packed)
-    ctx.pdb.set_symbol_tables(ctx.symbol_tables)
+    ctx.pdb.set_symbol_tables(SymbolTables(**packed))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
@@ -23,6 +26,7 @@ class FileSlices:
         self._file = file
         self._path = path
         self._size = file.seek(0, 2)
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return self._size
@@ -30,13 +34,20 @@ class FileSlices:
     def __getitem__(self, part: slice) -> bytes:
         start, end, _ = part.indices(self._size)
         try:
-            self._file.seek(start)
-            data = self._file.read(max(end - start, 0))
+            data = self._read(start, max(end - start, 0))
         except OSError as error:
             raise InputError(f"{self._path}: {describe(error)}") from error
         if len(data) < end - start:
             raise InputError(f"{self._path}: the file changed while it was being read")
         return data
+
+    def _read(self, start: int, size: int) -> bytes:
+        """Any thread may read. `pread` needs no lock, but stops short of 2 GiB."""
+        if sys.platform != "win32" and size < 1 << 30:
+            return os.pread(self._file.fileno(), size, start)
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
 
 
 FileBytes: TypeAlias = Buffer | FileSlices

@@ -1,0 +1,157 @@
+"""Tells which inputs have changed since the last link, and scans only those."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from xxhash import xxh3_64, xxh3_64_intdigest
+
+from typemerge._base.files import InputFile, open_input
+from typemerge._inputs.objects import InputObject, Scan, Section, scan_inputs
+from typemerge._link.incremental.state import FileVersion, SavedFile, number
+from typemerge.codeview.references import PrecompReference, ServerReference
+
+_SECOND = 10**9
+# How long after a write another can leave a file's times as they are, in nanoseconds: a few ticks of the system's
+# clock, or where times are whole seconds, FAT's two.
+_FINE_CLOCK, _COARSE_CLOCK = _SECOND // 20, 3 * _SECOND
+_PIECE = 16 << 20
+
+
+class Inputs:
+    """The versions of the files that this link reads. Each is taken before the file is read, so none can be missed."""
+
+    def __init__(self, saved: Mapping[str, SavedFile], now: int) -> None:
+        """`now` is the file system's time at the start of the link."""
+        self.files: dict[str, SavedFile] = {}
+        self.unchanged: set[str] = set()
+        self.keys: dict[InputObject, str] = {}  # What an object is called from link to link.
+        self._saved = saved
+        self._now = now
+        self._named: Counter[str] = Counter()
+        self._hashes: dict[InputObject, int] = {}
+
+    def compare(self, path: str, saved: FileVersion | None) -> tuple[FileVersion, bool]:
+        """The file's version, and whether it is the saved one."""
+        try:
+            found = os.stat(path)
+        except (OSError, ValueError):
+            return FileVersion([], None), False  # Reading it will give the error.
+        status = [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
+        same_status = saved is not None and saved.status == status
+        resolution = _FINE_CLOCK if found.st_mtime_ns % _SECOND else _COARSE_CLOCK
+        is_recent = any(time > self._now - resolution for time in (found.st_mtime_ns, found.st_ctime_ns))
+        was_hashed = saved is not None and saved.hash is not None
+        hash = _hash_of(path) if is_recent or (was_hashed and same_status) else None
+        same = saved is not None and (hash == saved.hash if was_hashed else same_status)
+        return FileVersion(status, hash if is_recent else None), same
+
+    def scan(self, paths: Iterable[str], every_member: bool) -> Scan:
+        scan = Scan()
+        for path in paths:
+            saved = self._saved.get(path)
+            version, same = self.compare(path, saved and saved.version)
+            rows = saved.objects if saved and same else None
+            found = _restore(path, version, rows) if rows is not None else None
+            if found is None:
+                found = scan_inputs([path], every_member, keep_small=True)
+                # A thin archive's members change without it, and the errors of unusable ones are not saved.
+                rows = None if found.pdbs or found.unusable or len(found.files) > 1 else _rows(found)
+            if same and len(found.files) == 1:
+                self.unchanged.add(path)
+            self.files[path] = SavedFile(version, rows)
+            for obj in (*found.objects, *found.imports):
+                self._named[obj.name] += 1
+                self.keys[obj] = f"{self._named[obj.name]}:{obj.name}"
+            scan.add(found)
+        return scan
+
+    def member_hash(self, obj: InputObject, saved: int | None) -> int | None:
+        """None for a loose object. A library is written anew for one member, so the others are known by content."""
+        if not obj.library:
+            return None
+        if obj.library in self.unchanged and saved is not None:
+            return saved
+        if obj not in self._hashes:
+            self._hashes[obj] = xxh3_64_intdigest(obj.view())
+        return self._hashes[obj]
+
+    def is_same(self, obj: InputObject, saved_hash: int | None) -> bool:
+        return self.member_hash(obj, saved_hash) == saved_hash if obj.library else obj.member in self.unchanged
+
+
+def _hash_of(path: str) -> int:
+    file, hash = open_input(path)[0], xxh3_64()
+    for offset in range(0, file.size, _PIECE):
+        hash.update(file.view(offset, _PIECE))
+    return hash.intdigest()
+
+
+def _rows(scan: Scan) -> list[Any]:
+    """An import needs only its place."""
+    return [
+        [[*_place(obj), *_debug_info(obj)] for obj in scan.objects],
+        [_place(obj) for obj in scan.imports],
+    ]
+
+
+def _place(obj: InputObject) -> list[Any]:
+    return [obj.member if obj.library else None, obj.offset, obj.size, obj.machine]
+
+
+def _debug_info(obj: InputObject) -> list[Any]:
+    reference: Any = obj.reference
+    if isinstance(reference, ServerReference):
+        reference = reference.guid.hex(), reference.age, reference.path
+    return [
+        obj.types,
+        obj.records_start,
+        obj.hashes,
+        obj.symbols,
+        reference,
+        obj.precompiled,
+        obj.dwarf_only,
+        obj.notes,
+    ]
+
+
+def _restore(path: str, version: FileVersion, rows: Any) -> Scan | None:
+    """None if the rows make no sense."""
+    scan, file = Scan(), InputFile(path, version.status[0], version.status[1])
+
+    def placed(member: Any, offset: Any, size: Any, machine: Any) -> InputObject:
+        name, library = (path, None) if member is None else (str(member), path)
+        obj = InputObject(file, number(offset), number(size), name, library)
+        obj.machine = number(machine) & 0xFFFF
+        return obj
+
+    def section(name: Any, *numbers: Any) -> Section:
+        return Section(str(name), *map(number, numbers))
+
+    try:
+        objects, imports = rows
+        scan.imports = [placed(*row) for row in imports]
+        for *place, types, start, hashes, symbols, reference, precompiled, dwarf_only, notes in objects:
+            scan.objects.append(obj := placed(*place))
+            obj.types, obj.hashes = (section(*row) if row else None for row in (types, hashes))
+            obj.records_start, obj.symbols = number(start), [section(*row) for row in symbols]
+            obj.dwarf_only, obj.notes = bool(dwarf_only), list(map(str, notes))
+            if precompiled:
+                signature, count = map(number, precompiled)
+                obj.precompiled = signature, count
+            if reference:
+                first, second, name = reference
+                obj.reference = (
+                    ServerReference(bytes.fromhex(first), number(second), str(name))
+                    if isinstance(first, str)
+                    else PrecompReference(number(first), number(second), str(name))
+                )
+            if (reference or precompiled) and not obj.types:
+                return None
+    except (TypeError, ValueError):
+        return None
+    scan.files.append(path)
+    return scan

@@ -1,0 +1,64 @@
+"""What the passes of an incremental link share."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from typemerge._base.errors import InputError, Malformed
+from typemerge._base.files import Buffer
+from typemerge._inputs.objects import InputObject
+from typemerge._inputs.servers import Server
+from typemerge._link.incremental._holdings import TypedefPool
+from typemerge._link.incremental.inputs import Inputs
+from typemerge._link.incremental.state import FileVersion, SavedModule, State
+from typemerge._link.incremental.state_file import StateReader, StateWriter
+from typemerge.pdb.reader import PdbReader
+
+
+class Previous(NamedTuple):
+    """The last link's outputs, which are open."""
+
+    state: State
+    file: StateReader
+    pdb: PdbReader
+
+    def damage(self, fault: Malformed) -> InputError:
+        """For a state whose hashes are right and whose content is not, which no link of ours leaves."""
+        return InputError(f"{self.file.path}: does not fit {self.pdb.path}: {fault.cause}; delete it")
+
+
+class Relink:
+    """The previous state, the plan that is made from it, and the new state as it grows."""
+
+    def __init__(self, writer: StateWriter, previous: Previous | None, reason: str | None, now: int) -> None:
+        # load_state
+        self.writer = writer
+        self.previous = previous  # None once the link is a full one,
+        self.reason = reason  # and why it is.
+        self.inputs = Inputs(previous.state.files if previous else {}, now)
+
+        # reuse_types
+        self.string_offsets: set[int] = set()  # Those of the previous /names.
+
+        # plan_reuse
+        self.reused: dict[InputObject, Buffer] = {}  # With the new address of each of its clues.
+        self.needs: dict[InputObject, Server | InputObject] = {}
+        self.server_versions: dict[Server, FileVersion] = {}
+
+        # merge_types and drop_dead_types
+        self.holdings: dict[InputObject, bytes] = {}
+        self.live = bytearray(), bytearray()  # A byte for each type, and for each id.
+
+        # build_modules
+        self.modules: dict[str, SavedModule] = {}
+        self.typedefs = TypedefPool()
+        self.typedef_holdings: list[Buffer] = []
+
+    def saved(self, obj: InputObject) -> SavedModule | None:
+        """What the last link saved of the object, unless the object has changed."""
+        saved = self.previous.state.modules.get(self.inputs.keys[obj]) if self.previous else None
+        return saved if saved and self.inputs.is_same(obj, saved.hash) else None
+
+    def key_of_need(self, obj: InputObject) -> str | None:
+        needed = self.needs.get(obj)
+        return self.inputs.keys[needed] if isinstance(needed, InputObject) else needed and needed.name
