@@ -90,5 +90,5 @@ cdef inline Entry* next_namesake(Entry* entries, const Entry* entry) noexcept no
 
 
 cdef inline u64 static_key(u64 name_hash, u32 owner) noexcept nogil:
-    """A public symbol's key is the hash of its name alone."""
+    """A public symbol's key is the hash of its name alone. Given a static key, this gives that hash back."""
     return name_hash ^ (<u64>(owner + 1) * 0x9E3779B97F4A7C15ULL)

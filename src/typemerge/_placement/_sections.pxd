@@ -28,6 +28,7 @@ cdef struct SectionPlace:
 
 cdef enum ClueKind:
     IN_MAP  # The address of the symbol `key`, plus `reference.bias`.
+    STATIC_IN_MAP  # Likewise, with a key that leaves out the owner, whose number differs from map to map.
     NOT_IN_MAP  # Debug info names the symbol `key`, which has no address.
     REFERENCED  # Where `reference` of the section that clue `key` placed leads.
     UNWIND_ENTRY  # That of the function which starts `reference.at` bytes after the address of clue `key`.

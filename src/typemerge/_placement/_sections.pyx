@@ -282,7 +282,8 @@ cdef class Placement:
                 entry = next_namesake(self.map.entries, entry)
             if fitting == 1:
                 self.settle(index, self.add_clue(
-                    IN_MAP if listed == 1 else INFERRED, self.key_of(&symbol), rva, offset_by(0 - symbol.Value)
+                    STATIC_IN_MAP if listed == 1 else INFERRED, static_key(self.key_of(&symbol), self.owner), rva,
+                    offset_by(0 - symbol.Value),
                 ))
                 self.follow_pending()
             elif listed == 1 and not associated:

@@ -118,6 +118,8 @@ class Program:
         return placement
 
     def owner(self, obj: InputObject) -> int:
+        if obj in self._owner_of:
+            return self._owner_of[obj]
         numbers = self._owners.numbers
         owner = numbers.get(owner_key(obj.library, obj.member), _NO_OWNER)
         if owner == _NO_OWNER and obj.library and obj.file.path != obj.library:

@@ -84,9 +84,8 @@ class ModuleEntry:
 class Dbi:
     """What goes into the stream, filled in as a link goes on."""
 
-    def __init__(self, flags: int = 0) -> None:
+    def __init__(self) -> None:
         self.machine = 0
-        self.flags = flags
         self.modules: list[ModuleEntry] = []
         self.contributions: Buffer = b""  # Sorted by section and offset.
         self.sections: Sequence[tuple[int, int]] = []  # The flags and size of each section of the image.
@@ -127,7 +126,7 @@ class Dbi:
             mfc_type_server=0,
             debug_header_size=len(debug_header),
             ec_names_size=len(ec_names),
-            flags=self.flags,
+            flags=0,
             machine=self.machine,
             reserved=0,
         )

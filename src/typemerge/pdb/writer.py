@@ -38,14 +38,14 @@ class SymbolTables(NamedTuple):
 class PdbWriter:
     """Takes a PDB's parts in any order, until `finish` writes the streams that list them."""
 
-    def __init__(self, container: Container, stripped: bool = False) -> None:
+    def __init__(self, container: Container) -> None:
         self._container = container
         fixed = ("old directory", "info", "TPI", "DBI", "IPI")  # In the order of their numbers.
         _, self._info, tpi, self._dbi_stream, ipi = (container.add_stream(name) for name in fixed)
         self.tpi, self.ipi = TpiWriter(tpi), TpiWriter(ipi)
         self.names = names.StringTable()
         self.symbol_records = container.add_stream("symbol record")
-        self._dbi = dbi.Dbi(dbi.FLAG_STRIPPED if stripped else 0)
+        self._dbi = dbi.Dbi()
         self.signature = b""
         self._symbol_tables = SymbolTables()
         self._named_streams: dict[bytes, int] = {}

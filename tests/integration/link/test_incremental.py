@@ -247,3 +247,12 @@ def test_a_grown_function_moves_the_other_modules(machine):
     assert project.relink() == (4, 2, None)
     project.versions[0] = 2  # It gives a function up to part 2, and takes two strings from part 1.
     assert project.relink() == (3, 3, None)
+
+
+def test_static_functions_of_one_name_stay_with_their_objects_when_those_swap():
+    project = Project()
+    project.versions = {1: 0, 3: 0, 5: 0, 7: 0}
+    project.members, project.called = set(), {1, 3, 5, 7}
+    project.relink()
+    project.versions = {1: 0, 7: 0, 5: 0, 3: 0}
+    assert project.relink() == (5, 0, None)

@@ -9,8 +9,8 @@ from typemerge._base.native.buffers cimport (
 from typemerge._link.modules.fields cimport OFFSET_AND_SECTION, SavedField, address_part
 from typemerge._link.modules.references cimport add_reference_to
 from typemerge._placement._layout cimport ImageLayout
-from typemerge._placement._map cimport Entry, MapIndex
-from typemerge._placement._sections cimport IN_MAP, NOT_IN_MAP, REFERENCED, UNWIND_ENTRY, Clue
+from typemerge._placement._map cimport Entry, MapIndex, static_key
+from typemerge._placement._sections cimport IN_MAP, NOT_IN_MAP, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY, Clue
 from typemerge._placement.references cimport Reference, target_of
 from typemerge._placement.relocations cimport ADDRESS64, SECTION_NUMBER
 from typemerge.codeview.indices cimport checked_size
@@ -20,7 +20,7 @@ cdef enum:
     AHEAD = 8  # How many clues ahead the map's index is fetched from memory.
 
 
-def find_addresses(data, ImageLayout image not None, MapIndex map not None):
+def find_addresses(data, ImageLayout image not None, MapIndex map not None, u32 owner):
     """Follow an object's clues in this image. Returns a u32 address for each, or None if one no longer holds."""
     held = []
     cdef Bytes given = borrow(data, held)
@@ -29,11 +29,13 @@ def find_addresses(data, ImageLayout image not None, MapIndex map not None):
     cdef u32* addresses = <u32*>start_of(result)
     cdef bint found
     with nogil:
-        found = follow_clues(<const Clue*>given.data, count, image, map, addresses)
+        found = follow_clues(<const Clue*>given.data, count, image, map, owner, addresses)
     return result if found else None
 
 
-cdef bint follow_clues(const Clue* clues, size_t count, ImageLayout image, MapIndex map, u32* out) noexcept nogil:
+cdef bint follow_clues(
+    const Clue* clues, size_t count, ImageLayout image, MapIndex map, u32 owner, u32* out
+) noexcept nogil:
     cdef const Entry* entry
     cdef Clue clue
     cdef Reference reference
@@ -44,6 +46,8 @@ cdef bint follow_clues(const Clue* clues, size_t count, ImageLayout image, MapIn
         reference = clue.reference
         if at + AHEAD < count:
             map.expect(clues[at + AHEAD].key)
+        if clue.kind == STATIC_IN_MAP:
+            clue.kind, clue.key = IN_MAP, static_key(clue.key, owner)
         if clue.kind == IN_MAP or clue.kind == NOT_IN_MAP:
             entry = map.find(clue.key)
             if (entry != NULL) != (clue.kind == IN_MAP):

@@ -140,7 +140,7 @@ def _follow_clues(ctx: Context, relink: Relink, previous: Previous, obj: InputOb
 
     assert ctx.program
     try:
-        addresses = find_addresses(clues_of(parts), ctx.program.layout, ctx.program.index)
+        addresses = find_addresses(clues_of(parts), ctx.program.layout, ctx.program.index, ctx.program.owner(obj))
     except Malformed as fault:
         raise previous.damage(fault) from None
     if addresses is not None:
