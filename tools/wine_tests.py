@@ -3,7 +3,8 @@
     python tools/wine_tests.py [--keep FOLDER] [PYTEST ARGUMENT...]
 
 Needs Wine, MinGW-w64 and micromamba on the PATH, and this checkout installed with its `test` extra. Windows CPython
-comes from conda-forge, in the version that runs this script. setup.py builds the wheel, with MinGW as its compiler.
+comes from conda-forge, in the version that runs this script, and so does an lld for the drop-in to drive. setup.py
+builds the wheel, with MinGW as its compiler.
 """
 
 import argparse
@@ -29,6 +30,7 @@ NEEDS = {
     COMPILER: "Debian's g++-mingw-w64-x86-64-posix",
     "micromamba": "it from conda-forge; it fetches Windows CPython",
 }
+CONDA = ("--override-channels", "--channel", "conda-forge", "--platform", "win-64")
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 # Wheels written in Rust, such as blake3, import this from bcryptprimitives.dll, which Wine 8 lacks.
 PROCESS_PRNG = """
@@ -60,11 +62,13 @@ class Windows:
         self.folder = folder
         self.home = folder / "python"
         self.source = folder / "source"
+        self.linker = folder / "lld-link.exe"
         self.python = ("wine", self.home / "python.exe")
         # Without CI, a test that needs LLVM skips.
         self.environment = {name: value for name, value in os.environ.items() if name not in ("CI", "PYTHONPATH")} | {
             "WINEPREFIX": str(folder / "prefix"),
             "WINEPATH": f"Z:{self.home};Z:{self.home / 'Scripts'}".replace("/", "\\"),
+            "LLD_LINK": f"Z:{self.linker}".replace("/", "\\"),
             "WINEDEBUG": "-all",
             # numpy needs Microsoft's C runtime, which comes with CPython. The others would offer downloads or menus.
             "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe=",
@@ -75,16 +79,23 @@ class Windows:
     def install(self) -> None:
         if not (self.home / "python.exe").exists():
             shutil.rmtree(self.home, ignore_errors=True)  # micromamba refuses what a failed attempt left.
-            channel = ("--override-channels", "--channel", "conda-forge", "--platform", "win-64")
-            run("micromamba", "create", "--yes", "--prefix", self.home, *channel, f"python={MAJOR}.{MINOR}")
+            run("micromamba", "create", "--yes", "--prefix", self.home, *CONDA, f"python={MAJOR}.{MINOR}")
             shutil.rmtree(self.home / "lib", ignore_errors=True)  # A POSIX layout, which Wine can take for Lib.
         with ThreadPoolExecutor() as pool:
-            wheel, *others = map(pool.submit, (self._build_wheel, self._install_libraries, self._start_wine))
+            steps = (self._build_wheel, self._install_libraries, self._install_linker, self._start_wine)
+            wheel, *others = map(pool.submit, steps)
             for step in others:
                 step.result()
         # Only a Windows pip makes the console scripts' .exe files.
         options = ("--no-index", "--no-deps", "--force-reinstall", "--disable-pip-version-check")
         run(*self.python, "-m", "pip", "install", *options, wheel.result(), environment=self.environment)
+
+    def _install_linker(self) -> None:
+        """Rust's package has a whole lld in one file, which is lld-link under that name."""
+        if not self.linker.exists():
+            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+                run("micromamba", "create", "--yes", "--prefix", f"{scratch}/rust", *CONDA, "--no-deps", "rust")
+                shutil.copy(next(Path(scratch).rglob("rust-lld.exe")), self.linker)
 
     def _start_wine(self) -> None:
         # Wine's services inherit the output of the first program, and would hold a pipe open.

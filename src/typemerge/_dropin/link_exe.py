@@ -56,13 +56,15 @@ class LinkExe(LinkerKind):
     def other_inputs(self, run: Run, libraries: Collection[str]) -> list[str]:
         """A map has only a library's base name. /defaultlib, also in an object, may give its folder."""
         spellings: dict[str, list[str]] = {}
-        for name in self._default_libraries:
+        for name in dict.fromkeys(self._default_libraries):
             spellings.setdefault(_stem(name), []).append(name)
         named = set(map(_stem, self._inputs))
         paths: list[str] = []
         for library in sorted(libraries):
-            names = spellings.get(library.lower(), [] if library.lower() in named else [f"{library}.lib"])
-            paths += filter(None, map(self.line.find_library, dict.fromkeys(names)))
+            found = list(filter(None, map(self.line.find_library, spellings.get(library.lower(), ()))))
+            if not found and library.lower() not in named:  # Another default library may have named it.
+                found += filter(None, [self.line.find(f"{library}.lib")])
+            paths += found
         return paths
 
     def expand_variable(self, name: str) -> str:
@@ -100,7 +102,7 @@ def _directives(found: Found) -> list[Argument]:
         sections, managed = coff.find(b".drectve"), coff.find(b".cormeta")
     except Malformed as fault:
         raise fault.within(found.name) from None
-    if managed:
+    if managed and found.is_loose:
         raise InputError(f"{found.name}: compiled with /clr")
     texts = (decode(bytes(found.data[offset : offset + size])) for _, _, offset, size in sections)
     words = (word for text in texts for word in split_arguments(text.removeprefix("\ufeff").replace("\0", " ")))

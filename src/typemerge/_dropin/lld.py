@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _OWN_SEARCH = ("winsysroot", "vctoolsdir", "winsdkdir", "diasdkdir", "lldmingw")  # With these, LIB may not decide.
 _NOT_NATIVE = (FileKind.BITCODE, FileKind.IMAGE)  # For MinGW, lld takes a DLL in place of its import library.
+_OTHER_TARGET = re.compile(rb"(?:thumbv7|arm64ec)\w*-\w+-windows")  # Bitcode holds its triple as plain text.
 _OUR_FLAG_IS_UNKNOWN = re.compile(
     rb"/debug: unknown option: \S*(dwarf,|nosymtab)|could not open '/(linkreprofullpathrsp|lldsavetemps):"
 )
@@ -166,6 +167,10 @@ class Lld(LinkerKind):
             if found.kind is FileKind.BITCODE:
                 if self._lto is None:
                     raise InputError(f"{found.name}: bitcode, and this lld has no /lldsavetemps:prelink")
+                if not (self._lto.is_expected or self.line.values("machine")) and _OTHER_TARGET.search(found.data):
+                    raise InputError(
+                        f"{found.name}: bitcode for ARM32 or ARM64EC; only x64, x86 and ARM64 are supported"
+                    )
                 self._lto.expect(found)
         if self._lto:
             self._lto.claim_folders()

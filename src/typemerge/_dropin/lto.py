@@ -38,6 +38,10 @@ class LtoObjects(ExitStack):
         self._sources: dict[tuple[str, str], tuple[object, str]] = {}  # By folder and the name of the saved object.
         self._cache: LtoCache | None = None
 
+    @property
+    def is_expected(self) -> bool:
+        return bool(self._sources)
+
     def expect(self, bitcode: Found) -> None:
         folder = self._add_folder(os.path.dirname(bitcode.path))
         stem = os.path.splitext(os.path.basename(bitcode.path) + base_name(bitcode.member or ""))[0]
@@ -48,7 +52,7 @@ class LtoObjects(ExitStack):
 
     def claim_folders(self) -> None:
         """Wait for any other link of an image of this name that shares a folder. All take the folders in one order."""
-        if not self._sources:
+        if not self.is_expected:
             return
         self._add_folder(os.path.dirname(self._image))
         if any(base_name(name).startswith(self._prefix) for name in self._line.file_names()):
@@ -62,7 +66,8 @@ class LtoObjects(ExitStack):
                     self.callback(move_file, path + _SET_ASIDE, path)
                 self.callback(self._remove_from, folder)
         if cache := self._line.last("lldltocache"):
-            self._cache = LtoCache(cache, self)
+            self._cache = self.enter_context(LtoCache(cache))
+            self._cache.take_turn()
 
     def collect(self, files_read: Iterable[str], map_path: str | None) -> list[str]:
         """After the link. There is no map if that has failed."""
@@ -88,6 +93,8 @@ class LtoObjects(ExitStack):
             if self._cache is None:
                 raise InputError(f"{empty[0]}: lld saved it empty")
             self._cache.fill(empty, map_path)
+        if self._cache:
+            self._cache.close()  # The next link need not wait for our PDB.
         return paths
 
     def _add_folder(self, folder: str) -> str:

@@ -26,13 +26,19 @@ _LONG_NAME = struct.Struct("<II")  # Zero, and an offset in the string table.
 _ENOUGH_VOTES = 50
 
 
-class LtoCache:
-    def __init__(self, folder: str, undo: ExitStack) -> None:
-        """Links that share the cache take turns, since each would see the other's reads."""
+class LtoCache(ExitStack):
+    """Links that share a cache take turns, since each would see the other's reads. `close` ends the turn."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__()
         self._folder = folder
+        self._before: dict[str, int] = {}  # Each entry's access time.
+
+    def take_turn(self) -> None:
+        folder = self._folder
         with writing_to(folder):
             os.makedirs(folder, exist_ok=True)
-            undo.enter_context(lock_file(lock := os.path.join(folder, "typemerge.lock")))
+            self.enter_context(lock_file(lock := os.path.join(folder, "typemerge.lock")))
             self._check_access_times(lock)
             self._before = {entry.name: _make_next_read_show(entry.path) for entry in self._entries()}
 

@@ -100,6 +100,12 @@ def test_members_of_one_name_are_known_beforehand():
     assert (done.log["links"], writer_of(), "under one name" in done.stderr) == (1, "lld", True)
 
 
+def test_bitcode_for_arm32_is_known_beforehand():
+    run(llvm("clang"), "--target=thumbv7-pc-windows-msvc", "-flto", "-c", put("arm.c", "int x;"))
+    done = drop_in("arm.o", "/dll", "/noentry", "/debug")
+    assert (done.returncode, done.log["links"], "ARM32" in done.stderr) == (0, 1, True)
+
+
 def test_an_lld_that_cannot_save_them_is_known_beforehand():
     build("thin")
     done = drop_in(*LINK, TYPEMERGE_LINKER=lld(19), TYPEMERGE_FALLBACK="error")
