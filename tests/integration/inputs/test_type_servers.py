@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import typemerge
-from typemerge._inputs import servers
+from typemerge._inputs import dependencies, servers
+from typemerge._inputs.objects import scan_inputs
 
 from support import records as r
 from support.objects import archive, types_object
@@ -212,3 +213,21 @@ def test_a_server_older_than_its_object_gives_way_to_a_newer_one(ages, expected)
     reference = r.type_server(guid, "C:\\b\\vc.pdb")
     user = put("near/a.obj", types_object([reference[:20] + r.words(5) + reference[24:]]))
     assert link(user, search_paths="far").result.inputs[0].name == os.path.join(expected, "vc.pdb")
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows keeps readers from an open file")
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_a_server_that_a_compiler_holds_open_is_waited_for(monkeypatch, is_closed):
+    import _winapi
+
+    unshared = [_winapi.CreateFile(put("x.pdb", SERVER), _winapi.GENERIC_WRITE, 0, 0, _winapi.OPEN_EXISTING, 0, 0)]
+    monkeypatch.setattr(dependencies.time, "sleep", lambda _: is_closed and _winapi.CloseHandle(unshared.pop()))
+    warnings = []
+    resolve = dependencies.resolve_dependencies
+    found = resolve(
+        scan_inputs([put("a.obj", user())]).objects, [], [], servers.ServerFinder(None, []), warnings.append
+    )
+    # A warning that is not `Absent` makes the drop-in fall back.
+    assert (len(found.servers), list(map(type, warnings))) == ((1, []) if is_closed else (0, [str]))
+    for handle in unshared:
+        _winapi.CloseHandle(handle)

@@ -134,3 +134,13 @@ def test_other_debug_entries_and_the_linkers_guid_are_kept():
     assert after.verify_checksum()
     symbols = [pe.__data__[pe.FILE_HEADER.PointerToSymbolTable :] for pe in (before, after)]
     assert symbols[0] == symbols[1]
+
+
+def test_under_brepro_the_time_stamp_follows_the_guid():
+    timestamps = set()
+    for folder in ("C:\\one", "C:\\other"):  # Only the PDB differs.
+        link_program(OBJECTS, "/Brepro")
+        first = stamp(source_path=folder)
+        assert stamp(source_path=folder).__data__ == first.__data__
+        timestamps.add(first.FILE_HEADER.TimeDateStamp)
+    assert len(timestamps) == 2
