@@ -28,7 +28,7 @@ def lld(version=22):
     if version == 22:
         return os.environ.get("LLD_LINK") or llvm("lld-link")
     path = f"/usr/lib/llvm-{version}/bin/lld-link"
-    return path if os.path.exists(path) else _missing(f"needs {path}")
+    return path if os.name != "nt" and os.path.exists(path) else _missing(f"needs {path}")
 
 
 def start(*arguments, entry="run", **variables):

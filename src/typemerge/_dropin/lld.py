@@ -20,7 +20,7 @@ from typemerge._dropin.lto import BITCODE_MAGICS, LtoObjects
 from typemerge._dropin.program import Program
 from typemerge._dropin.running import Run
 from typemerge._dropin.staging import Staging
-from typemerge._dropin.survey import survey
+from typemerge._dropin.survey import head_of, survey
 from typemerge.coff.identify import FileKind, identify
 from typemerge.coff.image import Image
 from typemerge.coff.stamp import Stamp, without_symbols
@@ -213,4 +213,4 @@ class OldLld(Lld):
 
 
 def _kind_of(path: str) -> FileKind:
-    return identify(open_input(path)[1])
+    return identify(head_of(path))

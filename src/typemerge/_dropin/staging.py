@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,7 +18,12 @@ from typemerge._base.outputs import Outputs, Temporary, writing_to
 @contextmanager
 def scratch_folder(beside: str | None) -> Iterator[str]:
     """Beside a file, or else in the system's temporary folder, which may be too small for a map."""
-    scratch = Temporary(tempfile.gettempdir() if beside is None else os.path.dirname(beside))
+    if beside is None:
+        import tempfile
+
+        scratch = Temporary(tempfile.gettempdir())
+    else:
+        scratch = Temporary(os.path.dirname(beside))
     try:
         with writing_to(beside or scratch.path):
             os.mkdir(scratch.path)

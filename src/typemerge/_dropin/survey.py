@@ -9,7 +9,10 @@ from typing import NamedTuple
 from typemerge._base.errors import Malformed
 from typemerge._base.files import nameable, open_input
 from typemerge.coff import archive
-from typemerge.coff.identify import FileKind, identify
+from typemerge.coff.identify import HEAD_SIZE, FileKind, identify
+
+# An import library has thousands of tiny members. Searching all its bytes is quicker than visiting them.
+_LARGEST_SEARCHED = 2 << 20
 
 
 class Found(NamedTuple):
@@ -28,13 +31,19 @@ class Found(NamedTuple):
 
 
 def survey(paths: Iterable[str], only: tuple[bytes, ...] = ()) -> Iterator[Found]:
-    """With `only`, members count only if they start with one of those four bytes; a library may have thousands."""
+    """`only` is for a quick search for members that start with one of those four bytes.
+
+    The other members are then left out, and loose COFF objects have only their first bytes as `data`.
+    """
     for path in dict.fromkeys(paths):
-        data = open_input(path)[1]
-        if (kind := identify(data)) is not FileKind.ARCHIVE:
+        kind = identify(head := head_of(path))
+        data = memoryview(head) if only and kind is FileKind.OBJECT else open_input(path)[1]
+        if kind is not FileKind.ARCHIVE:
             yield Found(path, None, 0, True, kind, data)
             continue
         thin = archive.is_thin(data)
+        if only and not thin and len(data) <= _LARGEST_SEARCHED and not any(map(bytes(data).__contains__, only)):
+            continue
         for member in _members(path, data):
             holder = os.path.join(os.path.dirname(path), nameable(member.name)) if thin else path
             if thin and not os.path.isfile(holder):  # It matters only if it is used.
@@ -43,6 +52,12 @@ def survey(paths: Iterable[str], only: tuple[bytes, ...] = ()) -> Iterator[Found
             if not only or bytes(content[:4]) in only:
                 name, offset = (None, 0) if thin else (member.name, member.offset)
                 yield Found(holder, name, offset, False, identify(content), content)
+
+
+def head_of(path: str) -> bytes:
+    """Enough to tell its kind, at a fraction of the cost of mapping it."""
+    with open(path, "rb", buffering=0) as file:
+        return file.read(HEAD_SIZE)
 
 
 def size_of_members(path: str) -> int:

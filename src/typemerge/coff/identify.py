@@ -7,6 +7,7 @@ from enum import Enum
 from typemerge._base.files import Buffer
 from typemerge.coff.archive import MAGIC, THIN_MAGIC
 
+HEAD_SIZE = 256  # The bytes that `identify` looks at.
 SIDECAR_MAGIC = b"TMGHASH\x1a"
 MACHINES = {
     0x014C: "x86",
@@ -79,7 +80,7 @@ _MAGICS = (
 
 
 def identify(data: Buffer) -> FileKind:
-    head = bytes(data[:256])
+    head = bytes(data[:HEAD_SIZE])
     # A list of paths may start with "d:", which is also a machine's number.
     if int.from_bytes(head[:2], "little") in MACHINES and not _is_text(head):
         return FileKind.OBJECT
