@@ -69,6 +69,8 @@ class Windows:
             "WINEPREFIX": str(folder / "prefix"),
             "WINEPATH": f"Z:{self.home};Z:{self.home / 'Scripts'}".replace("/", "\\"),
             "LLD_LINK": f"Z:{self.linker}".replace("/", "\\"),
+            # Else lld looks for Visual Studio through COM, which starts a desktop that holds the tests' pipes open.
+            "VCToolsInstallDir": "C:\\nowhere",
             "WINEDEBUG": "-all",
             # numpy needs Microsoft's C runtime, which comes with CPython. The others would offer downloads or menus.
             "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe=",

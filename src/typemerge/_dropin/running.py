@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from typemerge._base.errors import InputError, describe
 from typemerge._base.text import encode
@@ -17,41 +17,40 @@ from typemerge._dropin.command_line import ENVIRONMENT_ARGUMENTS
 from typemerge._dropin.program import Program
 from typemerge._inputs.response import quote_argument
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO
+
 _LONGEST_COMMAND = 8000  # cmd.exe's limit, should the linker be a script.
 _CRASH_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP")
 _WINDOWS_EXCEPTIONS = 0x80000000  # A process that dies of one exits with its code.
 
 
 class Run:
-    """One run of the linker. If its messages are held back, `out` and `err` have them once it has ended."""
+    """One run of the linker. If its messages are held back, `out` and `err` have them after `wait`."""
 
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], held: Sequence[IO[bytes]]) -> None:
         self.out = self.err = b""
         self.duration_ns = 0
         self._process = process
+        self._held = held
         self._started = time.perf_counter_ns()
-        # Pipes need no room on a disk, but someone must empty them while we are busy.
-        self._reader: threading.Thread | None = None
-        if process.stdout:
-            with suppress(RuntimeError):  # With no thread to be had, a talkative linker waits for us.
-                reader = threading.Thread(target=self._finish, daemon=True)
-                reader.start()
-                self._reader = reader
+        if held:  # We are busy meanwhile, and would notice its end late.
+            with suppress(RuntimeError):
+                threading.Thread(target=self._note_end, daemon=True).start()
 
     def wait(self) -> int:
         """The exit status. A signal becomes the status that a shell would give."""
-        if self._reader:
-            while self._reader.is_alive():
-                self._reader.join(0.5)  # On Windows, Ctrl-C does not end a wait that has no limit.
-        elif not self.duration_ns:
-            self._finish()
-        status = self._process.wait()
+        status = self._note_end()
+        if self._held:
+            self.out, self.err = map(_read_back, self._held)
+            self._held = ()
         return 128 - status if status < 0 else status
 
-    def _finish(self) -> None:
-        out, err = self._process.communicate()
-        self.out, self.err = out or b"", err or b""
-        self.duration_ns = time.perf_counter_ns() - self._started
+    def _note_end(self) -> int:
+        status = self._process.wait()
+        self.duration_ns = self.duration_ns or time.perf_counter_ns() - self._started
+        return status
 
 
 class Runner:
@@ -62,7 +61,7 @@ class Runner:
         self.links: list[Run] = []
 
     def link_as_given(self, arguments: Sequence[str]) -> int:
-        with self._start(arguments, self.program.environment(), None) as run:
+        with self._start(arguments, self.program.environment(), hold=False) as run:
             self.links.append(run)
             return run.wait()
 
@@ -75,31 +74,48 @@ class Runner:
                 file.write(text.encode("utf-16", "surrogatepass") if self.program.is_microsofts else encode(text))
             arguments = [f"@{file.name}"]
         environment = self.program.environment(without=ENVIRONMENT_ARGUMENTS)
-        with self._start([*flavor, *arguments], environment, subprocess.PIPE if hold else None) as run:
+        with self._start([*flavor, *arguments], environment, hold) as run:
             self.links.append(run)
             yield run
 
     def ask(self, arguments: Sequence[str]) -> Run:
         """Run it for what it prints."""
-        with self._start(arguments, self.program.environment(without=ENVIRONMENT_ARGUMENTS), subprocess.PIPE) as run:
+        with self._start(arguments, self.program.environment(without=ENVIRONMENT_ARGUMENTS), hold=True) as run:
             run.wait()
             return run
 
     @contextmanager
-    def _start(self, arguments: Sequence[str], environment: dict[str, str], output: int | None) -> Iterator[Run]:
+    def _start(self, arguments: Sequence[str], environment: dict[str, str], hold: bool) -> Iterator[Run]:
         path = self.program.path
         sys.stderr.flush()
-        try:
-            process = subprocess.Popen([path, *arguments], env=environment, stdout=output, stderr=output)
-        except OSError as error:
-            raise InputError(f"{path}: cannot run the linker: {describe(error)}") from error
-        run = None
-        try:
-            yield (run := Run(process))
-        finally:
-            # Not `kill`: when asked to stop, lld removes the temporary file that it writes the image to.
-            process.terminate()
-            (run or process).wait()
+        with ExitStack() as files:
+            try:
+                held = [files.enter_context(_message_file()) for _ in range(2 if hold else 0)]
+                out, err = held or (None, None)
+                process = subprocess.Popen([path, *arguments], env=environment, stdout=out, stderr=err)
+            except OSError as error:
+                raise InputError(f"{path}: cannot run the linker: {describe(error)}") from error
+            try:
+                yield Run(process, held)
+            finally:
+                # Not `kill`: when asked to stop, lld removes the temporary file that it writes the image to.
+                process.terminate()
+                process.wait()
+
+
+def _message_file() -> IO[bytes]:
+    """Not a pipe, which a helper that outlives the linker would keep open. In memory, a full disk loses no message."""
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):
+            return open(os.memfd_create("messages"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
+
+
+def _read_back(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read()
 
 
 def is_long(arguments: Sequence[str]) -> bool:

@@ -164,6 +164,14 @@ def test_a_signal_leaves_the_old_image_and_its_pdb(signal):
     assert signal == "KILL" or not [*Path().glob("*.tmp")]
 
 
+@posix_only
+def test_a_helper_that_outlives_the_linker_is_not_waited_for():
+    os.mkfifo("ended")
+    linker = script("lld-link", f'case "$*" in */map:*) cat ended & ;; esac; exec {lld()} "$@"')
+    assert_ours(drop_in(*SMALL, "/debug", TYPEMERGE_LINKER=linker))
+    Path("ended").write_text("")
+
+
 def test_the_temporary_folder_is_not_needed():
     nowhere = os.path.abspath(put("not-a-folder", ""))
     assert_ours(drop_in(*SMALL, "/debug", TMPDIR=nowhere, XDG_CACHE_HOME=nowhere))
