@@ -135,9 +135,8 @@ class Lld(LinkerKind):
         return stamp if self._abilities.combines_debug_options else without_symbols(stamp)
 
     def messages(self, run: Run) -> tuple[bytes, bytes]:
-        return run.out, run.err + b"".join(
-            encode(f"{self._program.name}: warning: {text}\n") for text in self._warnings
-        )
+        name = re.sub(r"(?i)\.exe$", "", self._program.name)
+        return run.out, run.err + b"".join(encode(f"{name}: warning: {text}\n") for text in self._warnings)
 
     def _warn(self, text: str) -> None:
         """One that lld gives only if it writes a PDB."""

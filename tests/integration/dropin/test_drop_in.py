@@ -199,11 +199,15 @@ def test_a_start_lib_need_not_be_closed():
 
 def test_side_outputs_have_the_linkers_names_and_none_of_ours():
     Path("d.x").mkdir()
-    more = ["/export:length", "/manifest", "/map", "/lldmap:d.x/layout", "/linkreprofullpathrsp:in.rsp"]
+    more = ["/export:length", "/manifest", "/map", "/lldmap:d.x/layout"]
     assert_ours(drop_in(*SMALL, "/debug", "/out:d.x/app", *more), "d.x/app.pdb", "d.x/app")
     assert sorted(os.listdir("d.x")) == ["app", "app.lib", "app.manifest", "app.pdb", "layout"]
-    assert Path("in.rsp").read_text().splitlines() == [f'"{path}"' for path in OBJECTS]
     assert not any("typemerge-" in Path(name).read_text() for name in ("d.map", "d.x/layout"))
+
+
+def test_the_list_of_inputs_has_only_the_users():
+    assert_ours(drop_in(*SMALL, "/debug", "/linkreprofullpathrsp:in.rsp", TYPEMERGE_LINKER=llvm("lld-link")))
+    assert Path("in.rsp").read_text().splitlines() == [f'"{path}"' for path in OBJECTS]
 
 
 def test_an_import_library_that_is_up_to_date_is_left_alone():
