@@ -43,7 +43,6 @@ def told():
     return list(map(json.loads, Path("told").read_text().splitlines()))
 
 
-@pytest.mark.xfail(reason="the map's owner of the manifest is taken for a library")
 def test_msbuilds_command_takes_one_link():
     put("link.rsp", " ".join([*map(str, SMALL), *MSBUILD, *["/NOLOGO"] * 1000]).encode("utf-16"))
     assert_ours(link("@link.rsp", "/map"))
