@@ -64,7 +64,8 @@ class _WarySession(Session):
 class Attempt:
     """To the link's passes, this is the `Linker`."""
 
-    def __init__(self, kind: LinkerKind, runner: Runner, flavor: Sequence[str], image: str) -> None:
+    def __init__(self, kind: LinkerKind, runner: Runner, flavor: Sequence[str], image: str, may_relink: bool) -> None:
+        self._may_relink = may_relink
         self._kind = kind
         self._runner = runner
         self._flavor = flavor
@@ -137,6 +138,9 @@ class Attempt:
             raise InputError(f"it crashed with status {status} when it was asked for a map and no PDB")
         if status and encode(ROOM_OBJECT) in b"".join(self._kind.messages(self._run)):
             raise OutputError("it rejects the object that makes room for the debug record")
+        is_late = os.path.exists(self._options.map or "")
+        if status and is_late and self._kind.writes_pdb_despite_late_errors and self._may_relink:
+            raise InputError("the linker failed as it wrote the image")
         if status:
             raise _LinkerFailed
         self._staging.stage_side_outputs(self.session.outputs)

@@ -85,7 +85,7 @@ class DropIn:
             return self._pass_on(None)
         if not (image := request.line.image):
             raise InputError("no /out names the image")
-        attempt = Attempt(kind, self._runner, self._flavor, image)
+        attempt = Attempt(kind, self._runner, self._flavor, image, may_relink=not request.must_not_fall_back)
         status, out, err = attempt.run()
         replay(said[0] + out, said[1] + err)
         if status:

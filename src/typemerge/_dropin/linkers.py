@@ -31,6 +31,8 @@ class LinkerKind(ABC):
     A method raises `TypemergeError` with the reason if the PDB must be left to the linker.
     """
 
+    writes_pdb_despite_late_errors = False  # Those that it finds as it writes the image and the map.
+
     def __init__(self, line: CommandLine) -> None:
         self.line = line
 

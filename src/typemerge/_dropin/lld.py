@@ -39,6 +39,8 @@ _OUR_FLAG_IS_UNKNOWN = re.compile(
 class Lld(LinkerKind):
     """lld 22 and later, which can list the files that it reads."""
 
+    writes_pdb_despite_late_errors = True
+
     def __init__(self, line: CommandLine, program: Program, abilities: Abilities) -> None:
         super().__init__(line)
         self._program = program

@@ -92,6 +92,16 @@ def test_other_machines_are_known_beforehand(machine, options):
     assert "only x64, x86 and ARM64" in done.log["reason"]
 
 
+def test_a_late_error_ends_as_with_lld():
+    run(llvm("llvm-rc"), "/no-preprocess", put("one.rc", '1 RCDATA {"data"}'))
+    arguments = [*SMALL, "one.res", put("two.res", Path("one.res").read_bytes()), "/debug"]
+    strict = drop_in(*arguments, TYPEMERGE_FALLBACK="error")
+    assert not Path("app.pdb").exists()
+    done = drop_in(*arguments)
+    assert (Path("app.pdb").exists(), Path("app.exe").exists()) == (True, False)
+    assert without_note(done) == without_note(strict) == alone(*arguments)
+
+
 def test_a_fallback_may_be_an_error():
     done = drop_in(*SMALL, put("odd.obj", MISSING_SERVER), "/debug", TYPEMERGE_FALLBACK="error")
     assert (done.returncode, done.stderr[:26], done.stderr.count("\n")) == (1, "typemerge: error: gone.pdb", 1)
