@@ -59,7 +59,7 @@ def place_in_sequence(Placement placement):
     """As `Placement.place`, but leave a function that a rival also defines if it is out of this object's sequence.
 
     A linker keeps an object's code in order. If `f` comes before the inline `g` here, and after it in the image, then
-    that `g` is an earlier object's.
+    that `g` is an earlier object's. Returns whether any was left.
     """
     cdef Vector bounds = Vector(NULL, 0, 0), contested = bounds
     cdef Symbol symbol
@@ -67,6 +67,7 @@ def place_in_sequence(Placement placement):
     cdef const Bounds* around
     cdef size_t at, index
     cdef u32 number
+    cdef bint left = False
     try:
         for at in range(0, placement.publics.size, 4):
             number = load32(placement.publics.data + at)
@@ -84,8 +85,9 @@ def place_in_sequence(Placement placement):
             if around[index].low <= entry.rva <= around[index].high or placement.map.is_folded(entry):
                 placement.place_public(number)
             elif placement.places[index].fate == OPEN:
-                placement.places[index].fate = LOST
+                placement.places[index].fate, left = LOST, True
         placement.complete()
+        return left
     finally:
         release(&bounds)
         release(&contested)

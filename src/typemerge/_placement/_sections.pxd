@@ -43,7 +43,7 @@ cdef packed struct Clue:
     Reference reference
 
 
-# Consecutive entries of the image's unwind table that came from one section.
+# Consecutive entries of the image's unwind table that came from one section, or a second copy of unwind data.
 cdef struct UnwindRun:
     u32 section
     u32 clue
@@ -75,6 +75,8 @@ cdef class Placement:
     cdef bint is_live(self, size_t index) noexcept nogil
     cdef bint fits(self, size_t index, u32 rva, bint opcodes) except -1 nogil
     cdef int disagree(self, const Symbol* symbol, const char* cause) except -1 with gil
+    cdef int note_missing(self, const Symbol* symbol) except -1 with gil
+    cdef int is_second_copy(self, u32 number, const Symbol* symbol) except -1 nogil
     cdef int place_public(self, u32 number) except -1 nogil
     cdef int place_statics(self, bint associated) except -1 nogil
     cdef int complete(self) except -1 nogil

@@ -9,7 +9,8 @@ _Saved: TypeAlias = tuple[bytes, bytes, bytes]
 @final
 class Placement:
     mismatch: tuple[bytes, str] | None  # The first symbol that shows another build, and what is wrong with it.
-    unlisted: list[tuple[bytes, int]]  # Symbols that it refers to and the map lacks, with where the references lead.
+    # Symbols that the map lacks: those that it refers to, with where that leads, and with 0 those that it must define.
+    unlisted: list[tuple[bytes, int]]
     displaced: bool  # Debug info names a symbol that it defines, and the linker chose another definition.
     def __init__(
         self, coff: ObjectFile, image: ImageLayout, map: MapIndex, owner: int, shared: OwnerStatics | None = None

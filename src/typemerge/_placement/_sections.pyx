@@ -201,6 +201,12 @@ cdef class Placement:
             self.mismatch = name.data[:name.size], cause.decode("ascii")
         return 0
 
+    cdef int note_missing(self, const Symbol* symbol) except -1 with gil:
+        cdef Bytes name
+        self.coff.symbol_name(symbol, &name)
+        self.unlisted.append((name.data[:name.size], 0))
+        return 0
+
     cdef int place_public(self, u32 number) except -1 nogil:
         cdef Symbol symbol
         self.coff.symbol(number, &symbol)
@@ -220,7 +226,7 @@ cdef class Placement:
             if not (comdat and self.shared is not None):
                 self.disagree(&symbol, "is not in the image where the map puts it")
         elif entry == NULL and not comdat and size and symbol.Value <= size and not self.is_wrapped(&symbol):
-            self.disagree(&symbol, "is not in the map")
+            self.note_missing(&symbol)
         if leads and place.fate != PLACED:
             place.fate = LOST if entry else ABSENT
         return 0
@@ -306,9 +312,24 @@ cdef class Placement:
             listed = entry.rva == rva
             entry.taken |= listed
             entry = next_namesake(self.map.entries, entry)
-        if not listed and not self.is_label(&symbol):
+        if not (listed or self.is_label(&symbol) or self.is_second_copy(<u32>index, &symbol)):
             self.disagree(&symbol, "is elsewhere in the map")
         return 0
+
+    cdef int is_second_copy(self, u32 number, const Symbol* symbol) except -1 nogil:
+        """lld links a MinGW function's unwind data twice if it has a label. The map shows the unused copy."""
+        cdef size_t index = symbol.SectionNumber - 1
+        cdef const Entry* entry = self.entry_for(symbol)
+        cdef const SectionPlace* place = &self.places[index]
+        cdef u32 rva = entry.rva - symbol.Value, clue
+        if not self.is_comdat(index) or self.is_code(index) or place.parent or place.leader != number + 1:
+            return False
+        if not entry.next_namesake and self.fits(index, rva, False):
+            clue = self.add_clue(STATIC_IN_MAP, static_key(entry.key, self.owner), rva, offset_by(0 - symbol.Value))
+            (<UnwindRun*>extend(&self.unwind_runs, sizeof(UnwindRun)))[0] = UnwindRun(
+                <u32>index, clue, self.coff.headers[index].SizeOfRawData
+            )
+        return True
 
     cdef int is_label(self, const Symbol* symbol) except -1 nogil:
         """link.exe lists only some of the labels that compilers number."""

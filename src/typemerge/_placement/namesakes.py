@@ -53,14 +53,17 @@ class Namesakes:
         self._position = {obj: position for position, obj in enumerate(group)}
         self._surveys: dict[InputObject, _Survey] = {}
         self._loaded: set[InputObject] = set()
+        self._has_left = False
 
-    def place(self, has_unexplained: Callable[[], bool]) -> tuple[set[InputObject], list[InputObject]]:
+    def place(self) -> tuple[set[InputObject], list[InputObject]]:
         """Return the objects that are in the image, and those whose static symbols could not be told apart."""
         for obj in self._group:
             self._survey(obj, claim=True)
         self._surveys = {obj: self._survey(obj) for obj in self._group}
-        candidates = self._place_publics(place_in_sequence, self._in_turn(self._group))
-        if has_unexplained():  # The sequence was no guide, as under /order.
+        order = self._in_turn(self._group)
+        is_known = order == list(self._group) and not any(obj in self._members for obj in order)
+        candidates = self._place_publics(Placement.place if is_known else place_in_sequence, order)
+        if self._has_left:  # What no later object took is the first one's after all, as under /order.
             self._place_publics(Placement.place, candidates)
         undecided = self._place_statics(candidates)
         return self._loaded, undecided
@@ -78,7 +81,7 @@ class Namesakes:
         shown = iter(sorted(turns, key=turns.__getitem__))
         return [next(shown) if obj in turns else obj for obj in objects]
 
-    def _place_publics(self, place: Callable[[Placement], None], objects: Sequence[InputObject]) -> list[InputObject]:
+    def _place_publics(self, place: Callable[[Placement], object], objects: Sequence[InputObject]) -> list[InputObject]:
         """The first object with a COMDAT gets it, as in the linker. Members that may not be loaded come last."""
         candidates = []
         for obj in sorted(objects, key=lambda obj: not self._is_certain(obj)):
@@ -88,7 +91,7 @@ class Namesakes:
                 if now is None or now.is_possible:
                     self._loaded.add(obj)
                     with self._opened(obj, True) as placement:
-                        place(placement)
+                        self._has_left |= bool(place(placement))
         return candidates
 
     def _place_statics(self, objects: Sequence[InputObject]) -> list[InputObject]:

@@ -101,6 +101,7 @@ class Program:
         for group in groups.values():
             if len(group) > 1:
                 unused.update(set(group) - self._place_namesakes(group, members, on_gap))
+        unused -= self._loaded_for_commons(objects, unused)
         chosen = [obj for obj in objects if obj not in unused]
         for obj in chosen:
             if obj.machine not in (0, self._image.machine):
@@ -114,7 +115,7 @@ class Program:
             if obj in self._namesakes:
                 return placement
             placement.place()
-        self._check_explained([obj])
+        self._check_explained([obj], placement.unlisted)
         return placement
 
     def owner(self, obj: InputObject) -> int:
@@ -166,6 +167,22 @@ class Program:
                 f" {some(absent, 20)}"
             )
 
+    def _loaded_for_commons(self, objects: Sequence[InputObject], unused: Collection[InputObject]) -> set[InputObject]:
+        """The map gives a common symbol, such as C's `int count;`, no owner. If no other object declares one, the
+        linker took the first member that does."""
+        commons = {symbol.name for symbol in self.linker_made if symbol.owner == "<common>"}
+        members = [obj for obj in objects if obj in unused and obj.symbols] if commons else []
+        declared = {obj: names for obj in members if (names := commons.intersection(_commons_of(obj)))}
+        for obj in objects if declared else ():
+            commons.difference_update(() if obj in unused else _commons_of(obj))
+        loaded = set()
+        for obj, names in declared.items():
+            if names & commons:
+                commons -= names
+                loaded.add(obj)
+                self._owner_of[obj] = _NO_OWNER  # Its namesakes have all that the map shows.
+        return loaded
+
     def _place_namesakes(
         self, group: Sequence[InputObject], members: Collection[InputObject], on_gap: Callable[[str], None]
     ) -> set[InputObject]:
@@ -173,10 +190,10 @@ class Program:
 
         owner = self._owner_of[group[0]]
         namesakes = Namesakes(group, members, partial(self._opened, OwnerStatics(self.index, owner)))
-        loaded, undecided = namesakes.place(lambda: self.index.unexplained(owner) is not None)
+        loaded, undecided = namesakes.place()
         if names := [obj.name for obj in undecided if obj.symbols]:
             on_gap(f"{some(names)}: static symbols left out, as the map does not show whose they are; rename an object")
-        self._check_explained(group)
+        self._check_explained(group, [symbol for obj in loaded for symbol in self._namesakes[obj][1]])
         return loaded
 
     @contextmanager
@@ -196,12 +213,26 @@ class Program:
         if keep:
             self._namesakes[obj] = placement.save(), placement.unlisted
 
-    def _check_explained(self, group: Sequence[InputObject]) -> None:
-        if (rva := self.index.unexplained(self._owner_of[group[0]])) is not None:
+    def _check_explained(self, group: Sequence[InputObject], unlisted: Sequence[tuple[bytes, int]]) -> None:
+        """A symbol that the map lacks is no sign of another build if all else fits: /wrap can do that."""
+        owner = self._owner_of[group[0]]
+        rva = self.index.unexplained(owner)
+        missing = next((decode(name) for name, target in unlisted if not target), None)
+        if missing is not None and (rva is not None or owner == _NO_OWNER):
+            names = some([obj.name for obj in group])
+            raise InputError(f"{names}: from another build than {self._image.name}: '{missing}' is not in the map")
+        if rva is not None:
             raise InputError(
                 f"{some([obj.name for obj in group])}: from another build than {self._image.name}, or another object"
                 f" of that name was not passed: the map has a symbol of it at {self._image.base + rva:#x} that it lacks"
             )
+
+
+def _commons_of(obj: InputObject) -> list[bytes]:
+    try:
+        return ObjectFile(obj.view()).commons()
+    except Malformed as fault:
+        raise fault.within(obj.name) from None
 
 
 def _is_no_object(dlls: Collection[str], key: str) -> bool:

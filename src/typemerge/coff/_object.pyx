@@ -61,6 +61,20 @@ cdef class ObjectFile:
             found.append((name.data[:name.size], index + 1, self.offset_of(data.data), data.size))
         return found
 
+    def commons(self):
+        """The names of its common symbols, which are undefined and have a size for their value."""
+        cdef size_t index = 0
+        cdef Symbol symbol
+        cdef Bytes name
+        found = []
+        while index < self.symbol_count:
+            self.symbol(index, &symbol)
+            if symbol.SectionNumber == 0 and symbol.Value and symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
+                self.symbol_name(&symbol, &name)
+                found.append(name.data[:name.size])
+            index += 1 + symbol.NumberOfAuxSymbols
+        return found
+
     def has_dwarf(self):
         cdef size_t index
         cdef Bytes name

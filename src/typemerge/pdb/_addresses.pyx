@@ -8,6 +8,9 @@ from typemerge._base.native.buffers cimport (
 )
 from typemerge._base.native.sorting cimport Keyed, sort
 
+cdef enum:
+    CODE = 0x20  # Among a contribution's flags.
+
 cdef Contribution nothing = Contribution(0xFFFF, 0, 0, 0xFFFFFFFFU, 0, 0xFFFF, 0, 0, 0)
 NO_CONTRIBUTION = (<const char*>&nothing)[:sizeof(Contribution)]
 CONTRIBUTION_SIZE = sizeof(Contribution)
@@ -19,10 +22,14 @@ def pack_contribution(u16 section, u32 offset, u32 size, u32 flags, u16 module, 
 
 
 def address_of_first(data):
-    """The section and offset of the first contribution, which are past all others if there is none."""
+    """The section and offset of the first contribution of code, or else of any; past all others if there is none."""
     held = []
     cdef Bytes given = borrow(data, held)
-    cdef const Contribution* entry = <const Contribution*>given.data if given.size >= sizeof(Contribution) else &nothing
+    cdef const Contribution* entries = <const Contribution*>given.data
+    cdef size_t count = given.size // sizeof(Contribution), at = 0
+    while at < count and not entries[at].flags & CODE:
+        at += 1
+    cdef const Contribution* entry = &entries[at] if at < count else entries if count else &nothing
     return entry.section, entry.offset
 
 

@@ -36,9 +36,9 @@ def _contributions(ctx: Context) -> bytearray:
     linker = next(number for number, module in enumerate(ctx.modules) if module.kind is ModuleKind.LINKER)
     coverage = Coverage(ctx.program, _marks(ctx, linker), ctx.entries.strays, linker)
     others = sort_contributions(coverage.fill(placed, ctx.sections, ctx.image.sections))
-    if lost := [decode(name) for name, rva in ctx.entries.unlisted.items() if coverage.is_unexplained(rva)]:
+    if lost := [decode(name) for name, rva in ctx.entries.unlisted.items() if not rva or coverage.is_unexplained(rva)]:
         ctx.linker.report_gap(
-            f"{ctx.options.map}: no line for {some(lost)}, which the image holds and refers to; link again to get a"
+            f"{ctx.options.map}: no line for {some(lost)}, which the program defines or uses; link again to get a"
             " whole map"
         )
     return insert_contributions(placed, others)

@@ -84,6 +84,11 @@ class Coverage:
     def _cut(self, start: int, end: int) -> None:
         if mark := self._marks.get(start):
             stop = min(start + mark.size, end) if mark.size else end
+            if (
+                not mark.size and not mark.joins
+            ):  # The linker may have made only the head of a list, as of MinGW's .ctors.
+                head = start + self._program.directories.pointer_size
+                stop = head if head < end and any((self._stray_at(head, end) or (0, b""))[1]) else end
             last = self._pieces[-1] if self._pieces else None
             layout = self._program.layout
             if mark.joins and last and (last.end, last.module) == (start, mark.module) and layout.address(start)[1]:
