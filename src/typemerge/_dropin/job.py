@@ -108,7 +108,9 @@ class DropIn:
         from typemerge._dropin.lld import Lld, OldLld
 
         abilities = abilities_of(self._runner, self._flavor)
-        return (Lld if abilities.lists_inputs else OldLld)(line, program, abilities)
+        # Until it knows the machine, lld cannot search a toolchain's folders, and lists paths that do not exist.
+        finds_late = not line.values("machine") and any(map(line.values, ("winsysroot", "vctoolsdir", "winsdkdir")))
+        return (Lld if abilities.lists_inputs and not finds_late else OldLld)(line, program, abilities)
 
     def _refuse_a_pdb_over_an_input(self) -> None:
         """The linker would overwrite it. A compiler's PDB is the linker's to replace."""

@@ -191,7 +191,7 @@ class Lld(LinkerKind):
 
 
 class OldLld(Lld):
-    """lld 14 to 21, which names the files that it reads only under /verbose."""
+    """lld 14 to 21, which names the files that it reads only under /verbose. That also works with later ones."""
 
     def messages(self, run: Run) -> tuple[bytes, bytes]:
         out, err = super().messages(run)

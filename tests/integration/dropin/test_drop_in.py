@@ -162,13 +162,15 @@ def test_warnings_are_those_of_the_users_own_command(version, flags):
     assert (".debug_info" in said, writer_of(), layout("app.exe")) == (True, "typemerge", layout("lld.exe"))
 
 
-@pytest.mark.parametrize("version", [14, 22])
-def test_a_library_is_the_one_that_the_linker_took(version):
+@pytest.mark.parametrize(
+    ("version", "tools"),
+    [(14, []), (22, ["/vctoolsdir:tools/VC/Tools/MSVC/1.0", "/machine:x64"]), (22, ["/winsysroot:tools"])],
+)
+def test_a_library_is_the_one_that_the_linker_took(version, tools):
     """lld 14 has no /vctoolsdir, and then takes the other."""
-    for folder in ("tools/lib/x64", "other"):
+    for folder in ("tools/VC/Tools/MSVC/1.0/lib/x64", "other"):
         source = put(f"{folder}/member.c", f"struct From_{folder[:5]} {{ int x; }} wanted;")
         run(llvm("llvm-lib"), f"/out:{folder}/some.lib", compile_source(source))
-    tools = ["/vctoolsdir:tools", "/machine:x64"] if version > 14 else []
     arguments = [*SMALL, "some.lib", "/include:wanted", "/debug", *tools]
     run(lld(version), *arguments, env=os.environ | {"LIB": "other"})
     taken = re.findall(rb"From_\w+", Path("app.pdb").read_bytes())[0]
