@@ -46,7 +46,7 @@ def _streams(context: click.Context, parameter: click.Parameter, values: tuple[s
     "hasher",
     default=AUTO,
     metavar="NAME",
-    help="xxh64, sha1, sha1-20, blake3, or a plug-in such as xxh3 or blake2b. The PDB is the same with each."
+    help="xxh64, xxh3, sha1, sha1-20, blake3, or a plug-in such as blake2b. The PDB is the same with each."
     " [default: auto, which uses whatever hashes are stored and xxh64 for the rest]",
 )
 @click.option("--exact", is_flag=True, help="Trust no hash: compare the records, and count collisions.")
