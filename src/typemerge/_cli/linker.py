@@ -35,6 +35,9 @@ Settings, in the environment:
   TYPEMERGE_FALLBACK   'error' makes a fallback fail the link.
   TYPEMERGE_MIN_INPUT  A size such as 100M. A link with less input goes straight
                        to the linker.
+  TYPEMERGE_INCREMENTAL
+                       1 or 0: whether to reuse the last link's PDB. By default
+                       it is reused under /incremental, unless /Brepro is given.
 
 Options:
   --version  Show the versions of the linker and of typemerge.

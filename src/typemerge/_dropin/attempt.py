@@ -130,7 +130,8 @@ class Attempt:
 
     def wait(self, meanwhile: Callable[[], None]) -> None:
         meanwhile()
-        self._kind.check(obj for obj in self._context.scan.objects if not obj.library)
+        relink = self._context.relink
+        self._kind.check(o for o in self._context.scan.objects if not (o.library or (relink and relink.saved(o))))
         with self.session.phase("wait for linker"):
             status = self._run.wait()
         self._kind.finish(self._run, None if status else self._options.map)

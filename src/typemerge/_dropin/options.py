@@ -9,6 +9,7 @@ from typemerge._base.errors import UsageError
 from typemerge._base.text import base_name
 from typemerge._dropin.command_line import CommandLine
 from typemerge._dropin.linkers import LinkerKind
+from typemerge._dropin.request import incremental_setting
 from typemerge._dropin.staging import Staging
 from typemerge._link.options import LinkOptions
 
@@ -43,9 +44,16 @@ def link_options(kind: LinkerKind, image: str, staging: Staging) -> LinkOptions:
         source_path=line.last("pdbsourcepath") or os.getcwd(),
         search_paths=[os.path.dirname(image) or "."],
         page_size=number_of(line, "pdbpagesize"),
+        incremental=_is_incremental(line),
     )
     options.check()
     return options
+
+
+def _is_incremental(line: CommandLine) -> bool:
+    """Not under /Brepro, since the bytes of an incremental PDB depend on the links before it."""
+    setting = incremental_setting()
+    return line.is_on("incremental") and not line.values("brepro") if setting is None else setting
 
 
 def number_of(line: CommandLine, option: str) -> int | None:

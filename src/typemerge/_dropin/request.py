@@ -23,6 +23,7 @@ class Request:
         self.log = os.environ.get("TYPEMERGE_LOG")
         self.must_not_fall_back = _fallback_setting() == "error"
         least_input = _least_input()
+        incremental_setting()  # A bad value is an error here. Later it would pass for a reason to fall back.
 
         # lld takes -flavor only as its very first argument, which is where rustc puts it.
         flavor = list(arguments[:2]) if len(arguments) > 1 and arguments[0] == "-flavor" else []
@@ -97,6 +98,13 @@ def _size_of(path: str) -> int:
         return os.path.getsize(path)
     except (OSError, InputError):
         return 0  # The linker will say what is wrong with it.
+
+
+def incremental_setting() -> bool | None:
+    value = os.environ.get("TYPEMERGE_INCREMENTAL", "").strip()
+    if value not in ("", "0", "1"):
+        raise UsageError(f"TYPEMERGE_INCREMENTAL is '{value}', and must be 0 or 1")
+    return value == "1" if value else None
 
 
 def _fallback_setting() -> str:

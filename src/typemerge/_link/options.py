@@ -30,7 +30,6 @@ class LinkOptions(NamedTuple):
     incremental: bool = False
     depfile: str | None = None
     json: str | None = None
-    warn_of_missing_files: bool = True  # Type servers and /Yc objects.
 
     @property
     def recorded_path(self) -> str:

@@ -61,8 +61,7 @@ def _merge_for_later(ctx: Context, objects: Sequence[InputObject]) -> None:
 def _merge(ctx: Context, objects: Sequence[InputObject], on_merged: OnMerged | None) -> None:
     session = ctx.session
     with session.phase("find dependencies"):
-        warn = session.warn if ctx.options.warn_of_missing_files else lambda message: None
-        dependencies = resolve_dependencies(objects, ctx.scan.pdbs, ctx.scan.objects, ctx.servers, warn)
+        dependencies = resolve_dependencies(objects, ctx.scan.pdbs, ctx.scan.objects, ctx.servers, session.warn)
         session.has_read(server.name for server in dependencies.servers)
     with session.phase("merge types"):
         try:

@@ -37,7 +37,27 @@ def test_a_small_link_goes_to_the_linker_unless_it_needs_us():
     assert_ours(drop_in(*SMALL, "/debug", TYPEMERGE_MIN_INPUT="1.5kB"))
 
 
-@pytest.mark.parametrize("name", ["TYPEMERGE_MIN_INPUT", "TYPEMERGE_FALLBACK"])
+@pytest.mark.parametrize(
+    ("flags", "setting", "reused"),
+    [
+        (["/INCREMENTAL"], None, True),
+        ([], None, False),
+        (["/incremental", "/incremental:no"], None, False),
+        (["/incremental", "/Brepro"], None, False),
+        (["/incremental"], "0", False),
+        (["/Brepro"], "1", True),
+    ],
+)
+def test_when_the_last_pdb_is_reused(flags, setting, reused):
+    assert_ours(drop_in(*SMALL, "/debug", *flags, TYPEMERGE_INCREMENTAL=setting))
+    os.link("app.pdb", "first.pdb")
+    done = drop_in(*SMALL, "/debug", "/time", *flags, TYPEMERGE_INCREMENTAL=setting)
+    assert (done.log["pdb_by"], writer_of()) == ("typemerge", "typemerge")
+    assert ("reuse types" in done.stdout + done.stderr, Path("app.pdb.relink").exists()) == (reused, reused)
+    assert typemerge.diff("first.pdb", "app.pdb", addresses=True).equal
+
+
+@pytest.mark.parametrize("name", ["TYPEMERGE_MIN_INPUT", "TYPEMERGE_FALLBACK", "TYPEMERGE_INCREMENTAL"])
 def test_a_wrong_setting_is_named(name):
     done = drop_in(*SMALL, TYPEMERGE_LINKER="unused", **{name: "lots"})
     assert (done.returncode, done.stderr.startswith(f"typemerge: error: {name} is 'lots'")) == (2, True)

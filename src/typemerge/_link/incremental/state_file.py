@@ -1,6 +1,6 @@
 """The file that an incremental link keeps beside its PDB: binary pieces, a JSON index of them, and a trailer.
 
-The index has the hash of each piece, and the trailer that of the index. docs/incremental.md lists the content.
+The index has the hash of each piece, and the trailer that of the index. `state.py` declares the index.
 """
 
 from __future__ import annotations
