@@ -15,7 +15,8 @@ def programs(tmp_path_factory):
     return Programs(tmp_path_factory.mktemp("programs"))
 
 
-@pytest.mark.parametrize("seed", range(48))
+# In the last, a member that was never loaded has a function like one that has two names in the map.
+@pytest.mark.parametrize("seed", [*range(48), 1089])
 def test_no_wrong_address_and_no_silent_loss(seed, programs):
     kind, details = judge_seed(seed, programs)
     assert kind in HONEST, details

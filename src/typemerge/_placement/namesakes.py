@@ -114,7 +114,8 @@ class Namesakes:
             if not choices:
                 undecided = {section.obj for group in alike.values() for section in group if not section.is_associated}
                 return sorted(undecided, key=self._position.__getitem__)
-            self._settle(choices)
+            # A section may have a second name in the map, which a member that was never loaded must not take.
+            self._settle([choice for choice in choices if choice[0].obj in self._loaded] or choices)
 
     def _by_order(self, sections: list[_Open], places: list[int], exclusive: list[int]) -> Iterator[_Choice]:
         """As many places as sections, which no other section fits: the linker filled them in the order of the link."""

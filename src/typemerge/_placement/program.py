@@ -209,9 +209,15 @@ class Program:
             raise fault.within(obj.name) from None
         if placement.mismatch:
             symbol, cause = placement.mismatch
-            raise InputError(f"{obj.name}: from another build than {self._image.name}: '{decode(symbol)}' {cause}")
+            raise self._stale([obj], f"'{decode(symbol)}' {cause}")
         if keep:
             self._namesakes[obj] = placement.save(), placement.unlisted
+
+    def _stale(self, group: Sequence[InputObject], cause: str) -> InputError:
+        """The map gives a library only its base name, so it may be speaking of one that we were not given."""
+        doubt = " (or another library of that name was not passed)" if any(obj.library for obj in group) else ""
+        names = some([obj.name for obj in group])
+        return InputError(f"{names}: from another build than {self._image.name}: {cause}{doubt}")
 
     def _check_explained(self, group: Sequence[InputObject], unlisted: Sequence[tuple[bytes, int]]) -> None:
         """A symbol that the map lacks is no sign of another build if all else fits: /wrap can do that."""
@@ -219,8 +225,7 @@ class Program:
         rva = self.index.unexplained(owner)
         missing = next((decode(name) for name, target in unlisted if not target), None)
         if missing is not None and (rva is not None or owner == _NO_OWNER):
-            names = some([obj.name for obj in group])
-            raise InputError(f"{names}: from another build than {self._image.name}: '{missing}' is not in the map")
+            raise self._stale(group, f"'{missing}' is not in the map")
         if rva is not None:
             raise InputError(
                 f"{some([obj.name for obj in group])}: from another build than {self._image.name}, or another object"
