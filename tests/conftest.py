@@ -20,7 +20,8 @@ def own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def threads_for_small_inputs(monkeypatch):
-    """Inputs as small as the tests' would never reach the threaded path."""
+    """Inputs as small as the tests' would never reach the threaded path, nor would many threads on two cores."""
+    monkeypatch.setattr(session, "core_count", lambda: 64)
     monkeypatch.setattr(session, "_LEAST_BYTES_FOR_THREADS", 0)
 
 

@@ -30,9 +30,13 @@ Task: TypeAlias = Generator[None, None, None]
 _MOST_UNDER_WAY = 64
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def worker_count(jobs: int | None) -> int:
     if jobs is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return core_count()
     if jobs < 1:
         raise UsageError(f"the number of jobs must be at least 1, not {jobs}")
     return jobs

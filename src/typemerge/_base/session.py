@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 from typemerge._base.errors import InputError, TypemergeError
 from typemerge._base.files import StrPath, open_input
 from typemerge._base.outputs import Outputs, refuse_overwriting, write_file
-from typemerge._base.pipeline import Task, run_tasks, worker_count
+from typemerge._base.pipeline import Task, core_count, run_tasks, worker_count
 from typemerge._base.spans import Timeline
 from typemerge._base.text import printable
 from typemerge._base.trace import OPENING, chrome_trace
@@ -128,7 +128,8 @@ class Session:
                 self._on_progress(phase, number, len(items))
             return task(items[number])
 
-        jobs = self.jobs if size >= _LEAST_BYTES_FOR_THREADS * len(items) else 1
+        # One spare thread covers another's wait for the disk. More only queue for the GIL and evict each other's data.
+        jobs = min(self.jobs, core_count() + 1) if size >= _LEAST_BYTES_FOR_THREADS * len(items) else 1
         with self.phase(phase):
             log = self.timeline.step_log([item.name for item in items], steps)
             run_tasks(start, len(items), jobs, log, ahead=_BYTES_AHEAD * len(items) // max(size, 1))
