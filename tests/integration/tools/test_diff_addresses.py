@@ -114,6 +114,7 @@ def test_a_type_library_has_no_addresses(info):
     link(FIXTURES / "a.obj")
     status, _, err = cli("diff", "--addresses", "a.pdb", "out.pdb")
     assert status == 2 and "out.pdb: describes no image" in err
+    assert typemerge.diff("out.pdb", "out.pdb", addresses=True).compared == "types"
 
 
 def test_records_that_were_blanked_in_place_are_sound_and_no_difference():

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from typemerge._base.errors import InputError, Malformed
+from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer, open_input
 from typemerge._base.text import counted, decode
 from typemerge._tools.dia.facts import read_sections
@@ -68,9 +68,7 @@ class Contents:
         stream = self._pdb.parse(dbi.STREAM, "DBI", read_dbi)
         self._sections = read_sections(self._pdb)
         self.describes_image = bool(self._sections)
-        if addresses and not self.describes_image:
-            raise InputError(f"{path}: describes no image, so it has no addresses to compare")
-        self._addresses = addresses
+        self._addresses = addresses = addresses and self.describes_image
         self._names = self._pdb.strings() if addresses else b""
         self._structure = self._read_types(len(self._sections) if addresses else 0)
         self._runs = [] if stream is None else self._read_symbols(stream)

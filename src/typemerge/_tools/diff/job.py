@@ -123,6 +123,10 @@ def diff(
     addresses |= dia
     first, second = (Contents(os.fspath(path), session.warn, addresses) for path in (a, b))
     has_image = first.describes_image or second.describes_image
+    if addresses and first.describes_image != second.describes_image:
+        path = os.fspath(b if first.describes_image else a)
+        raise InputError(f"{path}: describes no image, so it has no addresses to compare")
+    addresses &= has_image
     if has_image:
         defined_a, defined_b, alone = compare_definitions(first, second)
     else:  # The types are what such a PDB is for, and its few symbols lead to only some of them.
