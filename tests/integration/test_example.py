@@ -1,9 +1,6 @@
-"""The CMake example, in each of its three ways."""
+"""The CMake module, on its example."""
 
-import os
 import re
-import shutil
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -11,48 +8,92 @@ import pytest
 import typemerge
 
 from support.debug_info import DebugInfo
-from support.tools import ROOT, llvm, need, run
+from support.recipes import block, examples, follow  # noqa: F401
+from support.running import cli, put
+from support.tools import llvm, need, run
+
+pytestmark = pytest.mark.usefixtures("examples")
 
 
-@pytest.fixture
-def build(monkeypatch):
-    folders = [os.path.dirname(llvm("clang-cl")), sysconfig.get_path("scripts"), os.environ["PATH"]]
-    monkeypatch.setenv("PATH", os.pathsep.join(folders))
-    shutil.copytree(ROOT / "examples" / "cmake", "source")
-
-    def configure_and_build(*settings):
-        common = ["-G", "Ninja", "--toolchain", "clang-windows.cmake", "-DCMAKE_BUILD_TYPE=Debug"]
-        run(need("cmake"), "-S", "source", "-B", "build", *common, *settings)
-        assert "typemerge: " not in ninja()
-        assert "no work to do" in ninja()
-
-    return configure_and_build
+def configure(*settings, toolchain="clang-cl", calls=""):
+    if toolchain == "mingw":
+        need("x86_64-w64-mingw32-gcc")
+    with open("examples/cmake/CMakeLists.txt", "a") as project:
+        project.write(calls)
+    common = ["-G", "Ninja", "--toolchain", f"{toolchain}.cmake", "-DCMAKE_BUILD_TYPE=Debug"]
+    need("ninja")
+    return run(need("cmake"), "-S", "examples/cmake", "-B", "build", *common, *settings)
 
 
-def ninja():
-    return run(need("ninja"), "-C", "build")
+def build():
+    return run("cmake", "--build", "build")
+
+
+def is_ours(pdb):
+    return "written by  typemerge" in cli("info", pdb).out
 
 
 def place_of(image, function):
     pdb = Path(image).with_suffix(".pdb")
     assert typemerge.verify([pdb], image=image).ok
     (offset,) = [offset for _, name, _, offset, _ in DebugInfo(pdb).procedures if name == function]
-    name, place = run(llvm("llvm-symbolizer"), f"--obj={image}", "--relative-address", 0x1000 + offset).split()
+    name, place = run(llvm("llvm-symbolizer"), f"--obj={image}", "--relative-address", 0x1000 + offset).split("\n")[:2]
     return name, Path(place).name
 
 
-@pytest.mark.parametrize("way", ["drop-in", "step", "packs"])
-def test_it_builds_runs_and_symbolizes(build, wine, way):
-    build(f"-DCMAKE_LINKER={need('typemerge-link')}" if way == "drop-in" else f"-DPDB_BY={way}")
-    assert (b"typemerge " in Path("build/app.pdb").read_bytes()) == (way != "packs")
-    assert wine("build/app.exe").returncode == 42
-    assert place_of("build/app.exe", "count_up") == ("count_up", "counting.c:5:0")
-    assert place_of("build/plugin.dll", "area") == ("area", "geometry.c:3:0")
+def test_each_way_builds_runs_and_symbolizes(wine):
+    need("cmake"), need("ninja")
+    said = follow(block("cmake.md", "The example"))
+    assert (said.count("written by  typemerge"), said.count("1 object packed"), said.count("warning")) == (2, 2, 0)
+    for way in ("drop-in", "step", "packs"):
+        assert "no work to do" in run("ninja", "-C", f"build/{way}")
+        assert wine(f"build/{way}/app.exe").returncode == 42
+        assert place_of(f"build/{way}/app.exe", "count_up") == ("count_up", "counting.c:5:0")
+        assert place_of(f"build/{way}/plugin.dll", "area") == ("area", "geometry.c:3:0")
 
 
-def test_changing_one_source_repacks_one_library(build):
-    build("-DPDB_BY=packs")
-    source = Path("source/counting.c")
+@pytest.mark.parametrize("toolchain", ["clang-cl", "clang", "mingw"])
+def test_one_target_is_switched_and_the_other_keeps_its_pdb(toolchain):
+    said = configure(toolchain=toolchain, calls="typemerge_use_linker(app)")
+    assert re.findall(r"typemerge: (\w+) links through", said) == ["app"]
+    build()
+    (plugin,) = Path("build").glob("*plugin.pdb")
+    assert (is_ours("build/app.pdb"), is_ours(plugin)) == (True, False)
+
+
+@pytest.mark.parametrize("toolchain", ["clang", "mingw"])
+def test_a_step_reads_packs_and_replaces_a_deleted_pdb(toolchain):
+    configure("-DPDB_BY=packs", toolchain=toolchain, calls="typemerge_add_pdb(app)")
+    build()
+    Path("build/app.pdb").unlink()
+    build()
+    assert is_ours("build/app.pdb")
+    assert "count_up" in [name for _, name, *_ in DebugInfo("build/app.pdb").procedures]
+
+
+def test_a_later_folder_is_switched_with_lto():
+    put("examples/cmake/later/CMakeLists.txt", "add_library(later SHARED ../plugin.c ../geometry.c)")
+    calls = "add_subdirectory(later)\ntarget_link_options(later PRIVATE LINKER:/noentry)"
+    configure("-DPDB_BY=drop-in", "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON", toolchain="clang", calls=calls)
+    build()
+    assert is_ours("build/later/later.pdb")
+
+
+def test_changing_one_source_repacks_one_library():
+    configure("-DPDB_BY=packs")
+    build()
+    source = Path("examples/cmake/counting.c")
     source.write_text("\n" + source.read_text())
-    assert re.findall(r"Packing (\w+)", ninja()) == ["counting"]
+    assert re.findall(r"(\w+)-Debug-types.pdb: 1 object packed", build()) == ["counting"]
     assert place_of("build/app.exe", "count_up") == ("count_up", "counting.c:6:0")
+
+
+def test_a_link_that_fails_fails_the_build():
+    configure("-DPDB_BY=drop-in", calls="target_link_options(plugin PRIVATE /include:absent)")
+    with pytest.raises(AssertionError, match="undefined symbol: absent"):
+        build()
+
+
+def test_a_target_of_the_wrong_kind_is_named():
+    with pytest.raises(AssertionError, match="app is not a static library"):
+        configure(calls="typemerge_pack(app)")

@@ -21,11 +21,12 @@ class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         import pkgutil
 
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = f"{commands.__name__}.{cmd_name}"
-        return import_module(module).command if cmd_name.isalpha() and find_spec(module) else None
+        module = f"{commands.__name__}.{cmd_name.replace('-', '_')}"
+        is_name = all(word.isalpha() for word in cmd_name.split("-"))
+        return import_module(module).command if is_name and find_spec(module) else None
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

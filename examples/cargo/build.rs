@@ -1,0 +1,4 @@
+// There is no C runtime to link.
+fn main() {
+    println!("cargo:rustc-link-arg=/nodefaultlib");
+}

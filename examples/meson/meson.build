@@ -1,0 +1,2 @@
+project('example', 'c')
+executable('app', 'main.c')
