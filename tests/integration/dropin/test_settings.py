@@ -79,7 +79,7 @@ def test_a_link_that_is_passed_on_loads_next_to_nothing(flags):
 
 def test_help_needs_no_linker():
     done = drop_in("--help", TYPEMERGE_LINKER="no-linker")
-    assert (done.returncode, done.stdout.count("TYPEMERGE_")) == (0, 4)
+    assert (done.returncode, done.stdout.count("TYPEMERGE_")) == (0, 5)
 
 
 @pytest.mark.parametrize("arguments", [["--version"], ["/logo", "--version"]])
