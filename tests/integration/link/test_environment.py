@@ -176,5 +176,6 @@ def test_memory_follows_the_unique_types():
     script = "import sys, typemerge; typemerge.link(sys.argv[1:], 'out.pdb', jobs=2)"
     script += "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     put("a.obj", LARGE)
-    few, many = (int(subprocess.check_output([sys.executable, "-c", script, *["a.obj"] * n])) for n in (100, 1000))
-    assert (many - few) * 1024 < 900 * len(LARGE) / 20
+    # The first few hundred inputs fill buffers of a fixed size.
+    few, many = (int(subprocess.check_output([sys.executable, "-c", script, *["a.obj"] * n])) for n in (500, 2500))
+    assert (many - few) * 1024 < 2000 * len(LARGE) / 20
