@@ -38,7 +38,7 @@ def test_it_gives_our_pdb_and_a_program_that_runs(heading, wine):
     if heading == "Cargo":
         need_rust_for_windows()
     commands = block("builds.md", heading)
-    assert "written by  typemerge" in follow(block("builds.md", "Before you start") + commands)
+    assert "written by  typemerge" in follow(block("builds.md", "Falling back") + commands)
     pdb = Path(commands.split()[-1])
     assert typemerge.verify([pdb], image=pdb.with_suffix(".exe")).ok
     assert wine(pdb.with_suffix(".exe")).returncode == 42
