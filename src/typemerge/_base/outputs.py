@@ -51,13 +51,6 @@ class _Staged:
             os.utime(self._new.path, ns=(self._like.st_atime_ns, self._like.st_mtime_ns))
             os.chmod(self._new.path, stat.S_IMODE(self._like.st_mode))
 
-    def status(self) -> os.stat_result:
-        """Some systems set the time of a write only later, unless it is set on purpose."""
-        self.file.flush()
-        status = os.fstat(self.file.fileno())
-        self._like = self._like or status
-        return status
-
     def save_old(self) -> None:
         """A hard link leaves the old file under its name too, should the process be killed."""
         if os.path.exists(self.target):
@@ -112,11 +105,12 @@ class Outputs:
         with writing_to(path):
             self.stage(path).write(data)
 
-    def status(self, path: str) -> os.stat_result:
-        """Of the staged file, once all is written. Its size and modification time outlast the commit."""
+    def finished(self, path: str) -> BinaryIO:
+        """The staged file, to be read once all is written."""
         staged = next(staged for staged in self._staged if staged.path == path)
         with writing_to(path):
-            return staged.status()
+            staged.file.flush()
+        return staged.file
 
     def discard(self, file: BinaryIO) -> None:
         staged = next(staged for staged in self._staged if staged.file is file)

@@ -15,7 +15,7 @@ from typemerge.pdb.container.protocol import Container, Stream
 from typemerge.pdb.info import pack_info
 from typemerge.pdb.tpi import TpiWriter
 
-SIGNATURE = slice(4, 8)  # In the info stream. Debuggers go by the GUID, and ignore it.
+_SIGNATURE = slice(4, 8)  # In the info stream. Debuggers go by the GUID, and ignore it.
 
 
 class AddressTables(NamedTuple):
@@ -46,7 +46,6 @@ class PdbWriter:
         self.names = names.StringTable()
         self.symbol_records = container.add_stream("symbol record")
         self._dbi = dbi.Dbi()
-        self.signature = b""
         self._symbol_tables = SymbolTables()
         self._named_streams: dict[bytes, int] = {}
         self.add_named_stream(b"/LinkInfo")
@@ -114,8 +113,8 @@ class PdbWriter:
         digest = xxh3_128_digest(repr((container.content_digest, self._named_streams)).encode() + salt)
         guid = guid or digest
         info = pack_info(guid, age, self._named_streams)
-        self.signature = digest[:4] if marked else info[SIGNATURE]
-        self._info.append(info[: SIGNATURE.start] + self.signature + info[SIGNATURE.stop :])
+        signature = digest[:4] if marked else info[_SIGNATURE]
+        self._info.append(info[: _SIGNATURE.start] + signature + info[_SIGNATURE.stop :])
         return guid
 
     def _add_debug_stream(self, slot: int, data: Buffer) -> None:

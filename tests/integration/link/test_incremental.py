@@ -173,6 +173,7 @@ def flip(path, at):
         (lambda: flip(STATE, -40), "is damaged"),
         (lambda: flip(STATE, 8), "is of version 3"),
         (lambda: os.unlink("out.pdb"), "out.pdb: no such file"),
+        (lambda: flip("out.pdb", -5000), "was not written with this"),
         (lambda: put("out.pdb", "text"), "was not written with this"),
         (lambda: typemerge.link("1.obj", "out.pdb"), "was not written with this"),
         (lambda: typemerge.link("1.obj", "out.pdb", incremental=True, hasher="sha1"), "the options"),

@@ -20,7 +20,7 @@ from typemerge._inputs.servers import Server
 from typemerge._link.context import Context
 from typemerge._link.incremental._holdings import TypedefPool, holding_of, mark_held, newly_dead
 from typemerge._link.incremental.modules import clues_of
-from typemerge._link.incremental.previous import identity_of, load_state, restore_types, settings_of
+from typemerge._link.incremental.previous import checksum_of, load_state, restore_types, settings_of
 from typemerge._link.incremental.relink import Previous, Relink
 from typemerge._link.incremental.state import SavedServer, State
 from typemerge._link.outputs import attach_files
@@ -106,7 +106,7 @@ def save_state(ctx: Context, relink: Relink) -> None:
         add = relink.writer.add
         state = State(
             settings=settings_of(ctx),
-            pdb=identity_of(ctx.session.outputs.status(ctx.options.output), ctx.guid, ctx.pdb.signature),
+            pdb_checksum=checksum_of(ctx, ctx.session.outputs.finished(ctx.options.output)),
             machine=ctx.image.machine if ctx.options.image else 0,
             files=relink.inputs.files,
             modules=relink.modules,

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
+
+from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from typemerge._base.errors import InputError, Malformed, describe
 from typemerge._base.files import Buffer
@@ -18,13 +20,13 @@ from typemerge._link.incremental.state import read_state
 from typemerge._link.incremental.state_file import SUFFIX, StateReader, StateWriter, Unusable
 from typemerge.ghash.hashers import KEY_WIDTH
 from typemerge.ghash.merger import MemoryStream
-from typemerge.pdb import info, tpi
+from typemerge.pdb import tpi
 from typemerge.pdb.container.reader import FileSlices
 from typemerge.pdb.cursor import Cursor
 from typemerge.pdb.reader import PdbReader
-from typemerge.pdb.writer import SIGNATURE
 
 _PIECE = 2 << 20
+_CHECKED_PIECE = 256 << 10  # Small enough to be hashed from the processor's cache.
 
 
 class _Work(NamedTuple):
@@ -50,8 +52,18 @@ def settings_of(ctx: Context) -> list[Any]:
     return [VERSION, bool(options.image), options.types_only, options.source_path, ctx.digests.hasher.name]
 
 
-def identity_of(status: os.stat_result, guid: bytes, signature: Buffer) -> list[Any]:
-    return [status.st_size, status.st_mtime_ns, guid.hex(), signature.hex()]
+def checksum_of(ctx: Context, pdb_file: BinaryIO) -> str:
+    """Of every byte, since damage to the old PDB would be copied into each later one."""
+    data = FileSlices(pdb_file, ctx.options.output)
+    hashes = [b""] * -(-len(data) // _CHECKED_PIECE)
+
+    def hash_every(first: int) -> None:
+        for number in range(first, len(hashes), ctx.session.jobs):
+            hashes[number] = xxh3_64_digest(data[number * _CHECKED_PIECE : (number + 1) * _CHECKED_PIECE])
+
+    shares = [_Work(ctx.options.output, partial(hash_every, first)) for first in range(ctx.session.jobs)]
+    _run(ctx, "checksum", shares, len(data))
+    return xxh3_64_hexdigest(b"".join(hashes))
 
 
 def _open_previous(ctx: Context, path: str) -> Previous:
@@ -73,11 +85,11 @@ def _open_previous(ctx: Context, path: str) -> Previous:
     if state.settings != settings_of(ctx):
         raise Unusable("the options or the version of typemerge have changed")
     try:
+        is_ours = checksum_of(ctx, pdb_file) == state.pdb_checksum
         pdb = PdbReader(output, FileSlices(pdb_file, output))
-        identity = identity_of(os.fstat(pdb_file.fileno()), pdb.info.guid, pdb.read(info.STREAM)[SIGNATURE])
     except InputError:
-        identity = []
-    if not identity or identity != state.pdb:
+        is_ours = False
+    if not is_ours:
         raise Unusable(f"{path} was not written with this {output}")
     if pdb.msf.format != "MSF":
         raise Unusable(f"{output} is compressed")

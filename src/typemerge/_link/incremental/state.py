@@ -45,7 +45,7 @@ class SavedServer(NamedTuple):
 
 class State(NamedTuple):
     settings: list[Any]  # All that must be the same for anything to be used again.
-    pdb: list[Any]  # Tells the PDB that was written with it from any other.
+    pdb_checksum: str  # Tells the PDB that was written with it from any other.
     machine: int
     files: dict[str, SavedFile]
     modules: dict[str, SavedModule]
@@ -66,7 +66,7 @@ def read_state(index: Any) -> State:
     salts, folding, first_salt = families
     return State(
         list(settings),
-        list(pdb),
+        str(pdb),
         number(machine),
         _each(files, lambda version, objects: SavedFile(_version(*version), objects)),
         _each(modules, _module),
