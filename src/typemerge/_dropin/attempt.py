@@ -26,6 +26,7 @@ from typemerge.coff.stamp import Stamp, plan_stamp, reserving_object
 if TYPE_CHECKING:
     from typemerge._inputs.paths import InputPaths
     from typemerge._link.context import Context
+    from typemerge._link.result import Incremental
 
 _MISSING_TYPES = "4099"  # The linkers' number for that warning.
 # Under /force:multiple. The linker has warned of the duplicate, and its PDB would give the same address.
@@ -75,6 +76,7 @@ class Attempt:
         self._run: Run
         self._context: Context
         self.session: Session
+        self.incremental: Incremental | None = None
 
     def run(self) -> tuple[int, bytes, bytes]:
         """Return the linker's status and what it printed, or raise `TypemergeError` with the reason to fall back."""
@@ -121,7 +123,7 @@ class Attempt:
         with self.session.job("link"):
             context = Context(self.session, self._options, self, DigestSources(AUTO))
             self._context = weakref.proxy(context)  # It must go, with the files that it maps, when the link ends.
-            run_link(context)
+            self.incremental = run_link(context).incremental
 
     def named_inputs(self) -> InputPaths:
         from typemerge._inputs.paths import InputPaths

@@ -30,6 +30,7 @@ class DropIn:
         self._flavor = request.program.flavor("link") if request.mingw else request.flavor
         self._pdb_by: str | None = None
         self._reason: str | None = None
+        self._incremental: dict[str, object] | None = None
 
     def run(self) -> int:
         """Return the exit status."""
@@ -92,6 +93,7 @@ class DropIn:
             self._reason = "the linker failed"
             return status
         self._pdb_by = "typemerge"
+        self._incremental = attempt.incremental._asdict() if attempt.incremental else None
         for warning in attempt.session.warnings:
             self._report("warning", warning)
         if request.line.is_on("time"):
@@ -129,6 +131,7 @@ class DropIn:
             "image": image and os.path.abspath(image),
             "pdb_by": self._pdb_by,
             "reason": self._reason,
+            "incremental": self._incremental,
             "status": status,
             "linker": self._request.program.path,
             "links": len(links),

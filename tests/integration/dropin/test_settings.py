@@ -51,9 +51,9 @@ def test_a_small_link_goes_to_the_linker_unless_it_needs_us():
 def test_when_the_last_pdb_is_reused(flags, setting, reused):
     assert_ours(drop_in(*SMALL, "/debug", *flags, TYPEMERGE_INCREMENTAL=setting))
     os.link("app.pdb", "first.pdb")
-    done = drop_in(*SMALL, "/debug", "/time", *flags, TYPEMERGE_INCREMENTAL=setting)
-    assert (done.log["pdb_by"], writer_of()) == ("typemerge", "typemerge")
-    assert ("reuse types" in done.stdout + done.stderr, Path("app.pdb.relink").exists()) == (reused, reused)
+    assert_ours(done := drop_in(*SMALL, "/debug", *flags, TYPEMERGE_INCREMENTAL=setting))
+    assert done.log["incremental"] == ({"reused": 3, "rebuilt": 0, "reason": None} if reused else None)
+    assert Path("app.pdb.relink").exists() == reused
     assert typemerge.diff("first.pdb", "app.pdb", addresses=True).equal
 
 
