@@ -17,7 +17,7 @@ from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.shared_file import SharedFile
 from typemerge.pdb.container.reader import FileSlices
-from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.cursor import U32
 
 SUFFIX = ".relink"
 VERSION = 1
@@ -89,10 +89,15 @@ def join_parts(parts: Sequence[Buffer]) -> bytes:
 
 
 def split_parts(data: Buffer, count: int | None = None) -> list[memoryview]:
-    cursor, parts = Cursor(data), []
-    while cursor.left > 0:
-        parts.append(cursor.take(cursor.u32("a part's size"), "a part"))
-        cursor.offset += -cursor.offset % 4
+    """A relink cuts tens of thousands of parts, for which a `Cursor` is too slow."""
+    view, parts, at = memoryview(data), [], 0
+    size = len(view)
+    while at < size:
+        start = at + U32.size
+        if start > size or (end := start + U32.unpack_from(view, at)[0]) > size:
+            raise Malformed(at, "a part is cut short")
+        parts.append(view[start:end])
+        at = end + -end % 4
     if count not in (None, len(parts)):
         raise Malformed(0, f"{len(parts)} parts are where {count} belong")
     return parts

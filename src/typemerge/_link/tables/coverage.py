@@ -50,6 +50,7 @@ class Coverage:
         for stray in strays:
             self._strays.setdefault(stray.content, []).append(stray)
             self._sizes.setdefault(stray.content[:_KEY_SIZE], set()).add(len(stray.content))
+        self._key_sizes = sorted(set(map(len, self._sizes)))
         self._alignments = sorted({alignment_of(stray.flags) for stray in strays})
 
     def fill(self, contributions: bytes, sections: Sequence[ImageSection], linked: Sequence[ImageSection]) -> bytes:
@@ -110,7 +111,7 @@ class Coverage:
             if at >= end or not is_padding(self._program.layout, start, at - start, at - start + 1):
                 break
             head = read(at, min(_KEY_SIZE, end - at))
-            for size in (size for length in range(len(head)) for size in self._sizes.get(head[: length + 1], ())):
+            for size in [size for length in self._key_sizes for size in self._sizes.get(head[:length], ())]:
                 if at + size <= end and (content := read(at, size)) in self._strays:
                     # Zeros are found in many places, so they count only where they fill the whole gap.
                     fits = at % alignment_of(self._strays[content][0].flags) == 0 and (any(content) or at + size == end)
