@@ -10,7 +10,6 @@ from typemerge._base.text import counted
 from typemerge._cli import options
 from typemerge._cli.console import Console
 from typemerge._cli.reports import json_option, wrote_json
-from typemerge._tools.verify.dia import add_dia_findings
 from typemerge._tools.verify.findings import VerifyResult
 from typemerge._tools.verify.job import verify
 
@@ -22,7 +21,7 @@ from typemerge._tools.verify.job import verify
 @options.strict
 @options.jobs
 @json_option
-def command(json_path: str | None, dia: bool, **arguments: Any) -> int:
+def command(json_path: str | None, **arguments: Any) -> int:
     """Check PDBs, and the debug sections of objects and libraries.
 
     Each finding names the stream or section, the offset and the rule. The exit status is 1 if there is an error;
@@ -36,8 +35,6 @@ def command(json_path: str | None, dia: bool, **arguments: Any) -> int:
     """
     with Console() as console:
         result = verify(**arguments, on_progress=console.progress)
-    if dia:
-        result = add_dia_findings(result)
     if not wrote_json(json_path, result):
         _print_findings(result)
     return 0 if result.ok else 1

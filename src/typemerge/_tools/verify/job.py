@@ -15,6 +15,7 @@ from typemerge._base.session import Session
 from typemerge._inputs.objects import InputObject, thin_member_path
 from typemerge._inputs.paths import expand_inputs
 from typemerge._tools.verify._log import Log, Rule
+from typemerge._tools.verify.dia import add_dia_findings
 from typemerge._tools.verify.findings import VerifyResult, first_findings, reading
 from typemerge._tools.verify.object_file import check_object
 from typemerge._tools.verify.pdb_file import Identity, check_pdb
@@ -35,6 +36,7 @@ def verify(
     inputs: StrPath | Iterable[StrPath],
     *,
     image: StrPath | None = None,
+    dia: bool = False,
     strict: bool = False,
     jobs: int | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
@@ -44,6 +46,7 @@ def verify(
     Args:
         inputs: Objects, libraries and PDBs, with wildcards and `@file` as on the command line.
         image: An EXE or DLL. Each PDB must also be the one that it asks for.
+        dia: Also read each PDB through Microsoft's reader.
         strict: Let warnings, too, make the result not `ok`.
         jobs, on_progress: As for `link`.
 
@@ -59,7 +62,7 @@ def verify(
     size = sum(subject.obj.size for subject in subjects if subject.obj)
     session.run("verify", subjects, partial(_check, wanted), ("check",), size)
     findings = (first_findings((subject.name, subject.log) for subject in file) for file in files.values())
-    return VerifyResult(
+    result = VerifyResult(
         files=tuple(files),
         findings=tuple(chain.from_iterable(findings)),
         errors=sum(subject.log.total(errors=True) for subject in subjects),
@@ -67,6 +70,7 @@ def verify(
         strict=strict,
         files_read=tuple(session.files_read),
     )
+    return add_dia_findings(result) if dia else result
 
 
 def _read_identity(image: str, paths: Iterable[str], session: Session) -> Identity:
