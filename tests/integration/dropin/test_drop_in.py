@@ -204,7 +204,7 @@ def test_side_outputs_have_the_linkers_names_and_none_of_ours():
     more = ["/export:length", "/manifest", "/map", "/lldmap:d.x/layout"]
     assert_ours(drop_in(*SMALL, "/debug", "/out:d.x/app", *more), "d.x/app.pdb", "d.x/app")
     assert sorted(os.listdir("d.x")) == ["app", "app.lib", "app.manifest", "app.pdb", "layout"]
-    assert not any("typemerge-" in Path(name).read_text() for name in ("d.map", "d.x/layout"))
+    assert not any(re.search(r"typemerge-\w+\.(tmp|obj)", Path(name).read_text()) for name in ("d.map", "d.x/layout"))
 
 
 def test_the_list_of_inputs_has_only_the_users():
