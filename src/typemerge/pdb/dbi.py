@@ -42,6 +42,12 @@ SLOT_FPO = 0
 SLOT_SECTION_HEADERS = 5
 SLOT_FRAME_DATA = 9
 
+# By slot of the debug header.
+DEBUG_STREAM_NAMES = (
+    "FPO data", "exception data", "fixups", "OMAP to source", "OMAP from source", "section headers", "token map",
+    "xdata", "pdata", "frame data", "original section headers",
+)  # fmt: skip
+
 
 class DbiHeader(NamedTuple):
     signature: int

@@ -11,12 +11,6 @@ from typemerge.pdb import dbi, info, limits, tpi
 from typemerge.pdb.dbi_reader import read_dbi
 from typemerge.pdb.reader import PdbReader
 
-# By slot of the DBI's debug header.
-_DEBUG_STREAMS = (
-    "FPO data", "exception data", "fixups", "OMAP to source", "OMAP from source", "section headers", "token map",
-    "xdata", "pdata", "frame data", "original section headers",
-)  # fmt: skip
-
 
 class Stream(NamedTuple):
     number: int
@@ -58,7 +52,7 @@ def measure(file: InputFile, top: int | None) -> PdbRoom:
     modules = []
     if stream := pdb.parse(dbi.STREAM, "DBI", read_dbi):
         modules = stream.modules
-        names |= {stream.debug_stream(slot): name for slot, name in enumerate(_DEBUG_STREAMS)}
+        names |= {stream.debug_stream(slot): name for slot, name in enumerate(dbi.DEBUG_STREAM_NAMES)}
         names |= {module.stream: f"module {module.name}" for module in modules}
         names[stream.header.globals_stream] = "globals hash table"
         names[stream.header.publics_stream] = "publics hash table"

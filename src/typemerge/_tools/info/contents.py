@@ -21,11 +21,6 @@ from typemerge.pdb.sources import SourceFile, source_files
 # The fields before the name: flags, processor, and the versions of the front and the back end.
 _COMPILE_RECORDS = {Sym.S_COMPILE2: struct.Struct("<12x3H"), Sym.S_COMPILE3: struct.Struct("<14x3H2x")}
 _LINKER_PREAMBLE = 4096  # Its record comes right after the module's name.
-# By slot of the DBI's debug header.
-_DEBUG_STREAMS = (
-    "FPO data", "exception data", "fixups", "OMAP to source", "OMAP from source", "section headers", "token map",
-    "xdata", "pdata", "frame data", "original section headers",
-)  # fmt: skip
 
 
 class Part(NamedTuple):
@@ -170,7 +165,7 @@ def _streams(
     if header:
         start = dbi.HEADER.size + sum(getattr(header, f"{part}_size") for part in Substreams._fields[:-1])
         slots = pdb.read(dbi.STREAM, start, header.debug_header_size)
-        names |= dict(zip(slots[: len(slots) & ~1].cast("H"), _DEBUG_STREAMS, strict=False))
+        names |= dict(zip(slots[: len(slots) & ~1].cast("H"), dbi.DEBUG_STREAM_NAMES, strict=False))
         names |= {module.stream: f"module {module.name}" for module in modules}
         names[header.globals_stream] = "globals hash table"
         names[header.publics_stream] = "publics hash table"
