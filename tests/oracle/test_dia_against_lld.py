@@ -1,11 +1,13 @@
 """Microsoft's reader finds in our PDB all that it finds in lld's for the same image."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from support.dia import dia_facts, dia_settings, errors, missing_facts, names
+from support.drop_in import drop_in
 from support.program import INPUTS, build_objects, link_program
 from support.running import link
 from support.tools import FIXTURES, SAMPLES, llvm, run
@@ -27,18 +29,6 @@ def test_the_fixtures_and_our_program():
         assert names(ours, "definition") and not names(theirs, "definition")
 
 
-# The topics in which a case still differs.
-LACKING = {
-    "z7-jsoncpp-x64-rel-linked": {"PublicSymbol"},  # The length of a pointer that the linker made.
-    "zi-glfw-x64-lib": {"CoffGroup"},  # .bss starts at its first byte, and in lld's at an empty section before that.
-    "zi-vs2010-x86-linked": {"contribution"},  # Two objects have one and the same entry of .CRT$XCU.
-}
-NOT_COMPARED = (
-    "masm-boostcontext-x86-lib",  # /wholearchive takes a member that the map does not show.
-    "zi-editcontinue-x86",  # lld does not renumber LF_STRUCTURE2, and so gives DIA types of size 0.
-)
-
-
 def test_microsofts_objects():
     """One name in 8 is looked at, which is enough to show that every module can be listed."""
     dia_settings()
@@ -50,10 +40,15 @@ def test_microsofts_objects():
             flags = [*case["lld"]["flags"].split(), "/wholearchive", "/debug", "/map"]
             run(llvm("lld-link"), *flags, *inputs, f"/out:{name}.dll")
             link(inputs, f"{name}-ours.pdb", image=f"{name}.dll", map=f"{name}.map", source_path=Path.cwd())
+            if name == "masm-boostcontext-x86-lib":  # Only the drop-in knows of a member that leaves no symbol.
+                done = drop_in(*flags, *inputs, f"/out:{name}.dll", f"/pdb:{name}-ours.pdb")
+                assert done.log["pdb_by"] == "typemerge"
             pdbs[name] = f"{name}.pdb", f"{name}-ours.pdb"
     if not pdbs:
         pytest.skip("needs the samples")
     facts = dia_facts(*(pdb for pair in pdbs.values() for pdb in pair), one_in=8)
     for name, theirs, ours in zip(pdbs, facts[::2], facts[1::2], strict=True):
-        missing = [] if name in NOT_COMPARED else missing_facts(theirs, ours)
-        assert (name, errors(ours), [f for f in missing if f.topic not in LACKING.get(name, ())]) == (name, [], [])
+        missing = missing_facts(theirs, ours)
+        if name == "zi-editcontinue-x86":  # lld does not renumber LF_STRUCTURE2, and so gives DIA types of size 0.
+            missing = [fact for fact in missing if not re.search("_iobuf|__crt_locale", fact.name + fact.detail)]
+        assert (name, errors(ours), missing) == (name, [], [])

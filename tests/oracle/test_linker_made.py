@@ -107,6 +107,56 @@ def test_mingw_import_stubs_are_objects_like_any_other():
     assert_covers(ours, theirs)
 
 
+THROWING = """
+struct Guard { ~Guard(); };
+void may_throw();
+inline __attribute__((noinline)) void guarded() { Guard guard; may_throw(); }
+inline __attribute__((noinline)) int leaf(int n) { may_throw(); return n; }
+"""
+RUNTIME = """
+Guard::~Guard() {}
+void may_throw() {}
+extern "C" { void __gxx_personality_seh0() {} void _Unwind_Resume() {} void __main() {} int atexit() { return 0; } }
+int member();
+int main() { guarded(); return member(); }
+"""
+
+
+@pytest.mark.parametrize("incremental", [False, True])
+def test_mingws_unwind_data_and_a_stripped_library(incremental):
+    """Labelled unwind data is linked twice. In the library, no symbol names the start-up code or any unwind data."""
+    flags = ["--target=x86_64-w64-mingw32", "-g", "-gcodeview", "-c"]
+    run(llvm("clang++"), *flags, put("main.cpp", THROWING + RUNTIME), "-o", "main.obj")
+    source = put("member.cpp", THROWING + "static Guard global; int member() { return leaf(1); }")
+    run(need("x86_64-w64-mingw32-g++"), "-O2", "-ffunction-sections", "-c", source, "-o", "member.o")
+    run(need("x86_64-w64-mingw32-strip"), "--strip-unneeded", "member.o")
+    run(llvm("llvm-ar"), "rc", "libm.a", "member.o")
+    inputs = ["main.obj", "libm.a"]
+    linked = link_program(inputs, "-lldmingw", "/debug:ghash,nodwarf", "/pdb:lld.pdb")
+    for _ in range(1 + incremental):
+        result = link(inputs, **linked, source_path=Path.cwd(), strict=True, incremental=incremental).result
+        assert_covers(DebugInfo("out.pdb"), DebugInfo("lld.pdb"))
+    assert not incremental or result.incremental.rebuilt == 0
+
+
+@pytest.mark.parametrize("other", ["", "static int zero; int *other(void) { return &zero; }"])
+def test_common_symbols_are_part_of_bss(other):
+    main = compile_source(put("main.c", "int common; int main(void) { return common; }"), "x64", "-fcommon")
+    inputs = [main, compile_source(put("other.c", other))]
+    link(inputs, **link_program(inputs, "/debug", "/pdb:lld.pdb"))
+    assert DebugInfo("out.pdb").symbols(GROUP) == DebugInfo("lld.pdb").symbols(GROUP)
+
+
+def test_a_pointer_that_the_linker_made_has_its_own_size():
+    """The export table follows it, and has no symbol."""
+    source = "__declspec(dllimport) int local(void); __declspec(dllexport) int main(void) { return local(); }"
+    inputs = [compile_source(put(*file)) for file in [("main.c", source), ("local.c", "int local(void) { return 1; }")]]
+    link(inputs, **link_program(inputs, "/debug", "/pdb:lld.pdb"))
+    info = DebugInfo("out.pdb")
+    (place,) = (public[1:] for public in info.publics if public[0] == "__imp_local")
+    assert [size for *start, size, _, _, _ in info.contributions if tuple(start) == place] == [8]
+
+
 def test_each_definition_line_names_a_module_that_lists_its_file():
     put("types.h", "\n\nstruct OnlyAType { int x; };")
     main = compile_source(

@@ -155,6 +155,11 @@ class Attempt:
         line = self._kind.line
         return list(filter(None, map(line.find, line.lazy_names())))
 
+    def whole_libraries(self) -> list[str]:
+        line = self._kind.line
+        names = line.values("wholearchive")
+        return list(filter(None, map(line.find, line.file_names() if "" in names else names)))
+
     def identity(self, image: Image) -> DebugRecord | None:
         """A linker that writes no PDB derives its GUID from the image alone, which a moved line does not change."""
         return None

@@ -48,7 +48,8 @@ def choose_modules(ctx: Context) -> None:
         from typemerge._placement.linker_map import split_owner
 
         with ctx.session.phase("choose objects"):
-            chosen = ctx.program.choose(ctx.scan, ctx.linker.report_gap, ctx.linker.lazy_objects())
+            linker = ctx.linker
+            chosen = ctx.program.choose(ctx.scan, linker.report_gap, linker.lazy_objects(), linker.whole_libraries())
             chosen.sort(key=lambda obj: bool(obj.library))
             for owner in ctx.program.not_passed.values():
                 library, name = split_owner(owner)

@@ -26,6 +26,9 @@ class Linker(Protocol):
     def lazy_objects(self) -> list[str]:
         """The loose objects that it takes only if it needs them."""
 
+    def whole_libraries(self) -> list[str]:
+        """Those of which it takes every member, needed or not."""
+
     def identity(self, image: Image) -> DebugRecord | None:
         """The GUID and age that the PDB must have, or None if they are for the link to choose."""
 
@@ -55,6 +58,9 @@ class FinishedLinker:
         return []
 
     def lazy_objects(self) -> list[str]:
+        return []
+
+    def whole_libraries(self) -> list[str]:
         return []
 
     def identity(self, image: Image) -> DebugRecord | None:

@@ -15,6 +15,13 @@ cdef struct Line:
     bint function
 
 
+# A line from the head of the map: where the sections of one name are.
+cdef struct Group:
+    u64 key  # The hash of that name.
+    u32 rva
+    u32 size
+
+
 @cython.final
 cdef class MapPart:
     cdef list held
@@ -24,8 +31,10 @@ cdef class MapPart:
     cdef readonly bint has_thunks
     cdef Vector lines
     cdef Vector owners
+    cdef Vector groups
 
     cdef int read_line(self, const u8* line, size_t size) except -1 nogil
+    cdef int read_group(self, const u8* line, size_t size, u32 rva, u32 length) except -1 nogil
     cdef int read_symbol(self, const u8* line, size_t size, u64 section, u64 offset) except -1 nogil
 
 
@@ -53,7 +62,12 @@ cdef class MapIndex:
     cdef u32* slots
     cdef size_t capacity
     cdef Vector owners
+    cdef Vector groups, group_slots
+    cdef u64 group_capacity  # 0 until a group is looked for, which few links do.
 
+    cdef u32 group_at(self, u64 key, u32 size) except? 0 nogil
+    cdef u32* group_slot(self, u64 key, size_t capacity) noexcept nogil
+    cdef int index_groups(self) except -1 with gil
     cdef Entry* find(self, u64 key) noexcept nogil
     cdef void expect(self, u64 key) noexcept nogil
     cdef u32* slot_for(self, u64 key) noexcept nogil

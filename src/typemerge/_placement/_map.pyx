@@ -11,7 +11,8 @@ from libc.stdlib cimport qsort
 from libc.string cimport memchr, memcmp, memset
 
 from typemerge._base.native.buffers cimport (
-    append, append32, borrow, extend, fault, out_of_memory, prefetch, release, table_alloc, table_free,
+    append, append32, borrow, extend, fault, load_acquire, out_of_memory, prefetch, release, store_release,
+    table_alloc, table_free,
 )
 from typemerge._base.native.xxh64 cimport xxh64
 
@@ -21,7 +22,11 @@ cdef enum:
     OFFSET = 6
     GROUP_LENGTH = 15
     NAME = 21
+    GROUP_NAME = 25
     FLAGS_WIDTH = 5  # " f i " between the address and the owner.
+
+cdef enum:
+    REPEATED = 1 << 30  # Added to a group's number in its slot, if other groups have its name.
 
 
 cdef inline size_t read_hex(const u8* text, size_t size, u64* value) noexcept nogil:
@@ -63,6 +68,7 @@ cdef class MapPart:
     def __dealloc__(self):
         release(&self.lines)
         release(&self.owners)
+        release(&self.groups)
 
     cdef int read_line(self, const u8* line, size_t size) except -1 nogil:
         cdef u64 section, offset, length, room
@@ -75,6 +81,16 @@ cdef class MapPart:
         if length and offset + length > room:
             fault(line - self.text.data, "from another build than the image, whose section {} does not reach {:#x}",
                   section, offset + length)
+        if length and size > GROUP_NAME + 6:
+            self.read_group(line, size, <u32>(self.image.sections[section - 1].rva + offset), <u32>length)
+        return 0
+
+    cdef int read_group(self, const u8* line, size_t size, u32 rva, u32 length) except -1 nogil:
+        """MinGW has a line for each function's code and its unwind entry, which are found in better ways."""
+        cdef const u8* name = line + GROUP_NAME
+        cdef const u8* end = <const u8*>memchr(name, c" ", size - GROUP_NAME)
+        if end != NULL and memcmp(name, b".text$", 6) and memcmp(name, b".pdata", 6):
+            (<Group*>extend(&self.groups, sizeof(Group)))[0] = Group(xxh64(name, end - name), rva, length)
         return 0
 
     def lines_of(self, wanted):
@@ -159,6 +175,8 @@ cdef class MapIndex:
     def __dealloc__(self):
         release(&self.storage)
         release(&self.owners)
+        release(&self.groups)
+        release(&self.group_slots)
         table_free(self.slots, 4 * self.capacity)
 
     def add(self, MapPart part, number_of):
@@ -178,6 +196,7 @@ cdef class MapIndex:
                 while self.owners.size // sizeof(Owner) <= owner:
                     memset(extend(&self.owners, sizeof(Owner)), 0, sizeof(Owner))
             with nogil:
+                append(&self.groups, part.groups.data, part.groups.size)
                 self.make_room(count)
                 for at in range(count):
                     if at + 8 < count and not part.statics:
@@ -217,9 +236,56 @@ cdef class MapIndex:
             entry = next_of_owner(self.entries, entry)
         return found
 
+    def groups_named(self, names):
+        """For each name, the ranges of addresses that the map gives to the groups of that name."""
+        cdef const Group* groups = <const Group*>self.groups.data
+        cdef size_t at
+        cdef u64 sieve = 0, key  # One bit for each name rules most groups out at once.
+        cdef bytes name
+        by_name, by_key = {}, {}
+        for name in names:
+            key = xxh64(name, len(name))
+            sieve |= 1ULL << key % 64
+            by_name[name] = by_key[key] = []
+        for at in range(self.groups.size // sizeof(Group)):
+            if sieve >> groups[at].key % 64 & 1 and groups[at].key in by_key:
+                by_key[groups[at].key].append(range(groups[at].rva, <u64>groups[at].rva + groups[at].size))
+        return by_name
+
     def fingerprint(self, u32 owner):
         """Equal in two maps if they give the owner the same symbols, at whatever addresses."""
         return (<const Owner*>self.owners.data)[owner].fingerprint if self.last_of(owner) else 0
+
+    cdef u32 group_at(self, u64 key, u32 size) except? 0 nogil:
+        """The address of the only group with this name, if it has this size; or 0."""
+        if not load_acquire(&self.group_capacity):
+            self.index_groups()
+        cdef u32 number = self.group_slot(key, self.group_capacity)[0]
+        cdef const Group* groups = <const Group*>self.groups.data
+        return groups[number - 1].rva if 0 < number < REPEATED and groups[number - 1].size == size else 0
+
+    cdef u32* group_slot(self, u64 key, size_t capacity) noexcept nogil:
+        cdef u32* slots = <u32*>self.group_slots.data
+        cdef size_t at = key % capacity
+        while slots[at] and (<const Group*>self.groups.data)[slots[at] % REPEATED - 1].key != key:
+            at = (at + 1) % capacity
+        return &slots[at]
+
+    cdef int index_groups(self) except -1 with gil:
+        """The GIL keeps a second thread out until this is done."""
+        cdef const Group* groups = <const Group*>self.groups.data
+        cdef size_t count = self.groups.size // sizeof(Group), capacity = 2 * count + 1, at
+        cdef u32* slot
+        if self.group_capacity:
+            return 0
+        memset(extend(&self.group_slots, 4 * capacity), 0, 4 * capacity)
+        for at in range(count):
+            if at + 8 < count:
+                prefetch(<u32*>self.group_slots.data + groups[at + 8].key % capacity)
+            slot = self.group_slot(groups[at].key, capacity)
+            slot[0] = (REPEATED if slot[0] else 0) + <u32>at + 1
+        store_release(&self.group_capacity, capacity)
+        return 0
 
     cdef Entry* last_of(self, u32 owner) noexcept nogil:
         if owner >= self.owners.size // sizeof(Owner):

@@ -32,6 +32,7 @@ cdef enum ClueKind:
     NOT_IN_MAP  # Debug info names the symbol `key`, which has no address.
     REFERENCED  # Where `reference` of the section that clue `key` placed leads.
     UNWIND_ENTRY  # That of the function which starts `reference.at` bytes after the address of clue `key`.
+    GROUP_IN_MAP  # That of the only group with the name `key`, which has the size `reference.at`.
     INFERRED  # Found by weighing several candidates.
 
 
@@ -87,7 +88,8 @@ cdef class Placement:
     cdef int follow_relocations(self, size_t index) except -1 nogil
     cdef int follow(self, u32 clue, Reference reference, const Symbol* symbol) except -1 nogil
     cdef int check_listed(self, u32 number, const Symbol* symbol, u32 rva) except -1 nogil
-    cdef int follow_unwind_table(self, size_t index) except -1 nogil
+    cdef int place_group(self, size_t index) except -1 nogil
+    cdef int add_copy(self, size_t index, u32 clue) except -1 nogil
     cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil
     cdef int is_label(self, const Symbol* symbol) except -1 nogil
     cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil

@@ -7,6 +7,7 @@ The evidence, strongest first:
 3. A placed function's entry in the image's unwind table, which leads to its unwind data.
 4. A static symbol that the map lists for this object, at only one address that fits. Where several objects share a name
    in the map, `namesakes.py` weighs those symbols instead.
+5. A group in the map that has the section's name and size, and so holds nothing else. That serves stripped libraries.
 
 No address is accepted unless the image holds the section's bytes there, outside its relocations.
 """
@@ -21,7 +22,8 @@ from typemerge._base.native.xxh64 cimport xxh64
 from typemerge._placement._layout cimport IMAGE_FILE_MACHINE_I386
 from typemerge._placement._map cimport next_namesake, static_key
 from typemerge._placement.references cimport Pages, forget_pages, read_reference, target_of
-from typemerge._placement.relocations cimport RVA32, SECTION_OFFSET, Effect, effect_of, opcode_bits, width_of
+from typemerge._placement.relocations cimport SECTION_OFFSET, Effect, effect_of, opcode_bits, width_of
+from typemerge._placement.unwind cimport follow_unwind_table
 from typemerge.coff._object cimport (
     IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_STATIC, Relocation, Relocations, defines_section,
@@ -239,11 +241,14 @@ cdef class Placement:
         cdef Entry* entry
         self.follow_pending()
         self.place_statics(False)
+        for at in range(self.coff.section_count):
+            if self.places[at].fate == OPEN and self.is_code(at) and not self.is_comdat(at) and self.shared is None:
+                self.place_group(at)
         while placed_code != self.placed_code:  # Unwind data can lead to handlers, which have unwind data too.
             placed_code, self.unwind_runs.size = self.placed_code, 0
             for at in range(self.coff.section_count):
                 if self.places[at].fate == UNWIND_TABLE and (not self.places[at].parent or self.is_live(at)):
-                    self.follow_unwind_table(at)
+                    follow_unwind_table(self, at)
             self.place_statics(True)
         for at in range(0, self.statics.size, 4):
             self.check_static(load32(self.statics.data + at))
@@ -296,6 +301,17 @@ cdef class Placement:
                 self.disagree(&symbol, "is not in the image where the map puts it")
         return 0
 
+    cdef int place_group(self, size_t index) except -1 nogil:
+        """For a section that the linker must have kept."""
+        cdef Bytes name
+        cdef u32 size = self.coff.headers[index].SizeOfRawData
+        self.coff.read_section_name(index, self.coff.file.size, &name)
+        cdef u64 key = xxh64(name.data, name.size)
+        cdef u32 rva = self.map.group_at(key, size) if size else 0
+        if rva and self.fits(index, rva, True):
+            self.settle(index, self.add_clue(GROUP_IN_MAP, key, rva, Reference(size, 0, 0, 0)))
+        return self.follow_pending()
+
     cdef int check_static(self, size_t index) except -1 nogil:
         """Take the symbol's entry. Data with no bytes to compare can only be checked this way."""
         cdef Symbol symbol
@@ -317,19 +333,22 @@ cdef class Placement:
         return 0
 
     cdef int is_second_copy(self, u32 number, const Symbol* symbol) except -1 nogil:
-        """lld links a MinGW function's unwind data twice if it has a label. The map shows the unused copy."""
+        """Whether this is the label of unwind data that was placed at its other copy; see `unwind.pxd`."""
         cdef size_t index = symbol.SectionNumber - 1
         cdef const Entry* entry = self.entry_for(symbol)
         cdef const SectionPlace* place = &self.places[index]
-        cdef u32 rva = entry.rva - symbol.Value, clue
+        cdef u32 rva = entry.rva - symbol.Value
         if not self.is_comdat(index) or self.is_code(index) or place.parent or place.leader != number + 1:
             return False
         if not entry.next_namesake and self.fits(index, rva, False):
-            clue = self.add_clue(STATIC_IN_MAP, static_key(entry.key, self.owner), rva, offset_by(0 - symbol.Value))
-            (<UnwindRun*>extend(&self.unwind_runs, sizeof(UnwindRun)))[0] = UnwindRun(
-                <u32>index, clue, self.coff.headers[index].SizeOfRawData
+            self.add_copy(
+                index, self.add_clue(STATIC_IN_MAP, static_key(entry.key, self.owner), rva, offset_by(0 - symbol.Value))
             )
         return True
+
+    cdef int add_copy(self, size_t index, u32 clue) except -1 nogil:
+        cdef UnwindRun run = UnwindRun(<u32>index, clue, self.coff.headers[index].SizeOfRawData)
+        return append(&self.unwind_runs, &run, sizeof(UnwindRun))
 
     cdef int is_label(self, const Symbol* symbol) except -1 nogil:
         """link.exe lists only some of the labels that compilers number."""
@@ -414,45 +433,6 @@ cdef class Placement:
                 with gil:
                     self.unlisted.append((name.data[:name.size], rva))
         return 0
-
-    cdef int follow_unwind_table(self, size_t index) except -1 nogil:
-        """An entry starts with its function's address, and ends with that of its unwind data."""
-        cdef Bytes data
-        cdef Relocations relocations
-        cdef Symbol symbol
-        cdef UnwindRun* run = NULL
-        cdef const SectionPlace* function
-        cdef u32 size = self.image.exception_size, start, offset, entry = 0, clue = 0, previous = 0
-        cdef size_t at
-        self.coff.section_data(index, &data)
-        self.coff.relocations(index, &relocations)
-        for at in range(relocations.count if size else 0):
-            start = relocations.entries[at].VirtualAddress
-            if <size_t>start + 4 > data.size or start % size not in (0, size - 4):
-                continue
-            self.coff.symbol(relocations.entries[at].SymbolTableIndex, &symbol)
-            if start % size:
-                if entry and symbol.SectionNumber > 0 and self.places[symbol.SectionNumber - 1].fate == OPEN:
-                    offset = entry + size - 4 - clue_at(self, clue).rva
-                    self.follow(clue, Reference(offset, 0 - load32(data.data + start), 0, RVA32), &symbol)
-                continue
-            entry, function = 0, &self.places[max(symbol.SectionNumber, 1) - 1]
-            if symbol.SectionNumber > 0 and function.fate == PLACED:
-                offset = symbol.Value + load32(data.data + start)
-                entry = self.image.unwind_entry(function.rva + offset, self.last_unwind_entry + size)
-            if not entry:
-                continue
-            # COMDATs move one by one, so each starts a run of its own.
-            if not (run and entry == self.last_unwind_entry + size
-                    and (previous == function.clue or not self.is_comdat(symbol.SectionNumber - 1))):
-                clue = self.add_clue(UNWIND_ENTRY, function.clue, entry, Reference(offset, 0, 0, 0))
-                run = <UnwindRun*>extend(&self.unwind_runs, sizeof(UnwindRun))
-                run[0] = UnwindRun(<u32>index, clue, 0)
-            elif previous != function.clue:  # In another link these two may not be neighbours.
-                (<Clue*>self.clues.data)[clue].kind = INFERRED
-            run.size += size
-            self.last_unwind_entry, previous = entry, function.clue
-        return self.follow_pending()
 
     cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil:
         cdef Bytes name

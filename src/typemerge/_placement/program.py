@@ -73,10 +73,12 @@ class Program:
         """Those that gave the image a member, by base name without extension."""
         return {library for library, _ in map(split_owner, self._owners.spellings) if library[:1] not in ("", "*")}
 
-    def choose(self, scan: Scan, on_gap: Callable[[str], None], lazy: Collection[str] = ()) -> list[InputObject]:
+    def choose(
+        self, scan: Scan, on_gap: Callable[[str], None], lazy: Collection[str], whole: Collection[str]
+    ) -> list[InputObject]:
         """The objects that are in the image: each loose one once, and the members that the linker took.
 
-        `lazy` are the paths of loose objects that it treated as members.
+        `lazy` are the paths of loose objects that it treated as members, and `whole` of libraries that it took whole.
         """
         for obj, error in scan.unusable:
             if self.owner(obj) != _NO_OWNER:
@@ -98,6 +100,9 @@ class Program:
         lazy_files = set(map(file_identity, lazy))
         members = {o for o in objects if o.library or (lazy_files and file_identity(o.file.path) in lazy_files)}
         unused = {obj for obj in members if self._owner_of[obj] == _NO_OWNER}
+        if whole_files := set(map(file_identity, whole)):
+            identity = cache(file_identity)
+            unused -= {obj for obj in scan.objects if obj.library and identity(obj.library) in whole_files}
         for group in groups.values():
             if len(group) > 1:
                 unused.update(set(group) - self._place_namesakes(group, members, on_gap))

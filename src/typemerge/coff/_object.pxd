@@ -112,6 +112,7 @@ cdef class ObjectFile:
     cdef size_t offset_of(self, const void* part) noexcept nogil
     cdef int section_data(self, size_t index, Bytes* out) except -1 nogil
     cdef int section_name(self, size_t index, Bytes* out) except -1 nogil
+    cdef int read_section_name(self, size_t index, size_t most, Bytes* out) except -1 nogil
     cdef int relocations(self, size_t index, Relocations* out) except -1 nogil
     cdef int symbol(self, size_t index, Symbol* out) except -1 nogil
     cdef int symbol_name(self, const Symbol* symbol, Bytes* out) except -1 nogil

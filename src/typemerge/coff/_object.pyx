@@ -99,10 +99,11 @@ cdef class ObjectFile:
         return 0
 
     cdef int section_name(self, size_t index, Bytes* out) except -1 nogil:
-        """The name's first bytes, which are enough to tell what a section is.
+        """The name's first bytes, which are enough to tell what a section is."""
+        return self.read_section_name(index, SECTION_NAME_PREFIX, out)
 
-        A long name is "/" and its decimal offset in the string table, or "//" and the offset in base 64.
-        """
+    cdef int read_section_name(self, size_t index, size_t most, Bytes* out) except -1 nogil:
+        """A long name is "/" and its decimal offset in the string table, or "//" and the offset in base 64."""
         cdef const char* digits = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
         cdef size_t base = 64, first = 2, at
         cdef u64 offset = 0
@@ -117,7 +118,7 @@ cdef class ObjectFile:
             if digit == NULL:
                 return 0
             offset = offset * base + (digit - digits)
-        return self.string_at(<size_t>offset, SECTION_NAME_PREFIX, self.headers[index].Name, out)
+        return self.string_at(<size_t>offset, most, self.headers[index].Name, out)
 
     cdef int relocations(self, size_t index, Relocations* out) except -1 nogil:
         cdef const SectionHeader* header = &self.headers[index]

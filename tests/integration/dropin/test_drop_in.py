@@ -235,3 +235,12 @@ def test_a_driver_with_a_small_alignment_keeps_its_debug_entries():
     arguments = [*OBJECTS, "/entry:main", "/subsystem:native", "/driver", "/align:64", "/cetcompat", "/debug"]
     assert_ours(drop_in(*arguments, "/out:app.exe"))
     assert [entry.type for entry in read_image("app.exe").debug_entries] == [2, 20]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "taken"), [(["/wholearchive:q.lib"], True), (["/wholearchive", "q.lib"], True), (["q.lib"], False)]
+)
+def test_a_whole_librarys_member_that_leaves_no_symbol(arguments, taken):
+    run(llvm("llvm-lib"), "/out:q.lib", compile_source(put("quiet.c", "")))
+    assert_ours(drop_in(*SMALL, "/debug", *arguments))
+    assert any(name == "quiet.obj" for name, *_ in DebugInfo("app.pdb").modules) == taken

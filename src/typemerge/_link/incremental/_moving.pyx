@@ -10,7 +10,9 @@ from typemerge._link.modules.fields cimport OFFSET_AND_SECTION, SavedField, addr
 from typemerge._link.modules.references cimport add_reference_to
 from typemerge._placement._layout cimport ImageLayout
 from typemerge._placement._map cimport Entry, MapIndex, static_key
-from typemerge._placement._sections cimport IN_MAP, NOT_IN_MAP, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY, Clue
+from typemerge._placement._sections cimport (
+    GROUP_IN_MAP, IN_MAP, NOT_IN_MAP, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY, Clue,
+)
 from typemerge._placement.references cimport Reference, target_of
 from typemerge._placement.relocations cimport ADDRESS64, SECTION_NUMBER
 from typemerge.codeview.indices cimport checked_size
@@ -35,7 +37,7 @@ def find_addresses(data, ImageLayout image not None, MapIndex map not None, u32 
 
 cdef bint follow_clues(
     const Clue* clues, size_t count, ImageLayout image, MapIndex map, u32 owner, u32* out
-) noexcept nogil:
+) except -1 nogil:
     cdef const Entry* entry
     cdef Clue clue
     cdef Reference reference
@@ -60,6 +62,8 @@ cdef bint follow_clues(
         elif clue.kind == UNWIND_ENTRY and clue.key < at:
             unwind_entry = image.unwind_entry(out[clue.key] + reference.at, unwind_entry + image.exception_size)
             out[at] = unwind_entry
+        elif clue.kind == GROUP_IN_MAP:
+            out[at] = map.group_at(clue.key, reference.at)
         if not out[at] or not image.section_at(out[at]):
             return False
     return True

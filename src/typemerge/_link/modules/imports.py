@@ -13,7 +13,7 @@ from typemerge._placement.program import MapSymbol, Program
 from typemerge.coff.image import Image
 
 RANGE_THUNK_SIZE = 12
-_SLOT_PREFIX = b"__imp_"
+SLOT_PREFIX = b"__imp_"
 
 
 class _Code(NamedTuple):
@@ -65,7 +65,7 @@ class Imports:
 
     def sizes(self, owner: str) -> dict[int, int]:
         """The size of each thunk and each entry of the address table, by its address."""
-        slots = (symbol.rva for symbol in self.symbols[owner] if symbol.name.startswith(_SLOT_PREFIX))
+        slots = (symbol.rva for symbol in self.symbols[owner] if symbol.name.startswith(SLOT_PREFIX))
         in_tables = (rva for rva in slots if rva in self._slots)
         return dict.fromkeys(in_tables, self._program.directories.pointer_size) | {
             thunk.rva: thunk.size for thunk in self.thunks[owner]
@@ -75,14 +75,14 @@ class Imports:
         code, seen = self._code, set()
         for name, rva, _ in symbols:
             first = int.from_bytes(self._program.directories.read(rva, 4), "little")
-            if first & code.thunk_mask == code.thunk_start and not name.startswith(_SLOT_PREFIX) and rva not in seen:
+            if first & code.thunk_mask == code.thunk_start and not name.startswith(SLOT_PREFIX) and rva not in seen:
                 seen.add(rva)
                 yield Stub(name, rva, code.thunk_size)
 
     def _delay_stubs(self) -> Iterator[Stub]:
         """Until a DLL is loaded, its address table leads to these. They get the names that lld's PDB gives them."""
         directories, size = self._program.directories, self._code.delay_stub_size
-        slots = {symbol.rva: symbol.name.removeprefix(_SLOT_PREFIX) for symbol in self._program.linker_made}
+        slots = {symbol.rva: symbol.name.removeprefix(SLOT_PREFIX) for symbol in self._program.linker_made}
         for dll in directories.delayed:
             shared = set()
             for entry in dll.imports:

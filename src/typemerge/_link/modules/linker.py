@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 
 from typemerge._base.text import encode
 from typemerge._base.version import VERSION
@@ -111,21 +110,19 @@ def _sections(ctx: Context) -> Iterator[bytes]:
 
 
 def _groups(ctx: Context) -> Iterator[Group]:
-    """lld's map leaves out what lld makes itself: the import tables, and the common symbols that end .bss."""
+    """lld's map leaves out what lld makes itself: the import tables, and the common symbols that are part of .bss."""
     assert ctx.program
-    commons = [
-        ctx.program.layout.address(symbol.rva) for symbol in ctx.program.linker_made if symbol.owner == "<common>"
-    ]
-    for group, after in pairwise([*ctx.program.groups, None]):
-        assert group
-        if group.name == b".bss" and commons and commons[-1][0] == group.section:
-            end = (
-                after.offset
-                if after and after.section == group.section
-                else ctx.image.sections[group.section - 1].virtual_size
-            )
-            group = group._replace(size=max(group.size, end - group.offset))
-        yield group
+    commons = [ctx.program.layout.address(s.rva) for s in ctx.program.linker_made if s.owner == "<common>"]
+    groups = ctx.program.groups
+    if commons and groups:
+        section, first = min(commons)
+        bss = [group for group in groups if (group.section, group.name) == (section, b".bss")]
+        start, last = min([first, *(group.offset for group in bss)]), max(commons)[1]
+        later = (group.offset for group in groups if group.section == section and group.offset > last)
+        end = min(later, default=ctx.image.sections[section - 1].virtual_size)
+        end = max([end, *(group.offset + group.size for group in bss)])
+        groups = [*(group for group in groups if group not in bss), Group(section, start, end - start, b".bss")]
+    yield from groups
     if ctx.program.groups and not any(group.name.startswith(b".idata$") for group in ctx.program.groups):
         for name, extent in ctx.program.directories.import_tables().items():
             if extent.stop < 1 << 32 and (address := ctx.program.layout.address(extent.start))[0]:

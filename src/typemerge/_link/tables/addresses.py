@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typemerge._base.text import decode, some
 from typemerge._link.context import Context
-from typemerge._link.modules.imports import RANGE_THUNK_SIZE
+from typemerge._link.modules.imports import RANGE_THUNK_SIZE, SLOT_PREFIX
 from typemerge._link.modules.module import ModuleKind
 from typemerge._link.tables._publics import public_record
 from typemerge._link.tables.coverage import Coverage, Mark
@@ -47,7 +47,8 @@ def _contributions(ctx: Context) -> bytearray:
 def _marks(ctx: Context, linker: int) -> dict[int, Mark]:
     assert ctx.program
     program, imports = ctx.program, ctx.imports
-    marks = {symbol.rva: Mark(linker) for symbol in program.linker_made}
+    pointer = program.directories.pointer_size
+    marks = {s.rva: Mark(linker, pointer if s.name.startswith(SLOT_PREFIX) else 0) for s in program.linker_made}
     marks |= {stub.rva: Mark(linker, stub.size) for stub in imports.delay_stubs}
     marks |= dict.fromkeys(imports.range_thunks, Mark(linker, RANGE_THUNK_SIZE))
     for number, module in enumerate(ctx.modules):

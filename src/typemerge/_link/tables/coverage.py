@@ -120,10 +120,15 @@ class Coverage:
 
     def _shared_strays(self) -> Iterator[_Piece]:
         """Equal ones lie in the order of their names, and then of their objects. That holds only if all were found."""
-        for content, places in self._found.items():
+        groups = self._program.index.groups_named({s.name for content in self._found for s in self._strays[content]})
+        for content, found in self._found.items():
             strays = sorted(self._strays[content], key=lambda stray: (stray.name, stray.turn))
-            for number, start in enumerate(places):
-                if len(strays) == len(places):
-                    yield _Piece(start, start + len(content), strays[number].module, strays[number])
-                else:
-                    yield _Piece(start, start + len(content), self._linker)
+            places = found
+            if len(found) > len(strays):  # The same bytes outside their groups are something else.
+                ranges = [group for name in {stray.name for stray in strays} for group in groups[name]]
+                starts, ends = sorted(group.start for group in ranges), sorted(group.stop for group in ranges)
+                places = [start for start in found if bisect_right(starts, start) > bisect_right(ends, start)]
+            owners = dict(zip(places, strays, strict=True)) if len(places) == len(strays) else {}
+            for start in found:
+                stray = owners.get(start)
+                yield _Piece(start, start + len(content), stray.module if stray else self._linker, stray)
