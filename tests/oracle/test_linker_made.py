@@ -142,7 +142,8 @@ def test_mingws_unwind_data_and_a_stripped_library(incremental):
 @pytest.mark.parametrize("other", ["", "static int zero; int *other(void) { return &zero; }"])
 def test_common_symbols_are_part_of_bss(other):
     main = compile_source(put("main.c", "int common; int main(void) { return common; }"), "x64", "-fcommon")
-    inputs = [main, compile_source(put("other.c", other))]
+    run(llvm("llvm-objcopy"), "--remove-section=.bss", main)  # MSVC writes no empty one.
+    inputs = [main, compile_source(put("other.c", other))] if other else [main]
     link(inputs, **link_program(inputs, "/debug", "/pdb:lld.pdb"))
     assert DebugInfo("out.pdb").symbols(GROUP) == DebugInfo("lld.pdb").symbols(GROUP)
 

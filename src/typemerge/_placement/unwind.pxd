@@ -54,7 +54,9 @@ cdef inline int follow_unwind_table(Placement placement, size_t index) except -1
     return placement.follow_pending()
 
 
-cdef inline int follow_to_data(Placement placement, u32 clue, Reference reference, const Symbol* symbol) except -1 nogil:
+cdef inline int follow_to_data(
+    Placement placement, u32 clue, Reference reference, const Symbol* symbol
+) except -1 nogil:
     cdef size_t index = symbol.SectionNumber - 1
     cdef const SectionPlace* place = &placement.places[index]
     cdef u32 rva
