@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import stat
 import time
@@ -33,6 +34,21 @@ class Temporary:
         self._at_exit.detach()
 
 
+class StagedFile(io.BufferedRandom):
+    """A new file, which closes the further handles that threads have opened to it."""
+
+    def __init__(self, path: str) -> None:
+        self.idle_handles: list[io.FileIO] = []
+        super().__init__(io.FileIO(path, "x+"))
+
+    def close(self) -> None:
+        try:
+            while self.idle_handles:
+                self.idle_handles.pop().close()
+        finally:
+            super().close()
+
+
 class _Staged:
     """One output: the new file, and during a commit a second name for the old one."""
 
@@ -43,7 +59,7 @@ class _Staged:
             raise OutputError(f"{path}: cannot write: {'is a folder' if os.path.isdir(path) else 'not a regular file'}")
         self._like = like
         self._new, self._old = (Temporary(os.path.dirname(self.target)) for _ in range(2))
-        self.file: BinaryIO = open(self._new.path, "x+b")  # noqa: SIM115
+        self.file = StagedFile(self._new.path)
 
     def close(self) -> None:
         self.file.close()
@@ -95,7 +111,7 @@ class Outputs:
         while self._staged:
             self._staged.pop().discard()
 
-    def stage(self, path: str, like: os.stat_result | None = None) -> BinaryIO:
+    def stage(self, path: str, like: os.stat_result | None = None) -> StagedFile:
         """A new file that `commit` will put at `path`, with the permissions and times of `like` if that is given."""
         with writing_to(path):
             self._staged.append(_Staged(path, like))
@@ -111,6 +127,10 @@ class Outputs:
         with writing_to(path):
             staged.file.flush()
         return staged.file
+
+    def put_last(self, file: BinaryIO) -> None:
+        """As if it had been staged only now."""
+        self._staged.sort(key=lambda staged: staged.file is file)
 
     def discard(self, file: BinaryIO) -> None:
         staged = next(staged for staged in self._staged if staged.file is file)

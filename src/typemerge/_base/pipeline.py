@@ -18,6 +18,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Generator, Sequence
+from queue import SimpleQueue
 from time import perf_counter_ns
 from typing import TypeAlias
 
@@ -75,7 +76,11 @@ class _Progress:
 
 
 class _Scheduler:
-    """Hands steps to the workers, of which the calling thread is the first."""
+    """Hands steps to the workers, of which the calling thread is the first.
+
+    Ctrl-C can strike that thread inside any Python code. `threading.Condition` is such code, and would then keep its
+    lock for ever, so only a plain lock and a `SimpleQueue` are used.
+    """
 
     def __init__(
         self, start: Callable[[int], Task], count: int, workers: int, window: int, log: list[StepTime]
@@ -87,7 +92,9 @@ class _Scheduler:
         self._log = log
         self._next = 0
         self._under_way: list[_Progress] = []
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._idle = 0  # The workers that wait for a call.
+        self._calls: SimpleQueue[None] = SimpleQueue()
         self._failure: BaseException | None = None
 
     def run(self) -> None:
@@ -96,9 +103,7 @@ class _Scheduler:
             self._start_threads(threads)
             self._work(0)
         finally:
-            with self._changed:
-                self._end = 0
-                self._changed.notify_all()
+            self._stop()
             for thread in threads:
                 if thread.ident is not None:
                     thread.join()
@@ -109,7 +114,7 @@ class _Scheduler:
 
     def _start_threads(self, threads: list[threading.Thread]) -> None:
         """If the system refuses a thread, memory is probably short, so most of those that did start end again."""
-        with self._changed:  # None begins to work before their number is settled.
+        with self._lock:  # None begins to work before their number is settled.
             for worker in range(1, self._workers):
                 threads.append(threading.Thread(target=self._work, args=(worker,)))
                 try:
@@ -126,9 +131,13 @@ class _Scheduler:
             while progress := self._take(worker):
                 self._step(progress, worker)
         except BaseException as error:  # From `start`, or one that stops all tasks at once, such as SystemExit.
-            with self._changed:
-                self._end, self._failure = 0, error
-                self._changed.notify_all()
+            self._stop(error)
+
+    def _stop(self, failure: BaseException | None = None) -> None:
+        with self._lock:
+            self._end, self._failure = 0, failure or self._failure
+            for _ in range(self._workers):
+                self._calls.put(None)
 
     def _step(self, progress: _Progress, worker: int) -> None:
         began, failure = perf_counter_ns(), None
@@ -138,26 +147,33 @@ class _Scheduler:
             finished, failure = True, error
         finally:
             self._log.append((progress.number, progress.step, began, perf_counter_ns(), worker))
-        with self._changed:
+        with self._lock:
             if failure is not None and progress.number < self._end:
                 self._end, self._failure = progress.number, failure
             if finished:
                 self._under_way.remove(progress)
             progress.step += 1
             progress.running = False
-            self._changed.notify_all()
 
     def _take(self, worker: int) -> _Progress | None:
-        with self._changed:
-            while worker < self._workers:
-                wanted = [progress for progress in self._under_way if progress.number < self._end]
-                if chosen := _oldest_ready(wanted) or self._begin_next():
-                    chosen.running = True
-                    return chosen
-                if not wanted:
+        """A worker that finds a step, or finds that all is done, calls one idle worker to look too."""
+        while True:
+            with self._lock:
+                if worker >= self._workers:
                     return None
-                self._changed.wait()
-        return None
+                wanted = self._under_way
+                if wanted and wanted[-1].number >= self._end:
+                    wanted = [progress for progress in wanted if progress.number < self._end]
+                chosen = _oldest_ready(wanted) or self._begin_next()
+                if chosen or not wanted:
+                    if self._idle:
+                        self._idle -= 1
+                        self._calls.put(None)
+                    if chosen:
+                        chosen.running = True
+                    return chosen
+                self._idle += 1
+            self._calls.get()
 
     def _begin_next(self) -> _Progress | None:
         if self._next >= self._end or len(self._under_way) >= self._window:

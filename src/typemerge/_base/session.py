@@ -6,7 +6,8 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Protocol, TypeVar
+from operator import attrgetter
+from typing import NamedTuple, Protocol, TypeVar
 
 from typemerge._base.errors import InputError, TypemergeError
 from typemerge._base.files import StrPath, open_input
@@ -28,6 +29,23 @@ class _Named(Protocol):
 
 
 _Item = TypeVar("_Item", bound=_Named)
+
+
+class Chore(NamedTuple):
+    """One of several different tasks that run side by side."""
+
+    name: str
+    task: Task
+
+    @classmethod
+    def of(cls, name: str, work: Callable[..., object], *arguments: object) -> Chore:
+        """One that has only a free step."""
+
+        def task() -> Task:
+            work(*arguments)
+            yield from ()
+
+        return cls(name, task())
 
 
 class Session:
@@ -117,7 +135,13 @@ class Session:
             self._on_warning(self.warnings[-1])
 
     def run(
-        self, phase: str, items: Sequence[_Item], task: Callable[[_Item], Task], steps: Sequence[str], size: int
+        self,
+        phase: str,
+        items: Sequence[_Item],
+        task: Callable[[_Item], Task],
+        steps: Sequence[str],
+        size: int,
+        ahead: int = 0,
     ) -> None:
         """Run `task` on every item as a phase of its own; see `pipeline`. `size` is the bytes that they will read."""
         if not items:
@@ -132,7 +156,15 @@ class Session:
         jobs = min(self.jobs, core_count() + 1) if size >= _LEAST_BYTES_FOR_THREADS * len(items) else 1
         with self.phase(phase):
             log = self.timeline.step_log([item.name for item in items], steps)
-            run_tasks(start, len(items), jobs, log, ahead=_BYTES_AHEAD * len(items) // max(size, 1))
+            run_tasks(start, len(items), jobs, log, ahead=ahead or _BYTES_AHEAD * len(items) // max(size, 1))
+
+    def run_chores(self, phase: str, chores: Sequence[Chore], steps: Sequence[str], size: int) -> None:
+        """Put the longest first. A chore that waits for its ordered step does not keep the later ones from starting."""
+        try:
+            self.run(phase, chores, attrgetter("task"), steps, size, ahead=len(chores))
+        finally:
+            for chore in chores:  # After a failure, one that never began must not keep its files mapped.
+                chore.task.close()
 
 
 def _is_trace_or_absent(path: str) -> bool:

@@ -15,6 +15,14 @@ cdef enum:
     # In LF_STRING_ID.
     STRING_PARTS = 4
     STRING_TEXT = 8
+    RECENT = 8191  # How many files are remembered in a table that needs no GIL.
+
+
+cdef struct Located:
+    u32 kind
+    u32 file
+    u32 offset
+    u16 module
 
 
 def with_modules(data, locate_name, locate_offset):
@@ -25,41 +33,47 @@ def with_modules(data, locate_name, locate_offset):
     """
     held = []
     cdef Bytes records = borrow(data, held)
-    cdef Vector starts = Vector(NULL, 0, 0), result = starts
+    cdef Vector starts = Vector(NULL, 0, 0), recent = starts, result = starts
     cdef size_t at = 0, copied = 0, size
-    cdef u32 kind, file, last_kind = 0, last_file = 0, offset = 0
-    cdef u16 module = 0
+    cdef u32 kind, file
+    cdef Located* located
     cdef u8* out
     known = {}
     try:
-        while at < records.size:
-            size, kind = checked_size(records, at), record_kind(records.data + at)
-            append32(&starts, <u32>at)
-            if <Leaf>kind in (Leaf.LF_UDT_SRC_LINE, Leaf.LF_UDT_MOD_SRC_LINE) and size >= SOURCE_MODULE:
-                file = load32(records.data + at + SOURCE_FILE)
-                if kind != last_kind or file != last_file:  # A header's types come together.
-                    last_kind, last_file, key = kind, file, 2 * <size_t>file + (kind & 1)
-                    if key not in known:
-                        if <Leaf>kind == Leaf.LF_UDT_MOD_SRC_LINE:
-                            known[key] = locate_offset(file)
-                        else:
-                            name = string_of(records, &starts, file)
-                            known[key] = locate_name(name) if name else None
-                    offset, module = known[key] or (0, 0)
-                if module:
-                    append(&result, records.data + copied, at - copied + SOURCE_MODULE)
-                    out = <u8*>memset(extend(&result, 4), 0, 4) - SOURCE_MODULE
-                    store16(out, MOD_SRC_LINE_SIZE - 2)
-                    store16(out + 2, Leaf.LF_UDT_MOD_SRC_LINE)
-                    store32(out + SOURCE_FILE, offset)
-                    store16(out + SOURCE_MODULE, module)
-                    store16(out + SOURCE_MODULE + 2, PADDING)
-                    copied = at + size
-            at += size
-        append(&result, records.data + copied, at - copied)
+        with nogil:
+            memset(extend(&recent, RECENT * sizeof(Located)), 0, RECENT * sizeof(Located))
+            while at < records.size:
+                size, kind = checked_size(records, at), record_kind(records.data + at)
+                append32(&starts, <u32>at)
+                if <Leaf>kind in (Leaf.LF_UDT_SRC_LINE, Leaf.LF_UDT_MOD_SRC_LINE) and size >= SOURCE_MODULE:
+                    file = load32(records.data + at + SOURCE_FILE)
+                    located = <Located*>recent.data + file % RECENT
+                    if located.kind != kind or located.file != file:
+                        with gil:
+                            if (kind, file) in known:
+                                pass
+                            elif <Leaf>kind == Leaf.LF_UDT_MOD_SRC_LINE:
+                                known[kind, file] = locate_offset(file)
+                            else:
+                                name = string_of(records, &starts, file)
+                                known[kind, file] = locate_name(name) if name else None
+                            located.kind, located.file = kind, file
+                            located.offset, located.module = known[kind, file] or (0, 0)
+                    if located.module:
+                        append(&result, records.data + copied, at - copied + SOURCE_MODULE)
+                        out = <u8*>memset(extend(&result, 4), 0, 4) - SOURCE_MODULE
+                        store16(out, MOD_SRC_LINE_SIZE - 2)
+                        store16(out + 2, Leaf.LF_UDT_MOD_SRC_LINE)
+                        store32(out + SOURCE_FILE, located.offset)
+                        store16(out + SOURCE_MODULE, located.module)
+                        store16(out + SOURCE_MODULE + 2, PADDING)
+                        copied = at + size
+                at += size
+            append(&result, records.data + copied, at - copied)
         return contents(&result)
     finally:
         release(&starts)
+        release(&recent)
         release(&result)
 
 

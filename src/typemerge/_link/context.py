@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from typemerge._base.session import Session
 from typemerge._inputs.objects import InputObject, Scan
@@ -58,11 +58,11 @@ class Context:
         # build_modules, and for the public symbols read_image_and_map
         self.entries = TableEntries()
 
-        # build_address_tables
+        # build_tables
         self.address_tables: AddressTables
-
-        # write_ids
         self.header_files: list[int] = []  # Those that define types and that no object lists, as offsets in /names.
+        self.stamped: BinaryIO | None = None  # The copy of the image, if it needs a stamp.
+        self.image_hash = b""  # If the GUID is for the link to choose.
 
         # finish_pdb
         self.guid = b""

@@ -7,9 +7,8 @@ from typemerge._link.inputs import choose_modules, read_image_and_map, scan_inpu
 from typemerge._link.modules.build import build_modules
 from typemerge._link.outputs import attach_files, commit, finish_pdb
 from typemerge._link.result import LinkResult
-from typemerge._link.stamping import stamp_image
 from typemerge._link.stripped import write_stripped_pdb
-from typemerge._link.tables.symbols import build_symbol_tables
+from typemerge._link.tables.build import build_tables
 from typemerge._link.types import merge_loose_types, merge_types
 
 
@@ -40,15 +39,11 @@ def run_link(ctx: Context) -> LinkResult:
     build_modules(ctx)
     if relink:
         incremental.add_typedefs(ctx, relink)
+    build_tables(ctx)
     if ctx.options.image:
-        from typemerge._link.definitions import write_ids
         from typemerge._link.modules.linker import build_linker_modules
-        from typemerge._link.tables.addresses import build_address_tables
 
-        build_address_tables(ctx)
-        write_ids(ctx)
         build_linker_modules(ctx)
-    build_symbol_tables(ctx)
 
     # The outputs. All are staged, and none is seen before the commit.
     finish_pdb(ctx)
@@ -57,5 +52,7 @@ def run_link(ctx: Context) -> LinkResult:
     if ctx.options.stripped:
         write_stripped_pdb(ctx)
     if ctx.options.stamp:
+        from typemerge._link.stamping import stamp_image
+
         stamp_image(ctx)
     return commit(ctx)

@@ -55,6 +55,8 @@ def choose_modules(ctx: Context) -> None:
                 library, name = split_owner(owner)
                 own.append(Module(ModuleKind.NOT_PASSED, name, library or None, owner=owner))
             ctx.imports = Imports(ctx.program, ctx.image)
+            for stub in ctx.imports.delay_stubs:
+                ctx.entries.add_public(stub.name, *ctx.program.layout.address(stub.rva))
             own += [*ctx.imports.modules(ctx.scan), Module(ModuleKind.LINKER, LINKER_MODULE)]
     ctx.modules = [*map(Module.of, chosen), *(Module(ModuleKind.PDB, file.path) for file in ctx.scan.pdbs), *own]
     dbi.check_module_count(len(ctx.modules))

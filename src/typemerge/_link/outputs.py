@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from xxhash import xxh3_128_digest
-
 from typemerge._base.text import json_text
 from typemerge._link.context import Context
 from typemerge._link.result import Incremental, LinkResult
@@ -27,7 +25,7 @@ def finish_pdb(ctx: Context) -> None:
         elif record := ctx.linker.identity(ctx.image):
             ctx.guid, ctx.age = ctx.pdb.finish(record.guid, record.age, marked=bool(ctx.relink)), record.age
         else:
-            ctx.guid = ctx.pdb.finish(salt=xxh3_128_digest(ctx.image.file.view()))
+            ctx.guid = ctx.pdb.finish(salt=ctx.image_hash)
         ctx.file.close()
     if ctx.options.page_size is None and (needed := ctx.file.container.page_size) != USUAL_PAGE_SIZE:
         ctx.session.warn(f"{ctx.options.output}: needs pages of {needed:,} bytes, which older debuggers lack")

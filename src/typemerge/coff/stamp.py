@@ -36,6 +36,7 @@ _MOST_DEBUG_ENTRIES = 8
 _LARGEST_FILE_ALIGNMENT = 1 << 16  # The format's own limit.
 _U16, _U32, _DIRECTORY = struct.Struct("<H"), struct.Struct("<I"), struct.Struct("<II")
 _STRIDE = 1 << 20
+_PIECE = 8 << 20
 
 
 class Stamp(NamedTuple):
@@ -91,11 +92,17 @@ def without_symbols(stamp: Stamp) -> Stamp:
     return stamp._replace(patches=[*stamp.patches, *patches, (start, _U32.pack(size) + names)], end=start + size)
 
 
-def write_stamped(stamp: Stamp, guid: bytes, age: int, file: BinaryIO) -> None:
-    data = stamp.image.file.view()
-    file.write(data[: stamp.gap_at])
-    file.write(bytes(stamp.gap))
-    file.write(data[stamp.gap_at :])
+def copy_image(stamp: Stamp, file: BinaryIO) -> None:
+    """All of the work that needs no GUID. Each piece is mapped alone, so that the whole never counts as memory."""
+    image = stamp.image.file
+    for start, end, gap in ((0, stamp.gap_at, stamp.gap), (stamp.gap_at, image.size, 0)):
+        for at in range(start, end, _PIECE):
+            file.write(image.view(at, min(_PIECE, end - at)))
+        file.write(bytes(gap))
+
+
+def write_stamp(stamp: Stamp, guid: bytes, age: int, file: BinaryIO) -> None:
+    """Complete what `copy_image` wrote."""
     checksum = stamp.image.fields["CheckSum"]
     record = RSDS.pack(b"RSDS", guid, age) + stamp.path
     # The program can read the GUID of a record that is replaced, through lld's __buildid.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from xxhash import xxh3_128
@@ -63,8 +63,8 @@ class HashedTypes:
         hasher, borrowed = (base.digests.hasher, base.digests.values) if base else (hasher, b"")
 
         def digests_of(records: TypeRecords) -> bytearray | None:
-            with memos.borrow(hasher, fold_shapes) if memos else nullcontext() as memo:
-                return hash_records(records, hasher.function, hasher.width, borrowed, fold_shapes, memo)
+            work = partial(hash_records, records, hasher.function, hasher.width, borrowed, fold_shapes)
+            return memos.lend(hasher, fold_shapes, work) if memos else work()
 
         normalized, values = None, digests_of(source)
         if values is None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from threading import Semaphore
+from collections.abc import Callable
+from itertools import cycle
+from threading import Lock
+from typing import TypeVar
 
 from typemerge._base.pipeline import worker_count
 from typemerge.ghash._memo import DigestMemo
@@ -12,6 +13,8 @@ from typemerge.ghash.hashers import Hasher
 
 # Bounds their memory. Hashing with a memo is so small a part of a link that this many serve any number of threads.
 _MOST_MEMOS = 4
+
+_Result = TypeVar("_Result")
 
 
 class Memos:
@@ -21,21 +24,17 @@ class Memos:
     """
 
     def __init__(self) -> None:
-        self._turns = Semaphore(min(worker_count(None), _MOST_MEMOS))
-        self._free: dict[tuple[Hasher, bool], list[DigestMemo]] = {}
+        self._locks = [Lock() for _ in range(min(worker_count(None), _MOST_MEMOS))]
+        self._queues = cycle(self._locks)
+        self._memos: dict[tuple[Lock, Hasher, bool], DigestMemo] = {}
 
-    @contextmanager
-    def borrow(self, hasher: Hasher, fold_shapes: bool) -> Iterator[DigestMemo]:
-        with self._turns:
-            free = self._free.setdefault((hasher, fold_shapes), [])
-            try:
-                memo = free.pop()
-            except IndexError:
-                memo = DigestMemo()
-            try:
-                yield memo
-            finally:
-                free.append(memo)
+    def lend(self, hasher: Hasher, fold_shapes: bool, work: Callable[[DigestMemo], _Result]) -> _Result:
+        """No context manager of our own, which Ctrl-C could leave open while other threads wait."""
+        lock = next((lock for lock in self._locks if not lock.locked()), None) or next(self._queues)
+        with lock:
+            if (key := (lock, hasher, fold_shapes)) not in self._memos:
+                self._memos[key] = DigestMemo()
+            return work(self._memos[key])
 
     def clear(self) -> None:
-        self._free.clear()
+        self._memos.clear()

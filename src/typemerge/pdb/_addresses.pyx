@@ -1,10 +1,10 @@
 """The tables that debuggers search by address: section contributions, frame data and FPO."""
 
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, borrow_writable, contents, extend, load32, release, start_of, store32, u8, u16, u32,
-    u64, uninitialized,
+    Bytes, Vector, borrow, borrow_writable, extend, load32, release, start_of, store32, u8, u16, u32, u64,
+    uninitialized,
 )
 from typemerge._base.native.sorting cimport Keyed, sort
 
@@ -42,23 +42,19 @@ def flags_at(data, u16 section, u32 offset):
     return entries[at].flags if at < count and (entries[at].section, entries[at].offset) == (section, offset) else None
 
 
-def insert_contributions(data, more):
-    """Merge two sorted tables that do not overlap, of which the second is much the smaller."""
+def insert_contributions(bytearray table not None, more):
+    """Merge a second sorted table, which is much the smaller and overlaps nothing, into the first."""
     held = []
-    cdef Bytes many = borrow(data, held), few = borrow(more, held)
-    cdef const Contribution* entries = <const Contribution*>many.data
+    cdef Bytes few = borrow(more, held)
     cdef const Contribution* new = <const Contribution*>few.data
-    cdef size_t count = many.size // sizeof(Contribution), copied = 0, at, end
-    result = uninitialized(many.size + few.size)
-    cdef Contribution* out = <Contribution*>start_of(result)
+    cdef size_t count = len(table) // sizeof(Contribution), at, start
+    table += more
+    cdef Contribution* entries = <Contribution*>borrow_writable(table, held)
     with nogil:
-        for at in range(few.size // sizeof(Contribution)):
-            end = max(copied, first_from(entries, count, address_of(&new[at])))
-            memcpy(out + copied + at, entries + copied, (end - copied) * sizeof(Contribution))
-            out[end + at], copied = new[at], end
-        at = few.size // sizeof(Contribution)
-        memcpy(out + copied + at, entries + copied, (count - copied) * sizeof(Contribution))
-    return result
+        for at in reversed(range(few.size // sizeof(Contribution))):
+            start = first_from(entries, count, address_of(&new[at]))
+            memmove(entries + start + at + 1, entries + start, (count - start) * sizeof(Contribution))
+            entries[start + at], count = new[at], start
 
 
 cdef inline u64 address_of(const Contribution* entry) noexcept nogil:
@@ -95,26 +91,27 @@ def move_frame_programs(data, dict strings, add_string):
         store32(writable + at, add_string(strings[load32(writable + at)]))
 
 
-cdef bytes sort_entries(Bytes data, size_t entry_size, bint contributions):
-    cdef Vector order = Vector(NULL, 0, 0), result = order
-    cdef size_t count = data.size // entry_size, at
-    cdef const Contribution* entry
+cdef bytearray sort_entries(Bytes data, size_t entry_size, bint contributions):
+    cdef Vector order = Vector(NULL, 0, 0)
+    cdef size_t count = data.size // entry_size, at, size = 0
     cdef const u8* item
     cdef Keyed* items
     cdef u64 end = 0
+    result = uninitialized(data.size)
+    cdef u8* out = start_of(result)
     try:
         with nogil:
             items = <Keyed*>extend(&order, count * sizeof(Keyed))
             for at in range(count):
                 item = data.data + at * entry_size
-                entry = <const Contribution*>item
-                items[at] = Keyed(address_of(entry) if contributions else load32(item), item)
+                items[at] = Keyed(address_of(<const Contribution*>item) if contributions else load32(item), item)
             sort(items, count, NULL)
             for at in range(count):
                 if items[at].key >= end:
-                    append(&result, items[at].item, entry_size)
+                    memcpy(out + size, items[at].item, entry_size)
+                    size += entry_size
                     end = items[at].key + (<const Contribution*>items[at].item).size if contributions else 0
-        return contents(&result)
+        del result[size:]
+        return result
     finally:
         release(&order)
-        release(&result)

@@ -106,10 +106,9 @@ class Dbi:
             )
         self.modules.append(module)
 
-    def pack(self, age: int, symbol_streams: Sequence[int], names: StringTable) -> bytes:
-        """`symbol_streams` are the numbers of the globals, the publics and their records."""
+    def pack(self, age: int, symbol_streams: Sequence[int], names: StringTable) -> list[Buffer]:
+        """The stream in pieces. `symbol_streams` are the numbers of the globals, the publics and their records."""
         modules = b"".join(map(_pack_module, self.modules))
-        contributions = U32.pack(CONTRIBUTIONS_V60) + self.contributions
         section_map = self._pack_section_map()
         file_info = self._pack_file_info(names)
         ec_names = StringTable().pack()
@@ -125,7 +124,7 @@ class Dbi:
             records_stream=symbol_streams[2],
             dll_rebuild=0,
             modules_size=len(modules),
-            contributions_size=len(contributions),
+            contributions_size=U32.size + len(self.contributions),
             section_map_size=len(section_map),
             file_info_size=len(file_info),
             type_server_map_size=0,
@@ -136,7 +135,9 @@ class Dbi:
             machine=self.machine,
             reserved=0,
         )
-        return b"".join((HEADER.pack(*header), modules, contributions, section_map, file_info, ec_names, debug_header))
+        head = HEADER.pack(*header) + modules + U32.pack(CONTRIBUTIONS_V60)
+        tail = b"".join((section_map, file_info, ec_names, debug_header))
+        return [head, self.contributions, tail] if self.contributions else [head + tail]
 
     def _pack_section_map(self) -> bytes:
         entries = [(_segment_flags(flags), size) for flags, size in self.sections]

@@ -15,7 +15,7 @@ from typemerge.codeview._kinds import FIRST_INDEX, Sym
 from typemerge.codeview.references import RECORD_PREFIX
 from typemerge.pdb import dbi, gsi, tpi
 from typemerge.pdb._addresses import FRAME_DATA_SIZE, FRAME_PROGRAM, move_frame_programs
-from typemerge.pdb._gsi import HASH_ENTRY_SIZE, SymbolRecords
+from typemerge.pdb._gsi import HASH_ENTRY_SIZE, HashedSymbols, SymbolRecords
 from typemerge.pdb._hashes import index_records
 from typemerge.pdb._strip import KeptPublics, KeptTypes, keep_symbols
 from typemerge.pdb.container.msf import NO_STREAM
@@ -83,7 +83,7 @@ def reduce_to_lines(editor: PdbEditor) -> None:
     def reduce_module(number: int, module: ModuleInfo, data: memoryview) -> ModuleInfo:
         parts = module.split(data)
         symbols, procedures = keep_symbols(parts.symbols, types, number)
-        references.add_globals(procedures)
+        references.add(HashedSymbols(procedures))
         if procedures and len(symbols) <= _SMALL_MODULE < module.symbol_bytes:
             padding = _SMALL_MODULE - len(symbols)
             symbols += RECORD_PREFIX.pack(padding + 2, Sym.S_SKIP) + bytes(padding)
@@ -175,7 +175,7 @@ def _write_symbol_tables(editor: PdbEditor, header: dbi.DbiHeader, references: S
     return header._replace(
         records_stream=records_stream,
         publics_stream=editor.add(fit_thunks(table, editor.compressed)),
-        globals_stream=editor.add([gsi.pack_hash_table(*references.hash_table(publics.size))]),
+        globals_stream=editor.add([gsi.pack_hash_table(references.hash_entries(publics.size), references.buckets())]),
     )
 
 

@@ -108,7 +108,8 @@ class PdbWriter:
         tables = [container.add_stream(name, data) for name, data in self._symbol_tables._asdict().items()]
         if dbi.SLOT_SECTION_HEADERS not in self._dbi.debug_streams:  # LLVM's reader wants the stream, even if empty.
             self._add_debug_stream(dbi.SLOT_SECTION_HEADERS, b"")
-        self._dbi_stream.append(self._dbi.pack(age, [s.number for s in (*tables, self.symbol_records)], self.names))
+        for piece in self._dbi.pack(age, [s.number for s in (*tables, self.symbol_records)], self.names):
+            self._dbi_stream.append(piece)
         self.add_named_stream(names.STREAM_NAME, self.names.pack())
         digest = xxh3_128_digest(repr((container.content_digest, self._named_streams)).encode() + salt)
         guid = guid or digest

@@ -6,7 +6,7 @@ from typemerge.codeview._ids import move_source_lines
 from typemerge.codeview._types import TypeRecords
 from typemerge.coff._object import ObjectFile
 from typemerge.pdb._addresses import move_frame_programs
-from typemerge.pdb._gsi import SymbolRecords
+from typemerge.pdb._gsi import HashedSymbols, SymbolRecords
 
 from support import records as r
 from support.objects import coff
@@ -33,9 +33,9 @@ def test_a_read_only_buffer_is_not_written():
 
 def test_symbol_records_do_not_move_under_a_view():
     records = SymbolRecords()
-    records.add_globals(TYPEDEF)
+    records.add(HashedSymbols(TYPEDEF))
     with memoryview(records) as view, pytest.raises(BufferError):
         assert view == TYPEDEF
-        records.add_globals(TYPEDEF.replace(b"T", b"U"))
-    records.add_globals(TYPEDEF.replace(b"T", b"U"))
-    assert records.count == 2
+        records.add(HashedSymbols(TYPEDEF.replace(b"T", b"U")))
+    records.add(HashedSymbols(TYPEDEF.replace(b"T", b"U")))
+    assert len(records) == 2

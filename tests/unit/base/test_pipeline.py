@@ -1,6 +1,7 @@
 """The scheduler's promises: ordered steps keep their order, and the earliest failure is the one reported."""
 
 import random
+import sys
 import threading
 import time
 
@@ -55,3 +56,30 @@ def test_the_earliest_failure_wins_even_if_it_comes_last():
 
     with pytest.raises(ValueError, match=r"^1$"):
         run_tasks(task, 50, 3, [])
+
+
+@pytest.mark.parametrize("calls", range(60, 90))
+def test_an_interrupt_at_the_start_of_any_function_ends_all_threads(calls):
+    """That is where Python looks for signals."""
+    caught = []
+
+    def interrupt(frame, event, argument):
+        nonlocal calls
+        if (calls := calls - 1) == 0:
+            raise KeyboardInterrupt
+
+    def task(number):
+        time.sleep(0.0001)
+        yield
+
+    def caller():
+        sys.settrace(interrupt)
+        try:
+            run_tasks(task, 2000, 3, [])
+        except KeyboardInterrupt:
+            caught.append(True)
+
+    thread = threading.Thread(target=caller, daemon=True)
+    thread.start()
+    thread.join(30)
+    assert caught

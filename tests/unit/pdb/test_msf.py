@@ -1,6 +1,5 @@
 """The container: what is written reads back, wherever streams and the file happen to end."""
 
-import io
 import random
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import typemerge
+from typemerge._base.outputs import StagedFile
 from typemerge._base.shared_file import SharedFile
 from typemerge.pdb import limits
 from typemerge.pdb.container.msf_reader import MsfReader
@@ -26,7 +26,7 @@ near_page_ends = st.builds(
 
 def write(pieces, page_size):
     """Reserve each (stream, size) in order, and fill them in the reverse order."""
-    file = io.BytesIO()
+    file = StagedFile("x.pdb")
     writer = MsfWriter(SharedFile(file, "x.pdb"), page_size)
     streams = [writer.add_stream(str(number)) for number in range(3)]
     contents, writes = [b""] * 3, []
@@ -38,7 +38,10 @@ def write(pieces, page_size):
         stream.write(offset, data)
     assert writer.fits(page_size)
     writer.finish()
-    return file.getvalue().ljust(writer.page_count * page_size, b"\0"), contents
+    file.close()
+    data = Path("x.pdb").read_bytes()
+    Path("x.pdb").unlink()
+    return data, contents
 
 
 def check(data, contents):

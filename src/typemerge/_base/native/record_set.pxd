@@ -42,17 +42,19 @@ cdef inline int grow_record_set(RecordSet* records) except -1 nogil:
     return 0
 
 
-cdef inline u32 announce(const RecordSet* records, const u8* record, size_t size) noexcept nogil:
-    """Return the record's hash, and start to fetch its slot from memory."""
-    cdef u32 hash = <u32>xxh64(record, size)
+cdef inline u32 record_hash(const u8* record, size_t size) noexcept nogil:
+    return <u32>xxh64(record, size)
+
+
+cdef inline void expect_record(const RecordSet* records, u32 hash) noexcept nogil:
+    """Start to fetch its slot from memory."""
     if records.capacity:
         prefetch(&records.slots[hash & (records.capacity - 1)])
-    return hash
 
 
 cdef inline u32 keep_last(RecordSet* records, size_t size) except 0 nogil:
     """Return the number, from 1, of the kept record that equals the arena's last `size` bytes."""
-    return keep_hashed(records, size, announce(records, records.arena.data + records.arena.size - size, size))
+    return keep_hashed(records, size, record_hash(records.arena.data + records.arena.size - size, size))
 
 
 cdef inline u32 keep_hashed(RecordSet* records, size_t size, u32 hash) except 0 nogil:

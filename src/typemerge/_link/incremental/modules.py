@@ -22,6 +22,7 @@ from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules.writer import has_losses
 from typemerge._link.tables.entries import ModuleTables, Stray
 from typemerge.pdb._addresses import FPO_SIZE, FRAME_DATA_SIZE, address_of_first
+from typemerge.pdb._gsi import HashedSymbols
 from typemerge.pdb.container.msf_reader import words
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def save_module(ctx: Context, obj: InputObject, number: int, builder: ModuleBuil
     relink = ctx.relink
     assert relink
     variables, typedefs = builder.saved_globals()
-    ctx.entries.globals.add_globals(variables)
+    ctx.entries.globals.add(HashedSymbols(variables))
     relink.typedef_holdings.append(typedef_holding := relink.typedefs.add(typedefs))
     yield
     holding = relink.holdings.pop(obj, None)
@@ -131,7 +132,7 @@ def _move(
     if len(parts.frame_data) % FRAME_DATA_SIZE or len(parts.fpo) % FPO_SIZE:
         raise Malformed(0, "the frame data is cut short")
     tables = ModuleTables(
-        references_to(symbols, number + 1) + variables,
+        HashedSymbols(references_to(symbols, number + 1) + variables),
         moved_contributions(parts.contributions, parts.contribution_clues, addresses, layout, number),
         moved(parts.frame_data, parts.frame_fields),
         moved(parts.fpo, parts.fpo_fields),

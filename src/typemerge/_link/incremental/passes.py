@@ -26,6 +26,7 @@ from typemerge._link.incremental.state import SavedServer, State
 from typemerge._link.outputs import attach_files
 from typemerge._link.types import merge_types
 from typemerge.codeview.index_map import IndexMap
+from typemerge.pdb._gsi import HashedSymbols
 
 __all__ = ["add_typedefs", "drop_dead_types", "load_state", "plan_reuse", "reuse_types", "save_state"]
 
@@ -98,7 +99,7 @@ def add_typedefs(ctx: Context, relink: Relink) -> None:
         except Malformed as fault:
             assert relink.previous
             raise relink.previous.damage(fault) from None
-        ctx.entries.globals.add_globals(relink.typedefs.marked(marks))
+        ctx.entries.globals.add(HashedSymbols(relink.typedefs.marked(marks)))
 
 
 def save_state(ctx: Context, relink: Relink) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from typemerge._base.errors import InputError, Malformed, describe
 from typemerge._base.files import Buffer
-from typemerge._base.pipeline import Task
+from typemerge._base.session import Chore
 from typemerge._base.version import VERSION
 from typemerge._link.context import Context
 from typemerge._link.incremental._holdings import check_globals
@@ -27,11 +27,6 @@ from typemerge.pdb.reader import PdbReader
 
 _PIECE = 2 << 20
 _CHECKED_PIECE = 256 << 10  # Small enough to be hashed from the processor's cache.
-
-
-class _Work(NamedTuple):
-    name: str
-    do: Callable[[], object]
 
 
 def load_state(ctx: Context) -> None:
@@ -61,8 +56,8 @@ def checksum_of(ctx: Context, pdb_file: BinaryIO) -> str:
         for number in range(first, len(hashes), ctx.session.jobs):
             hashes[number] = xxh3_64_digest(data[number * _CHECKED_PIECE : (number + 1) * _CHECKED_PIECE])
 
-    shares = [_Work(ctx.options.output, partial(hash_every, first)) for first in range(ctx.session.jobs)]
-    _run(ctx, "checksum", shares, len(data))
+    shares = [Chore.of(ctx.options.output, hash_every, first) for first in range(ctx.session.jobs)]
+    ctx.session.run_chores("checksum", shares, ("read",), len(data))
     return xxh3_64_hexdigest(b"".join(hashes))
 
 
@@ -95,15 +90,15 @@ def _open_previous(ctx: Context, path: str) -> Previous:
         raise Unusable(f"{output} is compressed")
     pieces = state.pieces()
     shares = [pieces[start :: ctx.session.jobs] for start in range(ctx.session.jobs)]
-    checks = [_Work(path, partial(reader.check, share)) for share in shares]
-    _run(ctx, "check state", checks, sum(piece.size for piece in pieces))
+    checks = [Chore.of(path, reader.check, share) for share in shares]
+    ctx.session.run_chores("check state", checks, ("read",), sum(piece.size for piece in pieces))
     return Previous(state, reader, pdb)
 
 
 def restore_types(ctx: Context, relink: Relink, previous: Previous) -> None:
     """All old indices and string offsets stay as they are, so that what refers to them can."""
     state, file, pdb = previous
-    work: list[_Work] = []
+    work: list[Chore] = []
     counts = []
     try:
         ctx.pdb.names.restore(pdb.strings())
@@ -119,22 +114,14 @@ def restore_types(ctx: Context, relink: Relink, previous: Previous) -> None:
             put = stream.adopt(
                 count, size, values, pdb.read(header.hash_stream, header.pairs_offset, header.pairs_size)
             )
-            work += (_Work(pdb.path, partial(_copy, pdb, number, at, put)) for at in range(0, size, _PIECE))
+            work += (Chore.of(pdb.path, _copy, pdb, number, at, put) for at in range(0, size, _PIECE))
         check_globals(typedefs := file.read(state.typedefs))
         keys = partial(ctx.types.merger.restore, state.families, map(file.read, state.keys), *counts)
-        work[:0] = _Work(file.path, keys), _Work(file.path, partial(relink.typedefs.add, typedefs))
-        _run(ctx, "copy types", work, ctx.pdb.tpi.size)
+        work[:0] = Chore.of(file.path, keys), Chore.of(file.path, relink.typedefs.add, typedefs)
+        ctx.session.run_chores("copy types", work, ("read",), ctx.pdb.tpi.size)
     except Malformed as fault:
         raise previous.damage(fault) from None
 
 
 def _copy(pdb: PdbReader, stream: int, offset: int, put: Callable[[int, Buffer], None]) -> None:
     put(offset, pdb.read(stream, tpi.HEADER.size + offset, _PIECE))
-
-
-def _run(ctx: Context, phase: str, work: list[_Work], size: int) -> None:
-    def task(item: _Work) -> Task:
-        item.do()
-        yield from ()
-
-    ctx.session.run(phase, work, task, ("read",), size)

@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
+from typemerge._base.outputs import StagedFile
 from typemerge._base.shared_file import SharedFile
 from typemerge.pdb.container.reader import FileSlices
 from typemerge.pdb.cursor import U32
@@ -66,7 +67,7 @@ class StateReader:
 class StateWriter:
     """Takes pieces from any thread."""
 
-    def __init__(self, file: BinaryIO, path: str) -> None:
+    def __init__(self, file: StagedFile, path: str) -> None:
         self._file = SharedFile(file, path)
         self._file.write(0, HEADER.pack(MAGIC, VERSION))
         self._size = HEADER.size

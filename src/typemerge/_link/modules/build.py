@@ -17,6 +17,7 @@ from typemerge._link.tables.entries import Stray
 from typemerge.codeview._ids import function_types
 from typemerge.codeview.index_map import NO_TYPES, IndexMap
 from typemerge.pdb._addresses import address_of_first
+from typemerge.pdb._gsi import HashedSymbols
 
 
 class Placed(NamedTuple):
@@ -49,8 +50,9 @@ def build_type_library_module(ctx: Context, obj: InputObject, index_map: IndexMa
     """A module with only the symbols that need no address."""
     builder = ModuleBuilder(index_map or NO_TYPES, b"", 0)
     _read_symbols(ctx, obj, 0, builder, index_map is not None)
+    globals = HashedSymbols(builder.global_records())
     yield
-    number, size = ctx.module_writer.add_object(obj, builder)
+    number, size = ctx.module_writer.add_object(obj, builder, globals)
     if size:
         ctx.module_writer.write_later(number, builder.stream())
 
@@ -71,11 +73,12 @@ def _build_object(ctx: Context, obj: InputObject, number: int, types: bytes) -> 
     index_map = ctx.index_maps.pop(obj)
     builder = ModuleBuilder(index_map or NO_TYPES, types, number + 1, saving=bool(ctx.relink))
     placed = _read_symbols(ctx, obj, number, builder, index_map is not None)
+    globals = HashedSymbols(builder.global_records())
     yield
     turn = address_of_first(placed.contributions)
     ctx.entries.strays += (Stray(*stray[:4], number, turn) for stray in placed.strays)
     ctx.entries.unlisted.update(placed.unlisted)
-    size = ctx.module_writer.add_object(obj, builder, placed.contributions)[1]
+    size = ctx.module_writer.add_object(obj, builder, globals, placed.contributions)[1]
     stream = ctx.pdb.add_module_stream(number) if size else None
     offset = stream.reserve(size) if stream else 0
     if ctx.relink:

@@ -7,6 +7,7 @@ from typemerge._base.text import decode, some
 from typemerge._link.context import Context
 from typemerge._link.modules._builder import ModuleBuilder
 from typemerge.pdb import dbi, names
+from typemerge.pdb._gsi import HashedSymbols
 from typemerge.pdb.dbi_reader import read_dbi
 from typemerge.pdb.reader import PdbReader
 
@@ -22,7 +23,7 @@ def carry_over(ctx: Context, path: str) -> None:
         return
     builder = ModuleBuilder(ctx.types.server_maps[ctx.servers.add_input(file)], b"", 0)
     pdb.parse(stream.header.records_stream, "symbol records", builder.add_global_records)
-    ctx.entries.globals.add_globals(builder.global_records())
+    ctx.entries.globals.add(HashedSymbols(builder.global_records()))
     lost = [
         f"stream {decode(name)}"
         for name, number in pdb.info.named_streams.items()

@@ -16,6 +16,7 @@ from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules.module import Module, ModuleKind
 from typemerge._link.tables.entries import ModuleTables, TableEntries
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
+from typemerge.pdb._gsi import HashedSymbols
 from typemerge.pdb.dbi import ModuleEntry
 from typemerge.pdb.writer import PdbWriter
 
@@ -45,7 +46,9 @@ class ModuleWriter:
         """A module that no object's debug info describes."""
         self._pdb.add_module(self._entry(module))
 
-    def add_object(self, obj: InputObject, builder: ModuleBuilder, contributions: bytes = b"") -> tuple[int, int]:
+    def add_object(
+        self, obj: InputObject, builder: ModuleBuilder, globals: HashedSymbols, contributions: bytes = b""
+    ) -> tuple[int, int]:
         """Return the module's number, and the size of the stream that the caller must give it."""
         try:
             files = builder.finish(self._pdb.names.add, self._add_file)
@@ -57,7 +60,7 @@ class ModuleWriter:
                     counts[obj.name] = counts.get(obj.name, 0) + count
         if builder.unknown_kind:
             self._unknown_kinds.setdefault(builder.unknown_kind, []).append(obj.name)
-        tables = ModuleTables(builder.global_records(), contributions, *builder.frame_tables())
+        tables = ModuleTables(globals, contributions, *builder.frame_tables())
         return self.add_built(obj, tables, builder.sizes, array("I", files) if files else ())
 
     def add_built(

@@ -28,10 +28,10 @@ cdef inline bint is_no_symbol(const Line* line) noexcept nogil:
 
 
 def public_records(MapPart part):
-    """The records, their number, and how many of their names had to be cut."""
+    """The records, and how many of their names had to be cut."""
     cdef const Line* lines = <const Line*>part.lines.data
     cdef Vector records = Vector(NULL, 0, 0)
-    cdef size_t at, start, escape, count = 0, shortened = 0
+    cdef size_t at, start, escape, shortened = 0
     cdef u32 section
     try:
         with nogil:
@@ -41,7 +41,6 @@ def public_records(MapPart part):
                 section, start = lines[at].section, records.size
                 # link.exe spells out the DEL that starts the name of an import library's last thunk.
                 escape = 3 if lines[at].name_size > 4 and memcmp(lines[at].name, b"\\177", 4) == 0 else 0
-                count += 1
                 shortened += add_named_record(
                     &records, Sym.S_PUB32, PUBLIC_FUNCTION if lines[at].function else 0,
                     lines[at].rva - part.image.sections[section - 1].rva, <u16>section, lines[at].name + escape,
@@ -49,7 +48,7 @@ def public_records(MapPart part):
                 )
                 if escape:
                     records.data[start + NAMED_NAME] = 0x7F
-        return contents(&records), count, shortened
+        return contents(&records), shortened
     finally:
         release(&records)
 

@@ -1,47 +1,41 @@
-"""The pass that builds the tables that debuggers search by address."""
+"""Builds the tables that debuggers search by address."""
 
 from __future__ import annotations
 
+from typemerge._base.pipeline import Task
 from typemerge._base.text import decode, some
 from typemerge._link.context import Context
 from typemerge._link.modules.imports import RANGE_THUNK_SIZE, SLOT_PREFIX
 from typemerge._link.modules.module import ModuleKind
-from typemerge._link.tables._publics import public_record
 from typemerge._link.tables.coverage import Coverage, Mark
 from typemerge.coff.image import SECTION_HEADER
 from typemerge.pdb._addresses import FPO_SIZE, FRAME_DATA_SIZE, insert_contributions, sort_contributions, sort_frames
 from typemerge.pdb.writer import AddressTables
 
 
-def build_address_tables(ctx: Context) -> None:
+def build_address_tables(ctx: Context) -> Task:
     assert ctx.program
-    with ctx.session.phase("address tables"):
-        for stub in ctx.imports.delay_stubs:
-            ctx.entries.publics.add_publics(public_record(stub.name, *ctx.program.layout.address(stub.rva)), 1)
-        ctx.address_tables = AddressTables(
-            sections=[(section.flags, section.virtual_size) for section in ctx.sections],
-            section_headers=b"".join(SECTION_HEADER.pack(*section) for section in ctx.sections),
-            contributions=_contributions(ctx),
-            fpo=sort_frames(ctx.entries.fpo, FPO_SIZE),
-            frame_data=sort_frames(ctx.entries.frame_data, FRAME_DATA_SIZE),
-        )
-        ctx.pdb.set_machine(ctx.image.machine)
-        ctx.pdb.set_address_tables(ctx.address_tables)
-
-
-def _contributions(ctx: Context) -> bytearray:
-    assert ctx.program
-    placed = sort_contributions(ctx.entries.contributions)
+    contributions = sort_contributions(ctx.entries.contributions)
     ctx.entries.contributions.clear()
     linker = next(number for number, module in enumerate(ctx.modules) if module.kind is ModuleKind.LINKER)
     coverage = Coverage(ctx.program, _marks(ctx, linker), ctx.entries.strays, linker)
-    others = sort_contributions(coverage.fill(placed, ctx.sections, ctx.image.sections))
+    others = sort_contributions(coverage.fill(contributions, ctx.sections, ctx.image.sections))
+    insert_contributions(contributions, others)
+    ctx.address_tables = AddressTables(
+        sections=[(section.flags, section.virtual_size) for section in ctx.sections],
+        section_headers=b"".join(SECTION_HEADER.pack(*section) for section in ctx.sections),
+        contributions=contributions,
+        fpo=sort_frames(ctx.entries.fpo, FPO_SIZE),
+        frame_data=sort_frames(ctx.entries.frame_data, FRAME_DATA_SIZE),
+    )
+    yield
     if lost := [decode(name) for name, rva in ctx.entries.unlisted.items() if not rva or coverage.is_unexplained(rva)]:
         ctx.linker.report_gap(
             f"{ctx.options.map}: no line for {some(lost)}, which the program defines or uses; link again to get a"
             " whole map"
         )
-    return insert_contributions(placed, others)
+    ctx.pdb.set_machine(ctx.image.machine)
+    ctx.pdb.set_address_tables(ctx.address_tables)
 
 
 def _marks(ctx: Context, linker: int) -> dict[int, Mark]:

@@ -10,6 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from typemerge._base.files import Buffer
 from typemerge._link.tables._contributions import alignment_of, find_gaps, is_padding
 from typemerge._link.tables.entries import Stray
 from typemerge._placement.program import Program
@@ -53,7 +54,7 @@ class Coverage:
         self._key_sizes = sorted(set(map(len, self._sizes)))
         self._alignments = sorted({alignment_of(stray.flags) for stray in strays})
 
-    def fill(self, contributions: bytes, sections: Sequence[ImageSection], linked: Sequence[ImageSection]) -> bytes:
+    def fill(self, contributions: Buffer, sections: Sequence[ImageSection], linked: Sequence[ImageSection]) -> bytes:
         """The missing contributions, unsorted. `sections` are the stamped image's, and `linked` the linker's."""
         layout = self._program.layout
         cuts = sorted({*self._marks, *(linked[group.section - 1].rva + group.offset for group in self._program.groups)})

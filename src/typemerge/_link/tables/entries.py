@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from typemerge._base.pipeline import Task
-from typemerge.pdb._gsi import SymbolRecords
+from typemerge.pdb._gsi import HashedSymbols, SymbolRecords
 
 if TYPE_CHECKING:
     from typemerge._placement._map import MapPart
@@ -25,7 +25,7 @@ class Stray(NamedTuple):
 class ModuleTables(NamedTuple):
     """One module's share of the tables."""
 
-    globals: bytes = b""
+    globals: HashedSymbols | None = None
     contributions: bytes = b""
     frame_data: bytes = b""
     fpo: bytes = b""
@@ -47,14 +47,20 @@ class TableEntries:
     def add_publics(self, part: MapPart) -> Task:
         from typemerge._link.tables._publics import public_records
 
-        records, count, shortened = public_records(part)
+        records, shortened = public_records(part)
+        hashed = HashedSymbols(records)
         yield
-        self.publics.add_publics(records, count)
+        self.publics.add(hashed)
         self.shortened_publics += shortened
+
+    def add_public(self, name: bytes, section: int, offset: int) -> None:
+        from typemerge._link.tables._publics import public_record
+
+        self.publics.add(HashedSymbols(public_record(name, section, offset)))
 
     def add_module(self, tables: ModuleTables) -> None:
         if tables.globals:
-            self.globals.add_globals(tables.globals)
+            self.globals.add(tables.globals)
         self.contributions += tables.contributions
         self.frame_data += tables.frame_data
         self.fpo += tables.fpo

@@ -1,40 +1,41 @@
-"""The pass that hashes the globals and the publics by name."""
+"""Writes the records of the globals and the publics, and hashes them by name."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from typemerge._base.pipeline import Task
+from typemerge._base.session import Chore
 from typemerge._link.context import Context
 from typemerge.pdb import gsi
 from typemerge.pdb._gsi import SymbolRecords
 from typemerge.pdb.writer import SymbolTables
 
-
-class _Table(NamedTuple):
-    name: str
-    records: SymbolRecords
-    offset: int  # Of the records in their stream.
+_PIECE = 16 << 20
+_RECORDS_IN_SHARE = 50_000
+_MOST_SHARES = 16
 
 
-def build_symbol_tables(ctx: Context) -> None:
+def symbol_chores(ctx: Context) -> Iterator[Chore]:
     """The publics' records come first in their stream, as in lld's PDBs."""
-    stream, publics = ctx.pdb.symbol_records, ctx.entries.publics
-    packed = {}
+    stream, publics, globals = ctx.pdb.symbol_records, ctx.entries.publics, ctx.entries.globals
+    entries: dict[SymbolRecords, list[bytes]] = {publics: [], globals: []}
 
-    def build(table: _Table) -> Task:
-        stream.write(table.offset, memoryview(table.records))
-        hash_table = gsi.pack_hash_table(*table.records.hash_table(table.offset))
-        if table.records is publics:
-            packed["publics"] = gsi.pack_publics(hash_table, publics.address_map())
-        else:
-            packed["globals"] = hash_table
+    def sort(records: SymbolRecords, start: int, share: int, shares: int) -> Task:
+        sorted_share = records.hash_entries(start, share, shares)
         yield
+        entries[records].append(sorted_share)
 
-    tables = [
-        _Table(name, records, stream.reserve(len(memoryview(records))))
-        for name, records in (("public symbols", publics), ("global symbols", ctx.entries.globals))
-        if records.count
-    ]
-    ctx.session.run("symbol tables", tables, build, ("sort", "done"), stream.size)
-    ctx.pdb.set_symbol_tables(SymbolTables(**packed))
+    def finish() -> Task:
+        address_map = publics.address_map()
+        yield
+        tables = [gsi.pack_hash_table(b"".join(entries[records]), records.buckets()) for records in (globals, publics)]
+        ctx.pdb.set_symbol_tables(SymbolTables(tables[0], gsi.pack_publics(tables[1], address_map)))
+
+    for name, records in (("public symbols", publics), ("global symbols", globals)):
+        data = memoryview(records)
+        start, shares = stream.reserve(len(data)), min(-(-len(records) // _RECORDS_IN_SHARE), _MOST_SHARES)
+        yield from (Chore(name, sort(records, start, share, shares)) for share in range(shares))
+        for at in range(0, len(data), _PIECE):
+            yield Chore.of(name, stream.write, start + at, data[at : at + _PIECE])
+    yield Chore("public symbols by address", finish())
