@@ -70,6 +70,7 @@ cdef class MapIndex:
     cdef int index_groups(self) except -1 with gil
     cdef Entry* find(self, u64 key) noexcept nogil
     cdef void expect(self, u64 key) noexcept nogil
+    cdef void expect_entry(self, u64 key) noexcept nogil
     cdef u32* slot_for(self, u64 key) noexcept nogil
     cdef Entry* last_of(self, u32 owner) noexcept nogil
     cdef bint is_folded(self, const Entry* entry) noexcept nogil

@@ -306,6 +306,10 @@ cdef class MapIndex:
         """Start to fetch the key's slot from memory."""
         prefetch(&self.slots[key & (self.capacity - 1)])
 
+    cdef void expect_entry(self, u64 key) noexcept nogil:
+        """A while after `expect`, start to fetch the entry that the slot leads to."""
+        prefetch(&self.entries[self.slots[key & (self.capacity - 1)]])
+
     cdef u32* slot_for(self, u64 key) noexcept nogil:
         cdef size_t at = <size_t>key & (self.capacity - 1)
         while self.slots[at] and self.entries[self.slots[at]].key != key:

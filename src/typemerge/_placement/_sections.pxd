@@ -60,6 +60,7 @@ cdef class Placement:
     cdef OwnerStatics shared
     cdef Vector storage, publics, statics, others, pending, scratch, clues, unwind_runs
     cdef Vector looked_up  # A byte for each symbol: whether the map was searched for it as a reference's target.
+    cdef Vector keys  # A u64 for each symbol: its `key_of`, or 0 until that is needed.
     cdef SectionPlace* places
     cdef size_t placed_code  # How many sections of code are placed.
     cdef u32 last_unwind_entry
@@ -68,6 +69,7 @@ cdef class Placement:
     cdef readonly bint displaced
 
     cdef int read_symbols(self) except -1 nogil
+    cdef int expect(self, const Vector* numbers, size_t at) except -1 nogil
     cdef u64 key_of(self, const Symbol* symbol) except? 0 nogil
     cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil
     cdef int is_wrapped(self, const Symbol* symbol) except -1 nogil

@@ -32,6 +32,7 @@ from typemerge.coff._object cimport (
 cdef enum:
     FOR_THE_LINKER = IMAGE_SCN_LNK_INFO | IMAGE_SCN_LNK_REMOVE
     DEEPEST_ASSOCIATION = 16
+    AHEAD = 8  # Symbols.
     IMAGE_SYM_CLASS_LABEL = 6
 
 
@@ -58,6 +59,8 @@ cdef class Placement:
         with nogil:
             memset(self.places, 0, self.storage.size)
             memset(extend(&self.looked_up, coff.symbol_count), 0, coff.symbol_count)
+            memset(extend(&self.keys, 8 * <size_t>coff.symbol_count), 0, 8 * <size_t>coff.symbol_count)
+            coff.expect_names()
             self.read_symbols()
 
     def __dealloc__(self):
@@ -70,12 +73,14 @@ cdef class Placement:
         release(&self.clues)
         release(&self.unwind_runs)
         release(&self.looked_up)
+        release(&self.keys)
 
     def place(self):
         """Place what can be placed, and take those entries of the map. Afterwards, see `mismatch`."""
         cdef size_t at
         with nogil:
             for at in range(0, self.publics.size, 4):
+                self.expect(&self.publics, at)
                 self.place_public(load32(self.publics.data + at))
             self.complete()
 
@@ -123,10 +128,24 @@ cdef class Placement:
         return 0
 
     cdef u64 key_of(self, const Symbol* symbol) except? 0 nogil:
+        cdef u64* key = <u64*>self.keys.data + symbol.number
         cdef Bytes name
-        self.coff.symbol_name(symbol, &name)
-        cdef u64 hash = xxh64(name.data, name.size)
-        return static_key(hash, self.owner) if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC else hash
+        if not key[0]:
+            self.coff.symbol_name(symbol, &name)
+            key[0] = xxh64(name.data, name.size)
+            if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC:
+                key[0] = static_key(key[0], self.owner)
+        return key[0]
+
+    cdef int expect(self, const Vector* numbers, size_t at) except -1 nogil:
+        """While going through a list of symbols, have the map's entries of those ahead fetched from memory."""
+        cdef Symbol symbol
+        if at + 8 * AHEAD < numbers.size:
+            self.coff.symbol(load32(numbers.data + at + 8 * AHEAD), &symbol)
+            self.map.expect(self.key_of(&symbol))
+        if at + 4 * AHEAD < numbers.size:
+            self.map.expect_entry((<const u64*>self.keys.data)[load32(numbers.data + at + 4 * AHEAD)])
+        return 0
 
     cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil:
         return self.map.find(self.key_of(symbol))
@@ -280,6 +299,8 @@ cdef class Placement:
         cdef size_t at, index, listed, fitting
         cdef u32 number, rva = 0
         for at in range(0, self.statics.size if self.shared is None else 0, 4):
+            if not associated:
+                self.expect(&self.statics, at)
             number = load32(self.statics.data + at)
             self.coff.symbol(number, &symbol)
             index = symbol.SectionNumber - 1

@@ -58,6 +58,7 @@ cdef struct Relocations:
 # One symbol-table entry, decoded: the two kinds of object differ in the width of the section number.
 cdef struct Symbol:
     const u8* entry
+    u32 number  # Its index in the table.
     u32 Value
     int SectionNumber  # From 1; 0 is undefined, and negative values are absolute or debug symbols.
     u16 Type
@@ -109,6 +110,7 @@ cdef class ObjectFile:
     cdef Bytes file
     cdef const SectionHeader* headers
 
+    cdef void expect_names(self) noexcept nogil
     cdef size_t offset_of(self, const void* part) noexcept nogil
     cdef int section_data(self, size_t index, Bytes* out) except -1 nogil
     cdef int section_name(self, size_t index, Bytes* out) except -1 nogil

@@ -6,7 +6,7 @@ Every accessor checks the range that it hands out. Faults carry offsets from the
 cimport cython
 from libc.string cimport memchr, memcmp
 
-from typemerge._base.native.buffers cimport borrow, fault, load16, load32, u64
+from typemerge._base.native.buffers cimport borrow, fault, load16, load32, sweep, u64
 
 cdef enum:
     SECTION_NAME_PREFIX = 16
@@ -85,6 +85,12 @@ cdef class ObjectFile:
                     return True
         return False
 
+    cdef void expect_names(self) noexcept nogil:
+        """Names are read in no order. It is quicker to fetch the whole string table in one sweep first."""
+        cdef size_t start = self.symbol_table + <size_t>self.symbol_count * self.symbol_size
+        if self.symbol_count and start + 4 <= self.file.size:
+            sweep(self.file.data + start, min(<size_t>load32(self.file.data + start), self.file.size - start))
+
     cdef size_t offset_of(self, const void* part) noexcept nogil:
         return <const u8*>part - self.file.data
 
@@ -144,7 +150,7 @@ cdef class ObjectFile:
         if not self.bigobj and number > MOST_PLAIN_SECTIONS:
             number -= 0x10000
         tail = entry + self.symbol_size - 4
-        out[0] = Symbol(entry, load32(entry + SYMBOL_VALUE), number, load16(tail), tail[2], tail[3])
+        out[0] = Symbol(entry, <u32>index, load32(entry + SYMBOL_VALUE), number, load16(tail), tail[2], tail[3])
         if number > 0 and <u32>number > self.section_count:
             fault(self.offset_of(entry), "symbol {} is in section {}, which does not exist", index, number)
         if index + out.NumberOfAuxSymbols >= self.symbol_count:

@@ -28,12 +28,14 @@ cdef extern from "portable.h" nogil:
     size_t lowest_bit(u64 bits)
     size_t find_nul(const u8* data, size_t at, size_t size)
     void prefetch(const void* p)
+    void sweep(const u8* data, size_t size)
     u64 load_acquire(const u64* p)
     void store_release(u64* p, u64 value)
     bint has_clmul()
     u32 crc32_clmul(const u8* data, size_t size)
     void* table_alloc(size_t size)
     void table_free(void* p, size_t size)
+    void prefer_huge_pages(void* p, size_t size)
 
 
 cdef struct Bytes:
@@ -101,6 +103,7 @@ cdef inline u8* extend(Vector* vector, size_t size) except NULL nogil:
         grown = <u8*>realloc(vector.data, capacity)
         if grown == NULL:
             out_of_memory()
+        prefer_huge_pages(grown, capacity)
         vector.data = grown
         vector.capacity = capacity
     vector.size += size

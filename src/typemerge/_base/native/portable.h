@@ -52,6 +52,11 @@ static inline void store_release(uint64_t *p, uint64_t v) {
 #error "typemerge needs gcc, clang or MSVC"
 #endif
 
+/* Brings memory into the cache. Unlike a prefetch, a load also maps the pages of a file. */
+static inline void sweep(const uint8_t *data, size_t size) {
+    for (size_t at = 0; at < size; at += 64) (void)((const volatile uint8_t *)data)[at];
+}
+
 static inline size_t lowest_bit(uint64_t bits) {
 #if defined(__GNUC__) || defined(__clang__)
     return (size_t)__builtin_ctzll(bits);
@@ -142,6 +147,7 @@ static inline uint32_t crc32_clmul(const uint8_t *data, size_t size) { (void)dat
 
 /* Zeroed memory for a hash table. Probes are random, so huge pages save a TLB miss on each. */
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
+#include <malloc.h>
 #include <sys/mman.h>
 static inline void *table_alloc(size_t size) {
     void *p = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -150,7 +156,14 @@ static inline void *table_alloc(size_t size) {
     return p;
 }
 static inline void table_free(void *p, size_t size) { if (p) munmap(p, size); }
+/* For a large block from malloc, where they save a page fault for every 4 KiB. The advice covers the block's whole
+   mapping, since realloc cannot move one that has been split. */
+static inline void prefer_huge_pages(void *p, size_t size) {
+    uintptr_t start = (uintptr_t)p & ~(uintptr_t)4095;
+    if (size >= 4 << 20) madvise((void *)start, (uintptr_t)p + malloc_usable_size(p) - start, MADV_HUGEPAGE);
+}
 #else
+static inline void prefer_huge_pages(void *p, size_t size) { (void)p, (void)size; }
 /* Aligned to a cache line by hand. The byte before the table says how far it is from the block's start. */
 static inline void *table_alloc(size_t size) {
     uint8_t *block = (uint8_t *)calloc(size + 64, 1);

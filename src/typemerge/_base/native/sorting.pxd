@@ -4,7 +4,7 @@
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native.buffers cimport lowest_bit, out_of_memory, prefetch, u8, u64
+from typemerge._base.native.buffers cimport lowest_bit, out_of_memory, prefer_huge_pages, prefetch, u8, u64
 
 
 cdef enum:
@@ -76,6 +76,7 @@ cdef inline int sort(Keyed* items, size_t count, TieBreak tie_break) except -1 n
     cdef size_t start = 0, end
     if spare == NULL:
         out_of_memory()
+    prefer_huge_pages(spare, count * sizeof(Keyed))
     # Ties are broken last, one run at a time, while the items that they look at are in the cache.
     radix_sort(items, count, spare)
     for end in range(1, count + 1 if tie_break else 1):

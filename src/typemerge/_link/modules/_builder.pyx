@@ -9,8 +9,8 @@ cimport cython
 from libc.string cimport memchr, memcmp, memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, align4, append, append32, borrow, contents, extend, fault, load32, release, store16, store32, u8,
-    u16, u32,
+    Bytes, Vector, align4, append, append32, borrow, contents, extend, fault, load32, release, store16, store32,
+    sweep, u8, u16, u32,
 )
 from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, FIRST_INDEX, NOT_TRANSLATED, Subsection, Sym
 from typemerge.codeview.indices cimport (
@@ -133,6 +133,7 @@ cdef class ModuleBuilder:
         cdef const u8* name
         self.addresses, self.placement = True, placement
         with nogil:
+            sweep(<const u8*>self.spaces[0].own, 4 * (self.spaces[0].count - self.spaces[0].split))
             for index in range(placement.coff.section_count):
                 name = <const u8*>&placement.coff.headers[index]
                 if memcmp(name, b".debug$", 7) or name[7] not in b"SF" or not placement.is_live(index):
