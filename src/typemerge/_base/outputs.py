@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import stat
+import sys
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,8 @@ from typemerge._base.files import Buffer, file_identity
 
 # On Windows, virus scanners and indexers hold a new file for a moment. In seconds.
 _WAITS_FOR_LOCK = (0.02, 0.1, 0.4) if os.name == "nt" else ()
+_LEAST_EXCHANGED = 8 << 20
+_AT_FDCWD, _EXCHANGE = -100, 2  # For Linux's renameat2.
 
 
 class Temporary:
@@ -75,11 +78,13 @@ class _Staged:
             except OSError:
                 move_file(self.target, self._old.path)
 
-    def put_in_place(self) -> None:
-        move_file(self._new.path, self.target)
+    def put_in_place(self, can_be_remade: bool) -> None:
+        if not (can_be_remade and _exchange(self._new.path, self.target)):
+            move_file(self._new.path, self.target)
 
     def undo(self) -> None:
-        replaced = not os.path.exists(self._new.path)
+        # After an exchange, the new file's name stands for the old file.
+        replaced = file_identity(self._new.path) in (None, file_identity(self._old.path))
         try:
             if os.path.exists(self._old.path) and (replaced or not os.path.exists(self.target)):
                 move_file(self._old.path, self.target)
@@ -103,6 +108,7 @@ class Outputs:
 
     def __init__(self) -> None:
         self._staged: list[_Staged] = []
+        self.can_be_remade = False  # By building again, so that they need not be on the disk before the old ones go.
 
     def __enter__(self) -> Outputs:
         return self
@@ -149,7 +155,7 @@ class Outputs:
                     if last_step or len(self._staged) > 1:  # One rename alone needs no undoing.
                         begun.append(staged)
                         staged.save_old()
-                    staged.put_in_place()
+                    staged.put_in_place(self.can_be_remade)
             if last_step:
                 last_step()
         except BaseException:
@@ -199,6 +205,19 @@ def _real_output(path: str) -> str:
     raise OutputError(
         f"{path or repr(path)}: cannot write: {'is a folder' if os.path.isdir(path) else 'not a file name'}"
     )
+
+
+def _exchange(source: str, target: str) -> bool:
+    """Swap two files' names in one step, if that is possible and pays.
+
+    A rename over an old file makes ext4 start to write the new one to the disk, and waits for much of that.
+    """
+    if sys.platform != "linux" or os.path.getsize(source) < _LEAST_EXCHANGED or not os.path.isfile(target):
+        return False
+    import ctypes
+
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    return bool(rename and rename(_AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target), _EXCHANGE) == 0)
 
 
 def move_file(source: str, target: str) -> None:

@@ -33,6 +33,7 @@ class Context:
 
     def __init__(self, session: Session, options: LinkOptions, linker: Linker, digests: DigestSources) -> None:
         session.will_write(options.output, options.stripped, options.depfile, options.json)
+        session.outputs.can_be_remade = True
         self.session = session
         self.options = options
         self.linker = linker

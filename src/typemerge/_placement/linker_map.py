@@ -77,8 +77,9 @@ def split_owner(spelling: str) -> tuple[str, str]:
 
 def _key(spelling: str) -> str:
     library, member = split_owner(spelling.strip())
+    key = f"{library}:{base_name(member)}"
     # link.exe writes its code page and not UTF-8, so only ASCII can be compared.
-    return re.sub(r"[^\0-\x7f]+", "?", f"{library}:{base_name(member)}").lower()
+    return (key if key.isascii() else re.sub(r"[^\0-\x7f]+", "?", key)).lower()
 
 
 def open_map(path: str, image: Image) -> LinkerMap:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import struct
 from typing import Any, NamedTuple
 
@@ -112,7 +113,9 @@ def read_image(path: str) -> Image:
     if identify(data) is not FileKind.IMAGE:
         raise InputError(f"{path}: not an EXE or DLL")
     try:
-        with pefile.PE(path, fast_load=True) as pe:
+        # A mapping of our own, since pefile runs the garbage collector to close one of its.
+        with open(path, "rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as mapping:
+            pe = pefile.PE(data=mapping, fast_load=True)
             pe.parse_data_directories(directories=[_TLS])
             image = _describe(pe, file, data)
     except InputError:

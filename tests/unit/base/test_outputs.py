@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -73,3 +74,23 @@ folder.remove()
 """
     assert b"KeyboardInterrupt" in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
     assert not os.listdir()
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_large_files_that_can_be_remade_take_their_places_together(fails):
+    """On Linux they swap names with the old ones."""
+    new = bytes(8 << 20)
+    for name in "ab":
+        Path(name).write_text("old")
+
+    def last_step():
+        assert Path("a").read_bytes() == Path("b").read_bytes() == new
+        if fails:
+            raise KeyboardInterrupt
+
+    with suppress(KeyboardInterrupt), Outputs() as outputs:
+        outputs.can_be_remade = True
+        for name in "ab":
+            outputs.write(name, new)
+        outputs.commit(last_step)
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == dict.fromkeys("ab", b"old" if fails else new)

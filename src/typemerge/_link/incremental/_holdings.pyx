@@ -8,14 +8,13 @@ cimport cython
 from libc.string cimport memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, append32, borrow, borrow_writable, contents, fault, load32, release, start_of, u8, u32,
-    uninitialized,
+    Bytes, Vector, align4, append, append32, borrow, borrow_writable, contents, fault, load32, release, start_of, u8,
+    u32, uninitialized,
 )
 from typemerge._base.native.record_set cimport RecordSet, keep_last, release_record_set
+from typemerge._link.modules.references cimport check_global_records
 from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview.indices cimport ITEM, checked_size, record_size
-from typemerge.codeview.leaves cimport skip_name
-from typemerge.codeview.symbols cimport symbol_name
 
 
 cdef struct Runs:
@@ -95,17 +94,25 @@ def newly_dead(before, now):
 
 
 def check_globals(data):
-    """The tables of globals trust their records to be padded and to have a name."""
     held = []
-    cdef Bytes records = borrow(data, held)
-    cdef size_t at = 0, size, name
-    with nogil:
-        while at < records.size:
-            size = checked_size(records, at)
-            name = symbol_name(records.data + at, size)
-            if size % 4 or not name or skip_name(records.data + at, name, size) > size:
-                fault(at, "a global symbol has no name")
-            at += size
+    check_global_records(borrow(data, held))
+
+
+def split_parts(data, Py_ssize_t count=0):
+    """The parts that `join_parts` was given, which must be `count` if that is not 0."""
+    held = []
+    cdef Bytes given = borrow(data, held)
+    cdef size_t at = 0, size
+    parts = []
+    while at < given.size:
+        size = load32(given.data + at) if given.size - at >= 4 else given.size
+        if size + 4 > given.size - at:
+            fault(at, "a part is cut short")
+        parts.append(held[0][at + 4:at + 4 + size])
+        at += 4 + align4(size)
+    if count and count != len(parts):
+        fault(0, "{} parts are where {} belong", len(parts), count)
+    return parts
 
 
 @cython.final

@@ -1,13 +1,14 @@
 """Gives a saved module the addresses of a new image, without its object. What is saved is input, and is checked."""
 
+cimport cython
 from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, borrow, borrow_writable, contents, fault, load32, release, start_of, store16, store32, store64, u8,
-    u16, u32, u64, uninitialized,
+    Bytes, Vector, borrow, borrow_writable, contents, extend, fault, load32, release, start_of, store16, store32,
+    store64, u8, u16, u32, u64, uninitialized,
 )
 from typemerge._link.modules.fields cimport OFFSET_AND_SECTION, SavedField, address_part
-from typemerge._link.modules.references cimport add_reference_to
+from typemerge._link.modules.references cimport add_reference_to, check_global_records
 from typemerge._placement._layout cimport ImageLayout
 from typemerge._placement._map cimport Entry, MapIndex, static_key
 from typemerge._placement._sections cimport (
@@ -16,7 +17,7 @@ from typemerge._placement._sections cimport (
 from typemerge._placement.references cimport Reference, target_of
 from typemerge._placement.relocations cimport ADDRESS64, SECTION_NUMBER
 from typemerge.codeview.indices cimport checked_size
-from typemerge.pdb._addresses cimport Contribution
+from typemerge.pdb._addresses cimport FPO_SIZE, FRAME_DATA_SIZE, Contribution
 
 cdef enum:
     AHEAD = 8  # How many clues ahead the map's index is fetched from memory.
@@ -46,8 +47,10 @@ cdef bint follow_clues(
     for at in range(count):
         clue, out[at] = clues[at], 0
         reference = clue.reference
-        if at + AHEAD < count:
-            map.expect(clues[at + AHEAD].key)
+        if at + AHEAD < count and clues[at + AHEAD].kind == IN_MAP:
+            map.expect_entry(clues[at + AHEAD].key)
+        if at + 2 * AHEAD < count and clues[at + 2 * AHEAD].kind == IN_MAP:
+            map.expect(clues[at + 2 * AHEAD].key)
         if clue.kind == STATIC_IN_MAP:
             clue.kind, clue.key = IN_MAP, static_key(clue.key, owner)
         if clue.kind == IN_MAP or clue.kind == NOT_IN_MAP:
@@ -69,68 +72,105 @@ cdef bint follow_clues(
     return True
 
 
-cdef inline u32 address_of(Bytes addresses, u32 clue, ImageLayout image) except 0 nogil:
-    cdef u32 rva = load32(addresses.data + 4 * <size_t>clue) if clue < addresses.size // 4 else 0
-    if not rva or not image.section_at(rva):
-        fault(0, "clue {} gives no address", clue)
-    return rva
+@cython.final
+cdef class Mover:
+    """Writes the addresses of one object's clues into what was saved of it."""
 
+    cdef list held
+    cdef Bytes addresses
+    cdef ImageLayout image
 
-def fill_fields(data, fields, addresses, ImageLayout image not None):
-    """Write the new addresses into the writable `data`."""
-    held = []
-    cdef Bytes listed = borrow(fields, held), found = borrow(addresses, held)
-    cdef size_t size = borrow(data, held).size, at, width
-    cdef u8* out = borrow_writable(data, held)
-    cdef SavedField field
-    cdef u32 effect, rva
-    with nogil:
-        for at in range(listed.size // sizeof(SavedField)):
-            memcpy(&field, listed.data + at * sizeof(SavedField), sizeof(SavedField))
-            effect, rva = field.clue & 15, address_of(found, field.clue >> 4, image)
+    def __cinit__(self, addresses, ImageLayout image not None):
+        self.held, self.image = [], image
+        self.addresses = borrow(addresses, self.held)
+
+    def moved(self, data, fields):
+        cdef Vector copy = Vector(NULL, 0, 0)
+        try:
+            self.add_moved(&copy, borrow(data, self.held), borrow(fields, self.held))
+            return contents(&copy)
+        finally:
+            release(&copy)
+
+    def move_module(self, parts, stream, size_t symbol_bytes, u16 module):
+        """Change the writable `stream`, and return the module's globals, contributions, frame data and FPO data.
+
+        It is all one call, since threads that take the GIL back after each small part only wait for each other.
+        """
+        held = self.held
+        cdef Vector globals = Vector(NULL, 0, 0), contributions = globals, frames = globals, fpo = globals
+        cdef Bytes symbol_fields = borrow(parts.symbol_fields, held), line_fields = borrow(parts.line_fields, held)
+        cdef Bytes variables = borrow(parts.variables, held), variable_fields = borrow(parts.variable_fields, held)
+        cdef Bytes old_frames = borrow(parts.frame_data, held), frame_fields = borrow(parts.frame_fields, held)
+        cdef Bytes old_fpo = borrow(parts.fpo, held), fpo_fields = borrow(parts.fpo_fields, held)
+        cdef Bytes old_contributions = borrow(parts.contributions, held), clues = borrow(parts.contribution_clues, held)
+        cdef u8* symbols = borrow_writable(stream, held)
+        cdef size_t size = len(stream), at = 4, start
+        if symbol_bytes > size or old_frames.size % FRAME_DATA_SIZE or old_fpo.size % FPO_SIZE:
+            fault(0, "the symbols or the frame data are cut short")
+        try:
+            with nogil:
+                self.fill(symbols, symbol_bytes, symbol_fields)
+                self.fill(symbols + symbol_bytes, size - symbol_bytes, line_fields)
+                while at < symbol_bytes:
+                    size = checked_size(Bytes(symbols, symbol_bytes), at)
+                    add_reference_to(&globals, symbols + at, size, at, module + 1)
+                    at += size
+                start = globals.size
+                self.add_moved(&globals, variables, variable_fields)
+                check_global_records(Bytes(globals.data + start, variables.size))
+                self.add_moved(&frames, old_frames, frame_fields)
+                self.add_moved(&fpo, old_fpo, fpo_fields)
+                self.add_contributions(&contributions, old_contributions, clues, module)
+            return contents(&globals), contents(&contributions), contents(&frames), contents(&fpo)
+        finally:
+            release(&globals)
+            release(&contributions)
+            release(&frames)
+            release(&fpo)
+
+    cdef u32 address_of(self, u32 clue, u32* section) except 0 nogil:
+        cdef u32 rva = load32(self.addresses.data + 4 * <size_t>clue) if clue < self.addresses.size // 4 else 0
+        section[0] = self.image.section_at(rva)
+        if not rva or not section[0]:
+            fault(0, "clue {} gives no address", clue)
+        return rva
+
+    cdef int add_moved(self, Vector* copy, Bytes data, Bytes fields) except -1 nogil:
+        return self.fill(<u8*>memcpy(extend(copy, data.size), data.data, data.size), data.size, fields)
+
+    cdef int fill(self, u8* out, size_t size, Bytes fields) except -1 nogil:
+        cdef SavedField field
+        cdef size_t at, width
+        cdef u32 effect, rva = 0, section = 0, part = 0, last = 0
+        for at in range(fields.size // sizeof(SavedField)):
+            memcpy(&field, fields.data + at * sizeof(SavedField), sizeof(SavedField))
+            effect = field.clue & 15
+            if not at or field.clue != last:  # A function's variables and blocks all count from its address.
+                rva, last = self.address_of(field.clue >> 4, &section), field.clue
+                part = address_part(self.image, effect, rva)
             width = 2 if effect == SECTION_NUMBER else 6 if effect == OFFSET_AND_SECTION else 4
             if <u64>field.at + (8 if effect == ADDRESS64 else width) > size:
                 fault(field.at, "an address field is outside its record")
             if effect == SECTION_NUMBER:
-                store16(out + field.at, <u16>(address_part(image, effect, rva) + field.addend))
+                store16(out + field.at, <u16>(part + field.addend))
             elif effect == ADDRESS64:
-                store64(out + field.at, image.base + rva + <u64><long long><int>field.addend)
+                store64(out + field.at, self.image.base + rva + <u64><long long><int>field.addend)
             else:
-                store32(out + field.at, address_part(image, effect, rva) + field.addend)
+                store32(out + field.at, part + field.addend)
             if effect == OFFSET_AND_SECTION:
-                store16(out + field.at + 4, <u16>image.section_at(rva))
+                store16(out + field.at + 4, <u16>section)
+        return 0
 
-
-def moved_contributions(data, clues, addresses, ImageLayout image not None, u16 module):
-    """`clues` has the number of each contribution's clue."""
-    held = []
-    cdef Bytes numbers = borrow(clues, held), found = borrow(addresses, held)
-    result = bytearray(data)
-    cdef Contribution* entries = <Contribution*>start_of(result)
-    cdef size_t count = numbers.size // 4, at
-    cdef u32 rva
-    if <size_t>len(result) != count * sizeof(Contribution):
-        fault(0, "the contributions do not match their clues")
-    with nogil:
+    cdef int add_contributions(self, Vector* copy, Bytes data, Bytes clues, u16 module) except -1 nogil:
+        """`clues` has the number of each contribution's clue."""
+        cdef Contribution* entries = <Contribution*>memcpy(extend(copy, data.size), data.data, data.size)
+        cdef size_t count = clues.size // 4, at
+        cdef u32 rva, section
+        if data.size != count * sizeof(Contribution):
+            fault(0, "the contributions do not match their clues")
         for at in range(count):
-            rva = address_of(found, load32(numbers.data + 4 * at), image)
-            entries[at].section, entries[at].module = <u16>image.section_at(rva), module
-            entries[at].offset = rva - image.sections[entries[at].section - 1].rva
-    return bytes(result)
-
-
-def references_to(symbols, u16 module):
-    """The global references to a module's procedures. `symbols` start with the signature; `module` counts from 1."""
-    held = []
-    cdef Bytes records = borrow(symbols, held)
-    cdef Vector references = Vector(NULL, 0, 0)
-    cdef size_t at = 4, size
-    try:
-        with nogil:
-            while at < records.size:
-                size = checked_size(records, at)
-                add_reference_to(&references, records.data + at, size, at, module)
-                at += size
-        return contents(&references)
-    finally:
-        release(&references)
+            rva = self.address_of(load32(clues.data + 4 * at), &section)
+            entries[at].section, entries[at].module = <u16>section, module
+            entries[at].offset = rva - self.image.sections[section - 1].rva
+        return 0

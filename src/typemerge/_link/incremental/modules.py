@@ -15,13 +15,13 @@ from typemerge._base.files import Buffer
 from typemerge._base.pipeline import Task
 from typemerge._inputs.objects import InputObject
 from typemerge._link.context import Context
-from typemerge._link.incremental._holdings import check_globals
+from typemerge._link.incremental._holdings import split_parts
 from typemerge._link.incremental.state import SavedModule
-from typemerge._link.incremental.state_file import Piece, join_parts, split_parts
+from typemerge._link.incremental.state_file import Piece, join_parts
 from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules.writer import has_losses
 from typemerge._link.tables.entries import ModuleTables, Stray
-from typemerge.pdb._addresses import FPO_SIZE, FRAME_DATA_SIZE, address_of_first
+from typemerge.pdb._addresses import address_of_first
 from typemerge.pdb._gsi import HashedSymbols
 from typemerge.pdb.container.msf_reader import words
 
@@ -32,7 +32,6 @@ _STRAY = struct.Struct("<II")  # Flags and CRC.
 
 
 class _Parts(NamedTuple):
-    clues: Buffer
     files: Buffer
     typedef_holding: Buffer
     contributions: Buffer
@@ -47,10 +46,6 @@ class _Parts(NamedTuple):
     variable_fields: Buffer
     frame_fields: Buffer
     fpo_fields: Buffer
-
-
-def clues_of(data: bytes) -> Buffer:
-    return split_parts(data, len(_Parts._fields))[0]
 
 
 def save_module(ctx: Context, obj: InputObject, number: int, builder: ModuleBuilder, placed: Placed) -> Task:
@@ -70,7 +65,6 @@ def save_module(ctx: Context, obj: InputObject, number: int, builder: ModuleBuil
     entry = ctx.pdb.modules[number]
     strays = (join_parts([name, _STRAY.pack(flags, crc), *rest]) for name, flags, crc, *rest in placed.strays)
     parts = _Parts(
-        placed.clues,
         array("I", entry.files).tobytes(),
         typedef_holding,
         placed.contributions,
@@ -80,7 +74,7 @@ def save_module(ctx: Context, obj: InputObject, number: int, builder: ModuleBuil
         *builder.frame_tables(),
         *builder.address_fields(),
     )
-    pieces = relink.writer.add(holding), relink.writer.add(join_parts(parts))
+    pieces = [relink.writer.add(data) for data in (holding, placed.clues, join_parts(parts))]
     _remember(ctx, obj, number, relink.inputs.member_hash(obj, None), pieces)
 
 
@@ -90,7 +84,7 @@ def reuse_module(ctx: Context, obj: InputObject, number: int) -> Task:
     previous, saved = relink.previous, relink.previous.state.modules[relink.inputs.keys[obj]]
     data = previous.file.read(saved.parts)
     size = saved.symbol_bytes and saved.symbol_bytes + saved.line_bytes + 4
-    stream = bytearray(previous.pdb.read(saved.stream) if size else b"")
+    stream = previous.pdb.read(saved.stream) if size else memoryview(bytearray())
     try:
         parts = _Parts._make(split_parts(data, len(_Parts._fields)))
         if len(stream) != size or len(parts.files) % 4 or not relink.string_offsets.issuperset(words(parts.files)):
@@ -104,48 +98,29 @@ def reuse_module(ctx: Context, obj: InputObject, number: int) -> Task:
     ctx.module_writer.add_built(obj, tables, (saved.symbol_bytes, saved.line_bytes), words(parts.files))
     target = ctx.pdb.add_module_stream(number) if size else None
     offset = target.reserve(size) if target else 0
+    _remember(ctx, obj, number, saved.hash, saved.pieces)  # `save_state` carries the pieces over.
     yield
     if target:
         target.write(offset, stream)
-    holding = relink.writer.add(previous.file.read(saved.holding), saved.holding.hash)
-    _remember(ctx, obj, number, saved.hash, (holding, relink.writer.add(data, saved.parts.hash)))
 
 
 def _move(
-    ctx: Context, parts: _Parts, stream: bytearray, saved: SavedModule, addresses: Buffer, number: int
+    ctx: Context, parts: _Parts, stream: memoryview, saved: SavedModule, addresses: Buffer, number: int
 ) -> tuple[ModuleTables, list[Stray]]:
     if not ctx.program:
         return ModuleTables(), []
-    from typemerge._link.incremental._moving import fill_fields, moved_contributions, references_to
+    from typemerge._link.incremental._moving import Mover
 
-    layout = ctx.program.layout
-
-    def moved(data: Buffer, fields: Buffer) -> bytes:
-        fill_fields(copy := bytearray(data), fields, addresses, layout)
-        return bytes(copy)
-
-    symbols, lines = memoryview(stream)[: saved.symbol_bytes], memoryview(stream)[saved.symbol_bytes :]
-    fill_fields(symbols, parts.symbol_fields, addresses, layout)
-    fill_fields(lines, parts.line_fields, addresses, layout)
-    variables = moved(parts.variables, parts.variable_fields)
-    check_globals(variables)
-    if len(parts.frame_data) % FRAME_DATA_SIZE or len(parts.fpo) % FPO_SIZE:
-        raise Malformed(0, "the frame data is cut short")
-    tables = ModuleTables(
-        HashedSymbols(references_to(symbols, number + 1) + variables),
-        moved_contributions(parts.contributions, parts.contribution_clues, addresses, layout, number),
-        moved(parts.frame_data, parts.frame_fields),
-        moved(parts.fpo, parts.fpo_fields),
-    )
-    strays = []
-    for name, head, content, fields in (split_parts(stray, 4) for stray in split_parts(parts.strays)):
+    mover = Mover(addresses, ctx.program.layout)
+    globals, contributions, frame_data, fpo = mover.move_module(parts, stream, saved.symbol_bytes, number)
+    strays, turn = [], address_of_first(contributions)
+    for stray in split_parts(parts.strays):
+        name, head, content, fields = split_parts(stray, 4)
         if len(head) != _STRAY.size or not content:
             raise Malformed(0, "a section's record is cut short")
         flags, crc = _STRAY.unpack(head)
-        strays.append(
-            Stray(bytes(name), flags, crc, moved(content, fields), number, address_of_first(tables.contributions))
-        )
-    return tables, strays
+        strays.append(Stray(bytes(name), flags, crc, mover.moved(content, fields), number, turn))
+    return ModuleTables(HashedSymbols(globals), contributions, frame_data, fpo), strays
 
 
 def _remember(ctx: Context, obj: InputObject, number: int, hash: int | None, pieces: Sequence[Piece]) -> None:
@@ -155,9 +130,10 @@ def _remember(ctx: Context, obj: InputObject, number: int, hash: int | None, pie
         hash=hash,
         needs=relink.key_of_need(obj),
         symbols_in_map=ctx.program.fingerprint(obj) if ctx.program else 0,
-        holding=pieces[0],
         stream=entry.stream,
         symbol_bytes=entry.symbol_bytes,
         line_bytes=entry.line_bytes,
-        parts=pieces[1],
+        holding=pieces[0],
+        clues=pieces[1],
+        parts=pieces[2],
     )

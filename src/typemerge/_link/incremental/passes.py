@@ -19,7 +19,6 @@ from typemerge._inputs.objects import InputObject
 from typemerge._inputs.servers import Server
 from typemerge._link.context import Context
 from typemerge._link.incremental._holdings import TypedefPool, holding_of, mark_held, newly_dead
-from typemerge._link.incremental.modules import clues_of
 from typemerge._link.incremental.previous import checksum_of, load_state, restore_types, settings_of
 from typemerge._link.incremental.relink import Previous, Relink
 from typemerge._link.incremental.state import SavedServer, State
@@ -67,7 +66,7 @@ def plan_reuse(ctx: Context, relink: Relink) -> None:
                 if not ctx.program:
                     relink.reused[obj] = b""
                 elif saved.symbols_in_map == ctx.program.fingerprint(obj) and not ctx.program.has_namesakes(obj):
-                    _follow_clues(ctx, relink, previous, obj, previous.file.read(saved.parts))
+                    _follow_clues(ctx, relink, previous, obj, previous.file.read(saved.clues))
             yield from ()
 
         ctx.session.run("find addresses", objects, task, ("follow",), sum(o.size for o in objects if ctx.program))
@@ -105,6 +104,8 @@ def add_typedefs(ctx: Context, relink: Relink) -> None:
 def save_state(ctx: Context, relink: Relink) -> None:
     with ctx.session.phase("save state"):
         add = relink.writer.add
+        if relink.previous:
+            _carry_over(ctx, relink, relink.previous)
         state = State(
             settings=settings_of(ctx),
             pdb_checksum=checksum_of(ctx, ctx.session.outputs.finished(ctx.options.output)),
@@ -118,6 +119,15 @@ def save_state(ctx: Context, relink: Relink) -> None:
             typedefs=add(relink.typedefs.all()),
         )
         relink.writer.finish(state)
+
+
+def _carry_over(ctx: Context, relink: Relink, previous: Previous) -> None:
+    reused = {key: relink.modules[key] for key in map(relink.inputs.keys.__getitem__, relink.reused)}
+    moved, copies = relink.writer.carry_over(previous.file, (p for saved in reused.values() for p in saved.pieces))
+    ctx.session.run_chores("copy state", copies, ("copy",), sum(piece.size for piece in moved))
+    for key, saved in reused.items():
+        holding, clues, parts = map(moved.__getitem__, saved.pieces)
+        relink.modules[key] = saved._replace(holding=holding, clues=clues, parts=parts)
 
 
 def _pays(objects: Collection[InputObject], reused: Collection[InputObject]) -> bool:
@@ -136,12 +146,12 @@ def _start_afresh(ctx: Context, relink: Relink, reason: str) -> None:
     attach_files(ctx)
 
 
-def _follow_clues(ctx: Context, relink: Relink, previous: Previous, obj: InputObject, parts: bytes) -> None:
+def _follow_clues(ctx: Context, relink: Relink, previous: Previous, obj: InputObject, clues: bytes) -> None:
     from typemerge._link.incremental._moving import find_addresses
 
     assert ctx.program
     try:
-        addresses = find_addresses(clues_of(parts), ctx.program.layout, ctx.program.index, ctx.program.owner(obj))
+        addresses = find_addresses(clues, ctx.program.layout, ctx.program.index, ctx.program.owner(obj))
     except Malformed as fault:
         raise previous.damage(fault) from None
     if addresses is not None:

@@ -29,11 +29,16 @@ class SavedModule(NamedTuple):
     hash: int | None  # Of a library's member.
     needs: str | None  # The type server's path, or the key of the /Yc object.
     symbols_in_map: int  # `MapIndex.fingerprint`.
-    holding: Piece
     stream: int  # In the PDB.
     symbol_bytes: int
     line_bytes: int
+    holding: Piece
+    clues: Piece
     parts: Piece  # See `modules.py`.
+
+    @property
+    def pieces(self) -> tuple[Piece, Piece, Piece]:
+        return self.holding, self.clues, self.parts
 
 
 class SavedServer(NamedTuple):
@@ -56,7 +61,7 @@ class State(NamedTuple):
     typedefs: Piece
 
     def pieces(self) -> list[Piece]:
-        modules = (piece for module in self.modules.values() for piece in (module.holding, module.parts))
+        modules = (piece for module in self.modules.values() for piece in module.pieces)
         return [*self.keys, *self.live, self.typedefs, *modules, *(server.holding for server in self.servers.values())]
 
 
@@ -100,10 +105,12 @@ def _version(status: Any, hash: Any) -> FileVersion:
     return FileVersion(list(status), hash)
 
 
-def _module(hash: Any, needs: Any, in_map: Any, holding: Any, *rest: Any) -> SavedModule:
-    *sizes, parts = rest
+def _module(hash: Any, needs: Any, in_map: Any, *rest: Any) -> SavedModule:
+    *sizes, holding, clues, parts = rest
     stream, symbol_bytes, line_bytes = map(number, sizes)
-    return SavedModule(hash, needs, in_map, _piece(holding), stream, symbol_bytes, line_bytes, _piece(parts))
+    return SavedModule(
+        hash, needs, in_map, stream, symbol_bytes, line_bytes, _piece(holding), _piece(clues), _piece(parts)
+    )
 
 
 def _server(version: Any, holding: Any, map_sizes: Any, map_hash: Any) -> SavedServer:

@@ -8,23 +8,24 @@ from __future__ import annotations
 import json
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge._base.outputs import StagedFile
+from typemerge._base.session import Chore
 from typemerge._base.shared_file import SharedFile
 from typemerge.pdb.container.reader import FileSlices
 from typemerge.pdb.cursor import U32
 
 SUFFIX = ".relink"
-VERSION = 1
+VERSION = 2
 MAGIC = b"TMRELINK"
 HEADER = struct.Struct("<8sI")  # Magic and version.
 TRAILER = struct.Struct("<QQ")  # The index's offset and hash.
+_LONGEST_RUN = 512 << 10  # It stays in the processor's cache while it is copied.
 
 
 class Unusable(Exception):
@@ -35,6 +36,12 @@ class Piece(NamedTuple):
     offset: int
     size: int
     hash: int
+
+
+class _Run(NamedTuple):
+    start: int
+    size: int
+    target: int
 
 
 class StateReader:
@@ -73,32 +80,36 @@ class StateWriter:
         self._size = HEADER.size
         self._lock = threading.Lock()
 
-    def add(self, data: Buffer, known_hash: int | None = None) -> Piece:
-        with self._lock:
-            offset, self._size = self._size, self._size + len(data)
+    def add(self, data: Buffer) -> Piece:
+        offset = self._reserve(len(data))
         self._file.write(offset, data)
-        return Piece(offset, len(data), xxh3_64_intdigest(data) if known_hash is None else known_hash)
+        return Piece(offset, len(data), xxh3_64_intdigest(data))
+
+    def carry_over(self, old: StateReader, pieces: Iterable[Piece]) -> tuple[dict[Piece, Piece], list[Chore]]:
+        """Where each of another state's pieces will be, and the chores that copy them, with neighbours in one go."""
+        moved = {}
+        runs: list[_Run] = []
+        for piece in sorted(set(pieces)):
+            moved[piece] = Piece(offset := self._reserve(piece.size), piece.size, piece.hash)
+            if runs and runs[-1].start + runs[-1].size == piece.offset and runs[-1].size < _LONGEST_RUN:
+                runs[-1] = _Run(runs[-1].start, runs[-1].size + piece.size, runs[-1].target)
+            else:
+                runs.append(_Run(piece.offset, piece.size, offset))
+        return moved, [Chore.of(old.path, self._copy, old, run) for run in runs]
 
     def finish(self, index: object) -> None:
         piece = self.add(json.dumps(index, separators=(",", ":")).encode())
         self.add(TRAILER.pack(piece.offset, piece.hash))
 
+    def _reserve(self, size: int) -> int:
+        with self._lock:
+            self._size += size
+            return self._size - size
+
+    def _copy(self, old: StateReader, run: _Run) -> None:
+        self._file.write(run.target, old.read(Piece(run.start, run.size, 0)))
+
 
 def join_parts(parts: Sequence[Buffer]) -> bytes:
-    """Each part follows its size, and is padded so that the kernels find their fields aligned."""
+    """Each part follows its size, and is padded so that the kernels find their fields aligned. See `split_parts`."""
     return b"".join(piece for part in parts for piece in (U32.pack(len(part)), part, bytes(-len(part) % 4)))
-
-
-def split_parts(data: Buffer, count: int | None = None) -> list[memoryview]:
-    """A relink cuts tens of thousands of parts, for which a `Cursor` is too slow."""
-    view, parts, at = memoryview(data), [], 0
-    size = len(view)
-    while at < size:
-        start = at + U32.size
-        if start > size or (end := start + U32.unpack_from(view, at)[0]) > size:
-            raise Malformed(at, "a part is cut short")
-        parts.append(view[start:end])
-        at = end + -end % 4
-    if count not in (None, len(parts)):
-        raise Malformed(0, f"{len(parts)} parts are where {count} belong")
-    return parts
