@@ -25,8 +25,7 @@ from typemerge.coff.stamp import Stamp, plan_stamp, reserving_object
 
 if TYPE_CHECKING:
     from typemerge._inputs.paths import InputPaths
-    from typemerge._link.context import Context
-    from typemerge._link.result import Incremental
+    from typemerge._link.context import Context, Incremental
 
 _MISSING_TYPES = "4099"  # The linkers' number for that warning.
 # Under /force:multiple. The linker has warned of the duplicate, and its PDB would give the same address.
@@ -123,7 +122,8 @@ class Attempt:
         with self.session.job("link"):
             context = Context(self.session, self._options, self, DigestSources(AUTO))
             self._context = weakref.proxy(context)  # It must go, with the files that it maps, when the link ends.
-            self.incremental = run_link(context).incremental
+            run_link(context)
+            self.incremental = context.incremental
 
     def named_inputs(self) -> InputPaths:
         from typemerge._inputs.paths import InputPaths

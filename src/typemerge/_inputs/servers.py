@@ -18,7 +18,6 @@ from typemerge._base.text import base_name
 from typemerge._inputs.objects import InputObject
 from typemerge.codeview.references import ServerReference
 from typemerge.coff.identify import FileKind, identify
-from typemerge.pdb.reader import PdbReader
 
 _MOST_NAMED = 20  # Files that a warning may name as passed over.
 _MOST_PARTS = 8  # Of a path, when it is compared with another.
@@ -145,6 +144,8 @@ class ServerFinder:
 
 
 def _open_server(path: str) -> Server:
+    from typemerge.pdb.reader import PdbReader
+
     file, data = open_input(path)
     if (kind := identify(data)) in (FileKind.OLD_PDB, FileKind.LFS_POINTER):
         raise InputError(f"{path}: the file is {kind.value}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from typemerge._base.session import Session
 from typemerge._inputs.objects import InputObject, Scan
@@ -26,6 +26,14 @@ if TYPE_CHECKING:  # A link that does not need these does not load them.
     from typemerge._placement.program import Program
     from typemerge.coff.image import Image, ImageSection
     from typemerge.coff.stamp import Stamp
+
+
+class Incremental(NamedTuple):
+    """What an incremental link did with the modules of its objects."""
+
+    reused: int
+    rebuilt: int
+    reason: str | None  # Why it linked in full, if it did.
 
 
 class Context:
@@ -89,3 +97,9 @@ class Context:
     def objects(self) -> list[InputObject]:
         """Those that have become modules."""
         return [module.obj for module in self.modules if module.obj]
+
+    @property
+    def incremental(self) -> Incremental | None:
+        if not (relink := self.relink):
+            return None
+        return Incremental(len(relink.reused), len(self.objects) - len(relink.reused), relink.reason)

@@ -6,13 +6,12 @@ from typemerge._link.context import Context
 from typemerge._link.inputs import choose_modules, read_image_and_map, scan_inputs
 from typemerge._link.modules.build import build_modules
 from typemerge._link.outputs import attach_files, commit, finish_pdb
-from typemerge._link.result import LinkResult
 from typemerge._link.stripped import write_stripped_pdb
 from typemerge._link.tables.build import build_tables
 from typemerge._link.types import merge_loose_types, merge_types
 
 
-def run_link(ctx: Context) -> LinkResult:
+def run_link(ctx: Context) -> None:
     if ctx.options.incremental:  # Passes that only some links have are imported by those, to keep start-up short.
         from typemerge._link.incremental import passes as incremental
 
@@ -55,4 +54,4 @@ def run_link(ctx: Context) -> LinkResult:
         from typemerge._link.stamping import stamp_image
 
         stamp_image(ctx)
-    return commit(ctx)
+    commit(ctx)

@@ -11,7 +11,7 @@ from typemerge._link.context import Context
 from typemerge._link.driver import run_link
 from typemerge._link.linker import FinishedLinker
 from typemerge._link.options import LinkOptions
-from typemerge._link.result import LinkResult
+from typemerge._link.result import LinkResult, result_of
 from typemerge._merge.digest_sources import DigestSources
 from typemerge.ghash.hashers import AUTO, HashFunction
 
@@ -101,7 +101,9 @@ def link(
     session = Session(jobs, strict, on_warning, on_progress)
     sources = DigestSources(hasher, cache)
     with session.job("link", time_trace):
-        return run_link(Context(session, options, FinishedLinker(session, path_list(inputs)), sources))
+        context = Context(session, options, FinishedLinker(session, path_list(inputs)), sources)
+        run_link(context)
+        return result_of(context)
 
 
 def _path(path: StrPath | None) -> str | None:

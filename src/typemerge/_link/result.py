@@ -1,22 +1,16 @@
-"""What a link reports."""
+"""What a link reports. The drop-in has no use for it, and so is spared the import of `dataclasses`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from typemerge._base.spans import Span, Timeline
+from typemerge._link.context import Context, Incremental
 from typemerge._merge.types import MergedInput
+from typemerge.pdb.info import format_guid
 
 JSON_VERSION = 1
-
-
-class Incremental(NamedTuple):
-    """What an incremental link did with the modules of its objects."""
-
-    reused: int
-    rebuilt: int
-    reason: str | None  # Why it linked in full, if it did.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,3 +67,27 @@ class LinkResult:
             "warnings": list(self.warnings),
             "phases": self._timeline.totals(),
         }
+
+
+def result_of(ctx: Context) -> LinkResult:
+    pdb, session, relink = ctx.pdb, ctx.session, ctx.relink
+    return LinkResult(
+        output=ctx.options.output,
+        output_bytes=ctx.file.size,
+        page_size=ctx.file.container.page_size,
+        guid=format_guid(ctx.guid),
+        objects=len(ctx.objects),
+        type_servers=len(relink.server_versions if relink else ctx.types.server_maps),
+        tpi_records=pdb.tpi.count,
+        tpi_bytes=pdb.tpi.size,
+        ipi_records=pdb.ipi.count,
+        ipi_bytes=pdb.ipi.size,
+        hasher=ctx.digests.hasher.name,
+        collisions=ctx.types.collisions,
+        jobs=session.jobs,
+        warnings=tuple(session.warnings),
+        incremental=ctx.incremental,
+        inputs=tuple(ctx.types.inputs),
+        files_read=tuple(session.files_read),
+        _timeline=session.timeline,
+    )

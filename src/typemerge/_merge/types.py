@@ -26,7 +26,6 @@ from typemerge.ghash.hashers import KEY_WIDTH
 from typemerge.ghash.merger import Merger, PendingRun, RecordStream
 from typemerge.pdb import tpi
 from typemerge.pdb.names import StringTable
-from typemerge.pdb.reader import PdbReader
 
 # What to do with an object once its types are merged: more steps of the same task, of which the first is free. The map
 # is None if the object depends on a file that is missing.
@@ -122,6 +121,8 @@ class TypeMerge:
         self.precompiled[obj] = IndexMap(own, own), types.as_base(types.source.end_precomp)
 
     def _merge_server(self, server: Server) -> Task:
+        from typemerge.pdb.reader import PdbReader
+
         pdb = PdbReader(server.name, server.file.view())
         types, items, strings = pdb.tpi()[1], pdb.ipi(), pdb.strings()
         yield

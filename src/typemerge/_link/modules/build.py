@@ -11,7 +11,6 @@ from typemerge._base.pipeline import Task
 from typemerge._inputs.objects import InputObject
 from typemerge._link.context import Context
 from typemerge._link.modules._builder import ModuleBuilder
-from typemerge._link.modules.given_pdb import carry_over
 from typemerge._link.modules.module import Module
 from typemerge._link.tables.entries import Stray
 from typemerge.codeview._ids import function_types
@@ -42,6 +41,8 @@ def build_modules(ctx: Context) -> None:
         for module in ctx.modules[len(ctx.pdb.modules) :]:  # Those that `build_type_library_module` did not add.
             ctx.module_writer.add(module)
     for file in () if ctx.options.types_only else ctx.scan.pdbs:
+        from typemerge._link.modules.given_pdb import carry_over
+
         carry_over(ctx, file.path)
     ctx.module_writer.finish(ctx.session.warn, ctx.linker.report_gap)
 
