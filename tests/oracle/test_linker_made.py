@@ -139,6 +139,24 @@ def test_mingws_unwind_data_and_a_stripped_library(incremental):
     assert not incremental or result.incremental.rebuilt == 0
 
 
+def test_start_up_code_is_found_in_a_relink_once_its_group_is_its_own():
+    for name in ("one", "two"):
+        source = put(f"{name}.cpp", THROWING + f"static Guard global; int {name}() {{ return 1; }}")
+        run(need("x86_64-w64-mingw32-g++"), "-O2", "-c", source, "-o", f"{name}.o")
+        run(need("x86_64-w64-mingw32-strip"), "--strip-unneeded", f"{name}.o")
+        run(llvm("llvm-ar"), "rc", "libm.a", f"{name}.o")
+    inputs = ["main.obj", "runtime.obj", "libm.a"]
+    flags = ["--target=x86_64-w64-mingw32", "-g", "-gcodeview", "-c"]
+    run(llvm("clang++"), *flags, put("runtime.cpp", THROWING + RUNTIME), "-o", "runtime.obj")
+    for body in ("one() + two()", "one()"):
+        source = put("main.cpp", f"int one(), two(); int member() {{ return {body}; }}")
+        run(llvm("clang++"), *flags, source, "-o", "main.obj")
+        linked = link_program(inputs, "-lldmingw", "/debug:ghash,nodwarf", "/pdb:lld.pdb")
+        result = link(inputs, **linked, source_path=Path.cwd(), incremental=True).result
+    assert result.incremental.reused
+    assert_covers(DebugInfo("out.pdb"), DebugInfo("lld.pdb"))
+
+
 @pytest.mark.parametrize("other", ["", "static int zero; int *other(void) { return &zero; }"])
 def test_common_symbols_are_part_of_bss(other):
     main = compile_source(put("main.c", "int common; int main(void) { return common; }"), "x64", "-fcommon")

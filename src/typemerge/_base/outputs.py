@@ -79,7 +79,8 @@ class _Staged:
                 move_file(self.target, self._old.path)
 
     def put_in_place(self, can_be_remade: bool) -> None:
-        if not (can_be_remade and _exchange(self._new.path, self.target)):
+        # A file that takes after another, as a stamped image does, replaces an input. That must not be lost.
+        if not (can_be_remade and self._like is None and _exchange(self._new.path, self.target)):
             move_file(self._new.path, self.target)
 
     def undo(self) -> None:
@@ -214,10 +215,13 @@ def _exchange(source: str, target: str) -> bool:
     """
     if sys.platform != "linux" or os.path.getsize(source) < _LEAST_EXCHANGED or not os.path.isfile(target):
         return False
-    import ctypes
+    try:
+        import ctypes
 
-    rename = getattr(ctypes.CDLL(None), "renameat2", None)
-    return bool(rename and rename(_AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target), _EXCHANGE) == 0)
+        rename = ctypes.CDLL(None).renameat2
+    except (ImportError, OSError, AttributeError):  # A Python built without libffi, or an old C library.
+        return False
+    return bool(rename(_AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target), _EXCHANGE) == 0)
 
 
 def move_file(source: str, target: str) -> None:

@@ -79,7 +79,8 @@ class _Scheduler:
     """Hands steps to the workers, of which the calling thread is the first.
 
     Ctrl-C can strike that thread inside any Python code. `threading.Condition` is such code, and would then keep its
-    lock for ever, so only a plain lock and a `SimpleQueue` are used.
+    lock for ever, so only a plain lock and a `SimpleQueue` are used. Starting a thread still takes a `Condition`, so
+    the workers are daemons: one that is stuck there does not keep the process alive.
     """
 
     def __init__(
@@ -105,7 +106,7 @@ class _Scheduler:
         finally:
             self._stop()
             for thread in threads:
-                if thread.ident is not None:
+                if thread.is_alive():  # One that has yet to start finds nothing to do.
                     thread.join()
             for progress in self._under_way:
                 progress.task.close()
@@ -116,7 +117,7 @@ class _Scheduler:
         """If the system refuses a thread, memory is probably short, so most of those that did start end again."""
         with self._lock:  # None begins to work before their number is settled.
             for worker in range(1, self._workers):
-                threads.append(threading.Thread(target=self._work, args=(worker,)))
+                threads.append(threading.Thread(target=self._work, args=(worker,), daemon=True))
                 try:
                     threads[-1].start()
                 except (RuntimeError, MemoryError):

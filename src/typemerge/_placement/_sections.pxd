@@ -33,6 +33,7 @@ cdef enum ClueKind:
     REFERENCED  # Where `reference` of the section that clue `key` placed leads.
     UNWIND_ENTRY  # That of the function which starts `reference.at` bytes after the address of clue `key`.
     GROUP_IN_MAP  # That of the only group with the name `key`, which has the size `reference.at`.
+    NO_GROUP_IN_MAP  # There is no such group, and so no address.
     INFERRED  # Found by weighing several candidates.
 
 

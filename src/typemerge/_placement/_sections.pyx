@@ -331,6 +331,8 @@ cdef class Placement:
         cdef u32 rva = self.map.group_at(key, size) if size else 0
         if rva and self.fits(index, rva, True):
             self.settle(index, self.add_clue(GROUP_IN_MAP, key, rva, Reference(size, 0, 0, 0)))
+        elif size:
+            self.add_clue(NO_GROUP_IN_MAP, key, 0, Reference(size, 0, 0, 0))
         return self.follow_pending()
 
     cdef int check_static(self, size_t index) except -1 nogil:

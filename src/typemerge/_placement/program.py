@@ -100,12 +100,15 @@ class Program:
         lazy_files = set(map(file_identity, lazy))
         members = {o for o in objects if o.library or (lazy_files and file_identity(o.file.path) in lazy_files)}
         unused = {obj for obj in members if self._owner_of[obj] == _NO_OWNER}
-        if whole_files := set(map(file_identity, whole)):
-            identity = cache(file_identity)
-            unused -= {obj for obj in scan.objects if obj.library and identity(obj.library) in whole_files}
         for group in groups.values():
             if len(group) > 1:
                 unused.update(set(group) - self._place_namesakes(group, members, on_gap))
+        if whole_files := set(map(file_identity, whole)):
+            identity = cache(file_identity)
+            for obj in unused.intersection(scan.objects):
+                if obj.library and identity(obj.library) in whole_files:
+                    unused.remove(obj)
+                    self._owner_of[obj] = _NO_OWNER  # If it has namesakes, they have all that the map shows.
         unused -= self._loaded_for_commons(objects, unused)
         chosen = [obj for obj in objects if obj not in unused]
         for obj in chosen:

@@ -240,7 +240,9 @@ def test_a_driver_with_a_small_alignment_keeps_its_debug_entries():
 @pytest.mark.parametrize(
     ("arguments", "taken"), [(["/wholearchive:q.lib"], True), (["/wholearchive", "q.lib"], True), (["q.lib"], False)]
 )
-def test_a_whole_librarys_member_that_leaves_no_symbol(arguments, taken):
-    run(llvm("llvm-lib"), "/out:q.lib", compile_source(put("quiet.c", "")))
-    assert_ours(drop_in(*SMALL, "/debug", *arguments))
-    assert any(name == "quiet.obj" for name, *_ in DebugInfo("app.pdb").modules) == taken
+@pytest.mark.parametrize("namesakes", [0, 1])
+def test_a_whole_librarys_member_that_leaves_no_symbol(arguments, taken, namesakes):
+    for source in ["int f(void) { return 1; }", "int loud = 3;"][: 1 + namesakes]:
+        run(llvm("llvm-ar"), "qc", "q.lib", compile_source(put("quiet.c", source), "x64", "-ffunction-sections"))
+    assert_ours(drop_in(*SMALL, "/debug", "/opt:ref", *arguments))
+    assert sum(name == "quiet.obj" for name, *_ in DebugInfo("app.pdb").modules) == taken * (1 + namesakes)

@@ -77,8 +77,11 @@ folder.remove()
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_large_files_that_can_be_remade_take_their_places_together(fails):
+@pytest.mark.parametrize("has_ctypes", [False, True])
+def test_large_files_that_can_be_remade_take_their_places_together(fails, has_ctypes, monkeypatch):
     """On Linux they swap names with the old ones."""
+    if not has_ctypes:
+        monkeypatch.setitem(sys.modules, "ctypes", None)
     new = bytes(8 << 20)
     for name in "ab":
         Path(name).write_text("old")
@@ -94,3 +97,15 @@ def test_large_files_that_can_be_remade_take_their_places_together(fails):
             outputs.write(name, new)
         outputs.commit(last_step)
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == dict.fromkeys("ab", b"old" if fails else new)
+
+
+def test_a_large_file_that_replaces_an_input_is_renamed_over_it(monkeypatch):
+    """Only that makes ext4 write the new file out before the old one goes."""
+    renamed = []
+    monkeypatch.setattr(os, "replace", lambda source, target: renamed.append(Path(target).name))
+    Path("app.exe").write_text("old")
+    with Outputs() as outputs:
+        outputs.can_be_remade = True
+        outputs.stage("app.exe", like=os.stat("app.exe")).write(bytes(8 << 20))
+        outputs.commit()
+    assert renamed == ["app.exe"]

@@ -12,7 +12,7 @@ from typemerge._link.modules.references cimport add_reference_to, check_global_r
 from typemerge._placement._layout cimport ImageLayout
 from typemerge._placement._map cimport Entry, MapIndex, static_key
 from typemerge._placement._sections cimport (
-    GROUP_IN_MAP, IN_MAP, NOT_IN_MAP, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY, Clue,
+    GROUP_IN_MAP, IN_MAP, NO_GROUP_IN_MAP, NOT_IN_MAP, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY, Clue,
 )
 from typemerge._placement.references cimport Reference, target_of
 from typemerge._placement.relocations cimport ADDRESS64, SECTION_NUMBER
@@ -67,6 +67,8 @@ cdef bint follow_clues(
             out[at] = unwind_entry
         elif clue.kind == GROUP_IN_MAP:
             out[at] = map.group_at(clue.key, reference.at)
+        elif clue.kind == NO_GROUP_IN_MAP and not map.group_at(clue.key, reference.at):
+            continue
         if not out[at] or not image.section_at(out[at]):
             return False
     return True

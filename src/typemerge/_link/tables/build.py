@@ -1,4 +1,4 @@
-"""The pass that builds the tables. None depends on another, so all are made side by side."""
+"""The pass that builds the tables. They are made side by side, and added to the PDB in the order of their chores."""
 
 from __future__ import annotations
 
