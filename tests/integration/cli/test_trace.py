@@ -87,3 +87,8 @@ def test_time_with_verbose_adds_the_slowest_inputs():
     assert len({name for name, _ in rows} & set(arguments)) == 10
     times = [float(ms.replace(",", "")) for _, ms in rows]
     assert times == sorted(times, reverse=True)
+
+
+def test_only_inputs_are_among_the_slowest_inputs():
+    table = cli("link", *put_objects(GOOD), "-o", "out.pdb", "--time", "-v").out.split("slowest inputs")[1]
+    assert len(table.splitlines()[1:]) == 1

@@ -136,7 +136,7 @@ def test_interrupted(name):
     before = snapshot()
     done = subprocess.run(
         [sys.executable, "-c", INTERRUPTED, *arguments],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits it ignored.
+        preexec_fn=lambda: signal.signal(getattr(signal, name), signal.SIG_DFL),  # `&` and nohup leave it ignored.
         capture_output=True,
         text=True,
         timeout=120,

@@ -89,7 +89,8 @@ def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, *
     if timing:
         print_phases(result.as_json()["phases"])
     if timing and verbose:
-        print_slowest(result.spans)
+        inputs = {*result.files_read, *(merged.name for merged in result.inputs)}  # A table has steps too.
+        print_slowest(span for span in result.spans if span.input in inputs)
 
 
 def _print_inputs(result: LinkResult) -> None:
