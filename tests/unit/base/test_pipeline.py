@@ -1,5 +1,6 @@
 """The scheduler's promises: ordered steps keep their order, and the earliest failure is the one reported."""
 
+import gc
 import random
 import sys
 import threading
@@ -73,11 +74,14 @@ def test_an_interrupt_at_the_start_of_any_function_ends_all_threads(calls):
         yield
 
     def caller():
+        gc.disable()  # A collection runs the finalizers of other tests' objects, and Python drops what those raise.
         sys.settrace(interrupt)
         try:
-            run_tasks(task, 2000, 3, [])
+            run_tasks(task, 10**9, 3, [])  # So many that the other threads cannot finish them first.
         except KeyboardInterrupt:
             caught.append(True)
+        finally:
+            gc.enable()
 
     thread = threading.Thread(target=caller, daemon=True)
     thread.start()
