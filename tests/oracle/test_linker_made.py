@@ -12,6 +12,7 @@ from support.running import link, put
 from support.tools import llvm, need, run
 
 THUNK, TRAMPOLINE, GROUP, EXPORT, ENVIRONMENT = 0x1102, 0x112C, 0x1137, 0x1138, 0x113D
+DISCARDABLE = 0x2000000
 MAIN = """
 int foo(void), late(void);
 __declspec(dllimport) int bar(void), later(void), shared;
@@ -137,6 +138,45 @@ def test_mingws_unwind_data_and_a_stripped_library(incremental):
         result = link(inputs, **linked, source_path=Path.cwd(), strict=True, incremental=incremental).result
         assert_covers(DebugInfo("out.pdb"), DebugInfo("lld.pdb"))
     assert not incremental or result.incremental.rebuilt == 0
+
+
+@pytest.mark.parametrize("incremental", [False, True])
+def test_unwind_data_of_namesakes_whose_labels_are_alike(incremental):
+    flags = ["--target=x86_64-w64-mingw32", "-g", "-gcodeview", "-c"]
+    main = THROWING + RUNTIME + "void call_a(), call_b(); int member() { call_a(), call_b(); return 0; }"
+    run(llvm("clang++"), *flags, put("main.cpp", main), "-o", "main.obj")
+    inputs = ["main.obj", "a/util.obj", "b/util.obj"]
+    for name, guards in {"a": "x", "b": "x, y"}.items():
+        function = f"inline void {name}() {{ Guard {guards}; may_throw(); }} void call_{name}() {{ {name}(); }}"
+        Path(name).mkdir()
+        run(llvm("clang++"), *flags, put("util.cpp", THROWING + function), "-o", f"{name}/util.obj")
+    linked = link_program(inputs, "-lldmingw", "/debug", "/pdb:lld.pdb")
+    labels = re.findall(r"(GCC_except_table\d+) .* util.obj", Path(linked["map"]).read_text())
+    assert len(set(labels)) < len(labels)
+    for _ in range(1 + incremental):
+        link(inputs, **linked, source_path=Path.cwd(), strict=True, incremental=incremental)
+        assert_covers(DebugInfo("out.pdb"), DebugInfo("lld.pdb"))
+
+
+@pytest.mark.parametrize("incremental", [False, True])
+@pytest.mark.parametrize("passed", [True, False])
+def test_dwarf_sections_go_to_their_objects(passed, incremental):
+    """The members' DWARF is alike, and the linker takes them in another order than the library's."""
+    bodies = {name: f"int {name}(int n) {{ return n + 1; }} int {name}_too(void) {{ return 2; }}" for name in "cba"}
+    for name, text in {**bodies, "d": "int d = 4;"}.items():
+        run(need("x86_64-w64-mingw32-gcc"), "-g", "-O1", "-fno-ident", "-c", put(f"{name}.c", text), "-o", f"{name}.o")
+    run(llvm("llvm-ar"), "rc", "libm.a", "d.o", "c.o", "a.o")
+    source = put("main.c", "int a(int), b(int), c(int); extern int d; int main(void) { return a(b(c(d))); }")
+    inputs = [compile_source(source), "libm.a"]
+    linked = link_program([*inputs, "b.o"], "-lldmingw", "/debug", "/pdb:lld.pdb")
+    for _ in range(1 + incremental):
+        link([*inputs, "b.o"] if passed else inputs, **linked, source_path=Path.cwd(), incremental=incremental)
+        ours, theirs = (
+            {entry for entry in DebugInfo(pdb).contributions if entry[3] & DISCARDABLE and entry[4] != "* Linker *"}
+            for pdb in ("out.pdb", "lld.pdb")
+        )
+        assert len({entry[4] for entry in theirs}) == 4
+        assert ours == {entry for entry in theirs if entry[2] and (passed or not entry[4].endswith("b.o"))}
 
 
 def test_start_up_code_is_found_in_a_relink_once_its_group_is_its_own():

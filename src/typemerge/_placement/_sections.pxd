@@ -20,6 +20,7 @@ cdef struct SectionPlace:
     u32 parent  # The number of the section that it is associated with, or 0.
     u32 leader  # The index of the first symbol that names it, plus 1.
     u32 clue  # The number of the clue that placed it.
+    u32 copy  # That of the clue to its second copy, plus 1, or 0; see `unwind.pxd`.
     u8 fate
     u8 referenced  # By placed code, which shows that the linker kept it.
     u8 checked  # Its static symbols have taken their entries of the map.
@@ -45,7 +46,7 @@ cdef packed struct Clue:
     Reference reference
 
 
-# Consecutive entries of the image's unwind table that came from one section, or a second copy of unwind data.
+# Consecutive entries of the image's unwind table that came from one section.
 cdef struct UnwindRun:
     u32 section
     u32 clue
@@ -81,6 +82,7 @@ cdef class Placement:
     cdef int disagree(self, const Symbol* symbol, const char* cause) except -1 with gil
     cdef int note_missing(self, const Symbol* symbol) except -1 with gil
     cdef int is_second_copy(self, u32 number, const Symbol* symbol) except -1 nogil
+    cdef int find_static(self, const Symbol* symbol, size_t most, u32* clue) except -1 nogil
     cdef int place_public(self, u32 number) except -1 nogil
     cdef int place_statics(self, bint associated) except -1 nogil
     cdef int complete(self) except -1 nogil
@@ -92,7 +94,6 @@ cdef class Placement:
     cdef int follow(self, u32 clue, Reference reference, const Symbol* symbol) except -1 nogil
     cdef int check_listed(self, u32 number, const Symbol* symbol, u32 rva) except -1 nogil
     cdef int place_group(self, size_t index) except -1 nogil
-    cdef int add_copy(self, size_t index, u32 clue) except -1 nogil
     cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil
     cdef int is_label(self, const Symbol* symbol) except -1 nogil
     cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil

@@ -13,6 +13,7 @@ No address is accepted unless the image holds the section's bytes there, outside
 """
 
 cimport cython
+from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcmp, memcpy, memset
 
 from typemerge._base.native.buffers cimport (
@@ -32,6 +33,7 @@ from typemerge.coff._object cimport (
 cdef enum:
     FOR_THE_LINKER = IMAGE_SCN_LNK_INFO | IMAGE_SCN_LNK_REMOVE
     DEEPEST_ASSOCIATION = 16
+    MOST_LABELS_TRIED = 64  # Thousands of objects may share a base name, and all their labels.
     AHEAD = 8  # Symbols.
     IMAGE_SYM_CLASS_LABEL = 6
 
@@ -296,8 +298,8 @@ cdef class Placement:
     cdef int place_statics(self, bint associated) except -1 nogil:
         cdef Symbol symbol
         cdef Entry* entry
-        cdef size_t at, index, listed, fitting
-        cdef u32 number, rva = 0
+        cdef size_t at, index
+        cdef u32 number, clue = 0
         for at in range(0, self.statics.size if self.shared is None else 0, 4):
             if not associated:
                 self.expect(&self.statics, at)
@@ -306,19 +308,11 @@ cdef class Placement:
             index = symbol.SectionNumber - 1
             if (self.places[index].parent != 0) != associated or not self.names_open_section(number, &symbol):
                 continue
-            entry, listed, fitting = self.entry_for(&symbol), 0, 0
-            while entry:
-                listed += 1
-                if not entry.taken and self.fits(index, entry.rva - symbol.Value, False):
-                    rva, fitting = entry.rva - symbol.Value, fitting + 1
-                entry = next_namesake(self.map.entries, entry)
-            if fitting == 1:
-                self.settle(index, self.add_clue(
-                    STATIC_IN_MAP if listed == 1 else INFERRED, static_key(self.key_of(&symbol), self.owner), rva,
-                    offset_by(0 - symbol.Value),
-                ))
+            entry = self.entry_for(&symbol)
+            if self.find_static(&symbol, SIZE_MAX, &clue):
+                self.settle(index, clue)
                 self.follow_pending()
-            elif listed == 1 and not associated:
+            elif entry and not entry.next_namesake and not associated:
                 self.disagree(&symbol, "is not in the image where the map puts it")
         return 0
 
@@ -358,20 +352,31 @@ cdef class Placement:
     cdef int is_second_copy(self, u32 number, const Symbol* symbol) except -1 nogil:
         """Whether this is the label of unwind data that was placed at its other copy; see `unwind.pxd`."""
         cdef size_t index = symbol.SectionNumber - 1
-        cdef const Entry* entry = self.entry_for(symbol)
         cdef const SectionPlace* place = &self.places[index]
-        cdef u32 rva = entry.rva - symbol.Value
+        cdef u32 clue = 0
         if not self.is_comdat(index) or self.is_code(index) or place.parent or place.leader != number + 1:
             return False
-        if not entry.next_namesake and self.fits(index, rva, False):
-            self.add_copy(
-                index, self.add_clue(STATIC_IN_MAP, static_key(entry.key, self.owner), rva, offset_by(0 - symbol.Value))
-            )
+        if self.find_static(symbol, MOST_LABELS_TRIED, &clue):
+            self.places[index].copy = clue + 1
         return True
 
-    cdef int add_copy(self, size_t index, u32 clue) except -1 nogil:
-        cdef UnwindRun run = UnwindRun(<u32>index, clue, self.coff.headers[index].SizeOfRawData)
-        return append(&self.unwind_runs, &run, sizeof(UnwindRun))
+    cdef int find_static(self, const Symbol* symbol, size_t most, u32* clue) except -1 nogil:
+        """Whether its section fits at just one of the map's symbols of its name, of which there may be `most`."""
+        cdef const Entry* entry = self.entry_for(symbol)
+        cdef size_t listed = 0, fitting = 0
+        cdef u32 rva = 0
+        while entry and listed < most:
+            listed += 1
+            if not entry.taken and self.fits(symbol.SectionNumber - 1, entry.rva - symbol.Value, False):
+                rva, fitting = entry.rva - symbol.Value, fitting + 1
+            entry = next_namesake(self.map.entries, entry)
+        if entry or fitting != 1:
+            return False
+        clue[0] = self.add_clue(
+            STATIC_IN_MAP if listed == 1 else INFERRED, static_key(self.key_of(symbol), self.owner), rva,
+            offset_by(0 - symbol.Value),
+        )
+        return True
 
     cdef int is_label(self, const Symbol* symbol) except -1 nogil:
         """link.exe lists only some of the labels that compilers number."""

@@ -66,5 +66,5 @@ cdef inline int follow_to_data(
         reference.bias -= symbol.Value
         rva = target_of(placement.image, clue_at(placement, clue).rva, &reference)
         if rva != place.rva and placement.fits(index, rva, True):
-            placement.add_copy(index, placement.add_clue(REFERENCED, clue, rva, reference))
+            placement.places[index].copy = placement.add_clue(REFERENCED, clue, rva, reference) + 1
     return 0

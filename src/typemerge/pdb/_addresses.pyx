@@ -42,6 +42,17 @@ def flags_at(data, u16 section, u32 offset):
     return entries[at].flags if at < count and (entries[at].section, entries[at].offset) == (section, offset) else None
 
 
+def module_at(data, u16 section, u32 offset):
+    """The module of the one among the sorted contributions that holds this address, or None."""
+    held = []
+    cdef Bytes given = borrow(data, held)
+    cdef const Contribution* entries = <const Contribution*>given.data
+    cdef size_t after = first_from(entries, given.size // sizeof(Contribution), (<u64>section << 32 | offset) + 1)
+    if after and entries[after - 1].section == section and offset - entries[after - 1].offset < entries[after - 1].size:
+        return entries[after - 1].module
+    return None
+
+
 def insert_contributions(bytearray table not None, more):
     """Merge a second sorted table, which is much the smaller and overlaps nothing, into the first."""
     held = []

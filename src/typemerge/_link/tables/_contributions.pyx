@@ -35,7 +35,7 @@ def contributions_of(Placement placement, u16 module):
     cdef Vector entries = Vector(NULL, 0, 0), clues = entries
     cdef const UnwindRun* runs = <const UnwindRun*>placement.unwind_runs.data
     cdef size_t index
-    cdef u32 size
+    cdef u32 size, clue
     try:
         with nogil:
             for index in range(placement.coff.section_count):
@@ -43,6 +43,10 @@ def contributions_of(Placement placement, u16 module):
                 if placement.places[index].fate == PLACED and size:
                     add(&entries, placement, index, placement.places[index].rva, size, module)
                     append32(&clues, placement.places[index].clue)
+                    if placement.places[index].copy:
+                        clue = placement.places[index].copy - 1
+                        add(&entries, placement, index, clue_at(placement, clue).rva, size, module)
+                        append32(&clues, clue)
             for index in range(placement.unwind_runs.size // sizeof(UnwindRun)):
                 size = runs[index].size
                 add(&entries, placement, runs[index].section, clue_at(placement, runs[index].clue).rva, size, module)

@@ -17,6 +17,10 @@ def build_address_tables(ctx: Context) -> Task:
     assert ctx.program
     contributions = sort_contributions(ctx.entries.contributions)
     ctx.entries.contributions.clear()
+    if any(obj.dwarf_only for obj in ctx.objects):
+        from typemerge._link.tables.dwarf import DwarfSearch
+
+        insert_contributions(contributions, DwarfSearch(ctx).contributions(contributions))
     linker = next(number for number, module in enumerate(ctx.modules) if module.kind is ModuleKind.LINKER)
     coverage = Coverage(ctx.program, _marks(ctx, linker), ctx.entries.strays, linker)
     others = sort_contributions(coverage.fill(contributions, ctx.sections, ctx.image.sections))
