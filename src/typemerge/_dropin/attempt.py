@@ -160,6 +160,9 @@ class Attempt:
         names = line.values("wholearchive")
         return list(filter(None, map(line.find, line.file_names() if "" in names else names)))
 
+    def load_order(self) -> list[tuple[str, str]]:
+        return self._kind.load_order(self._run)
+
     def identity(self, image: Image) -> DebugRecord | None:
         """A linker that writes no PDB derives its GUID from the image alone, which a moved line does not change."""
         return None

@@ -61,6 +61,10 @@ class LinkerKind(ABC):
     def is_fatal(self, warning: str) -> bool:
         """Whether /WX makes the warning with this number an error."""
 
+    def load_order(self, run: Run) -> list[tuple[str, str]]:
+        """The library, if any, and the name of each object that it took. Empty if it does not say."""
+        return []
+
     def map_name(self, image: str) -> str:
         """For a /map that gives none."""
         return f"{os.path.splitext(image)[0]}.map"

@@ -31,13 +31,14 @@ if TYPE_CHECKING:
 _OWN_SEARCH = ("winsysroot", "vctoolsdir", "winsdkdir", "diasdkdir", "lldmingw")  # With these, LIB may not decide.
 _NOT_NATIVE = (FileKind.BITCODE, FileKind.IMAGE)  # For MinGW, lld takes a DLL in place of its import library.
 _OTHER_TARGET = re.compile(rb"(?:thumbv7|arm64ec)\w*-\w+-windows")  # Bitcode holds its triple as plain text.
+_MEMBER = re.compile(r"(.+?\.\w+)\((.+)\)")  # As in `libc.a(puts.o)`.
 _OUR_FLAG_IS_UNKNOWN = re.compile(
     rb"/debug: unknown option: \S*(dwarf,|nosymtab)|could not open '/(linkreprofullpathrsp|lldsavetemps):"
 )
 
 
 class Lld(LinkerKind):
-    """lld 22 and later, which can list the files that it reads."""
+    """lld 22 and later, which can list the files that it reads. /verbose would name members too, but slows it."""
 
     writes_pdb_despite_late_errors = True
 
@@ -200,17 +201,26 @@ class OldLld(Lld):
             err = re.sub(rb"(?m)^(\r?\n)?%s: (?!(\x1b\[[\d;]*m)*(warning|error): ).*\n" % re.escape(name[1]), b"", err)
         return re.sub(rb"(?m)^(Command line:|Discarded) .*\n", b"", out), err
 
+    def load_order(self, run: Run) -> list[tuple[str, str]]:
+        names = _names_read(run)
+        if self.line.values("lldmingw"):  # It moves crtend.o, which ends the runtime's lists, behind the members.
+            names.sort(key=lambda name: bool(re.search(r"crtend.?\.o$", name)))
+        return [(found[1], found[2]) if (found := _MEMBER.fullmatch(name)) else ("", name) for name in names]
+
     def _ask_for_inputs(self, staging: Staging) -> list[str]:
         self.refuse_options("linkreprofullpathrsp")
         return ["/verbose"]
 
     def _files_read(self, run: Run) -> list[str]:
         """Members are named in the same way, and a library that is taken whole is not."""
-        names = map(decode, re.findall(rb"(?m)^[^:\n]+: Reading (.*?)\r?$", run.err))
-        paths = [name for name in names if not name.endswith(ROOM_OBJECT) and os.path.isfile(name)]
+        paths = [name for name in _names_read(run) if not name.endswith(ROOM_OBJECT) and os.path.isfile(name)]
         if not any(map(self.line.values, _OWN_SEARCH)):
             paths += filter(None, map(self.line.find, self.line.file_names()))
         return paths
+
+
+def _names_read(run: Run) -> list[str]:
+    return list(map(decode, re.findall(rb"(?m)^[^:\n]+: Reading (.*?)\r?$", run.err)))
 
 
 def _kind_of(path: str) -> FileKind:

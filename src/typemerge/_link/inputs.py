@@ -49,7 +49,9 @@ def choose_modules(ctx: Context) -> None:
 
         with ctx.session.phase("choose objects"):
             linker = ctx.linker
-            chosen = ctx.program.choose(ctx.scan, linker.report_gap, linker.lazy_objects(), linker.whole_libraries())
+            chosen = ctx.program.choose(
+                ctx.scan, linker.report_gap, linker.lazy_objects(), linker.whole_libraries(), linker.load_order()
+            )
             chosen.sort(key=lambda obj: bool(obj.library))
             for owner in ctx.program.not_passed.values():
                 library, name = split_owner(owner)

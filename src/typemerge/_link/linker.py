@@ -29,6 +29,9 @@ class Linker(Protocol):
     def whole_libraries(self) -> list[str]:
         """Those of which it takes every member, needed or not."""
 
+    def load_order(self) -> list[tuple[str, str]]:
+        """The library, if any, and the name of each object that it took. Empty if it does not say."""
+
     def identity(self, image: Image) -> DebugRecord | None:
         """The GUID and age that the PDB must have, or None if they are for the link to choose."""
 
@@ -61,6 +64,9 @@ class FinishedLinker:
         return []
 
     def whole_libraries(self) -> list[str]:
+        return []
+
+    def load_order(self) -> list[tuple[str, str]]:
         return []
 
     def identity(self, image: Image) -> DebugRecord | None:

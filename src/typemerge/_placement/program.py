@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -51,6 +52,7 @@ class Program:
         self.directories = Directories(image)
         self.linker_made: list[MapSymbol] = []  # The public symbols of imports, and the linker's own.
         self.not_passed: dict[int, str] = {}  # The owners that no input stands for, as the map spells them.
+        self.turns: dict[InputObject, int] = {}  # Each object's place in the link, where the linker has told it.
         self._on_publics = on_publics
         self._image = image
         self._map = open_map(map_path, image)
@@ -74,11 +76,17 @@ class Program:
         return {library for library, _ in map(split_owner, self._owners.spellings) if library[:1] not in ("", "*")}
 
     def choose(
-        self, scan: Scan, on_gap: Callable[[str], None], lazy: Collection[str], whole: Collection[str]
+        self,
+        scan: Scan,
+        on_gap: Callable[[str], None],
+        lazy: Collection[str],
+        whole: Collection[str],
+        load_order: Sequence[tuple[str, str]],
     ) -> list[InputObject]:
         """The objects that are in the image: each loose one once, and the members that the linker took.
 
         `lazy` are the paths of loose objects that it treated as members, and `whole` of libraries that it took whole.
+        `load_order` is what it says that it took.
         """
         for obj, error in scan.unusable:
             if self.owner(obj) != _NO_OWNER:
@@ -109,8 +117,10 @@ class Program:
                 if obj.library and identity(obj.library) in whole_files:
                     unused.remove(obj)
                     self._owner_of[obj] = _NO_OWNER  # If it has namesakes, they have all that the map shows.
+        unused -= {obj for obj in _turns(scan.objects, load_order) if obj.library}
         unused -= self._loaded_for_commons(objects, unused)
         chosen = [obj for obj in objects if obj not in unused]
+        self.turns = _turns(chosen, load_order)
         for obj in chosen:
             if obj.machine not in (0, self._image.machine):
                 machines = [MACHINES.get(machine, hex(machine)) for machine in (obj.machine, self._image.machine)]
@@ -239,6 +249,14 @@ class Program:
                 f"{some([obj.name for obj in group])}: from another build than {self._image.name}, or another object"
                 f" of that name was not passed: the map has a symbol of it at {self._image.base + rva:#x} that it lacks"
             )
+
+
+def _turns(objects: Sequence[InputObject], load_order: Sequence[tuple[str, str]]) -> dict[InputObject, int]:
+    """The linker gives base names only, so objects that share one get no turn."""
+    turns = {owner_key(*name): turn for turn, name in enumerate(load_order)}
+    keys = {obj: owner_key(obj.library, obj.member) for obj in objects} if turns else {}
+    counts = Counter(keys.values())
+    return {obj: turns[key] for obj, key in keys.items() if key in turns and counts[key] == 1}
 
 
 def _commons_of(obj: InputObject) -> list[bytes]:

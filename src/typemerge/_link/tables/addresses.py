@@ -22,7 +22,9 @@ def build_address_tables(ctx: Context) -> Task:
 
         insert_contributions(contributions, DwarfSearch(ctx).contributions(contributions))
     linker = next(number for number, module in enumerate(ctx.modules) if module.kind is ModuleKind.LINKER)
-    coverage = Coverage(ctx.program, _marks(ctx, linker), ctx.entries.strays, linker)
+    known = ctx.program.turns
+    turns = {number: known[module.obj] for number, module in enumerate(ctx.modules) if module.obj in known}
+    coverage = Coverage(ctx.program, _marks(ctx, linker), ctx.entries.strays, turns, linker)
     others = sort_contributions(coverage.fill(contributions, ctx.sections, ctx.image.sections))
     insert_contributions(contributions, others)
     ctx.address_tables = AddressTables(

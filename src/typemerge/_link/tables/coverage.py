@@ -39,8 +39,17 @@ class _Piece(NamedTuple):
 class Coverage:
     """Cuts the gaps into pieces. What is no stray and has no mark is the linker's."""
 
-    def __init__(self, program: Program, marks: Mapping[int, Mark], strays: Sequence[Stray], linker: int) -> None:
+    def __init__(
+        self,
+        program: Program,
+        marks: Mapping[int, Mark],
+        strays: Sequence[Stray],
+        turns: Mapping[int, int],
+        linker: int,
+    ) -> None:
+        """`turns` has the modules' places in the link, where the linker has told them."""
         self._program = program
+        self._turns = turns
         self._marks = marks
         self._linker = linker
         self._pieces: list[_Piece] = []
@@ -124,6 +133,9 @@ class Coverage:
         groups = self._program.index.groups_named({s.name for content in self._found for s in self._strays[content]})
         for content, found in self._found.items():
             strays = sorted(self._strays[content], key=lambda stray: (stray.name, stray.turn))
+            # The parts of the import tables are sorted by library instead, which their addresses show.
+            if all(stray.module in self._turns and not stray.name.startswith(b".idata") for stray in strays):
+                strays.sort(key=lambda stray: (stray.name, self._turns[stray.module]))
             places = found
             if len(found) > len(strays):  # The same bytes outside their groups are something else.
                 ranges = [group for name in {stray.name for stray in strays} for group in groups[name]]
