@@ -42,5 +42,12 @@ def kernels() -> list[Extension]:
 
 
 if __name__ == "__main__":
-    extensions = cythonize(kernels(), build_dir="build/cython", include_path=["src"], compiler_directives=DIRECTIVES)
+    extensions = cythonize(
+        kernels(),
+        build_dir="build/cython",
+        include_path=["src"],
+        compiler_directives=DIRECTIVES,
+        nthreads=min(os.cpu_count() or 1, 8),  # Each is a process, and Windows refuses a pool of more than 61.
+        cache=os.environ.get("CYTHON_CACHE_DIR"),  # For those who build one source many times, as CI does.
+    )
     setup(ext_modules=extensions, cmdclass={"build_ext": BuildKernels})
