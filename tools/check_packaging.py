@@ -39,7 +39,7 @@ def install(folder: Path, requirement: str | Path) -> Path:
     """Make an environment that holds `requirement`, and return the folder of its programs."""
     venv.create(folder, with_pip=True)
     programs = folder / ("Scripts" if os.name == "nt" else "bin")
-    run(programs / "python", "-m", "pip", "install", requirement, cwd=folder)
+    run(programs / "python", "-m", "pip", "install", "--no-compile", requirement, cwd=folder)
     return programs
 
 
