@@ -131,9 +131,9 @@ class Attempt:
         return InputPaths(self._kind.named_inputs(), [])
 
     def wait(self, meanwhile: Callable[[], None]) -> None:
-        meanwhile()
         relink = self._context.relink
         self._kind.check(o for o in self._context.scan.objects if not (o.library or (relink and relink.saved(o))))
+        meanwhile()
         with self.session.phase("wait for linker"):
             status = self._run.wait()
         self._kind.finish(self._run, None if status else self._options.map)
@@ -147,6 +147,9 @@ class Attempt:
         if status:
             raise _LinkerFailed
         self._staging.stage_side_outputs(self.session.outputs)
+
+    def is_at_work(self) -> bool:
+        return self._run.is_at_work()
 
     def other_inputs(self, libraries: Collection[str]) -> list[str]:
         return self._kind.other_inputs(self._run, libraries)

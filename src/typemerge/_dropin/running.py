@@ -47,6 +47,9 @@ class Run:
             self._held = ()
         return 128 - status if status < 0 else status
 
+    def is_at_work(self) -> bool:
+        return self._process.poll() is None
+
     def _note_end(self) -> int:
         status = self._process.wait()
         self.duration_ns = self.duration_ns or time.perf_counter_ns() - self._started

@@ -20,6 +20,9 @@ class Linker(Protocol):
     def wait(self, meanwhile: Callable[[], None]) -> None:
         """Return when the image and the map exist. If that takes time, call `meanwhile` first."""
 
+    def is_at_work(self) -> bool:
+        """Whether `wait` would still have to wait."""
+
     def other_inputs(self, libraries: Collection[str]) -> list[str]:
         """The files that it found by itself. `libraries` are the base names of those that the map shows."""
 
@@ -56,6 +59,9 @@ class FinishedLinker:
 
     def wait(self, meanwhile: Callable[[], None]) -> None:
         pass
+
+    def is_at_work(self) -> bool:
+        return False
 
     def other_inputs(self, libraries: Collection[str]) -> list[str]:
         return []

@@ -26,7 +26,20 @@ cdef enum:
 # A field that holds an address, and the clue to that address.
 cdef struct AddressField:
     u32 at
-    u32 clue  # Times 16, plus the relocation's `Effect`.
+    u32 clue  # Times 16, plus the relocation's `Effect`. A draft has the symbol's index in place of a clue.
+
+
+# Where the last relocation led. Most of a section's relocations name the same symbol.
+cdef struct Target:
+    u64 symbol  # Its index plus 1, or 0 at first.
+    u32 rva
+    u32 clue
+    u32 section  # 0 if it has no address.
+    int missing
+
+
+cdef inline size_t end_of(const AddressField* field) noexcept nogil:
+    return field.at + width_of(<Effect>(field.clue & 15))
 
 
 cdef inline int from_map(Placement placement, const Symbol* symbol, u32* rva, u32* clue) except -1 nogil:
@@ -75,6 +88,29 @@ cdef inline u32 section_offset(ImageLayout image, u32 section, u32 rva) noexcept
     return rva - image.sections[section - 1].rva
 
 
+cdef inline int aim(Placement placement, u32 symbol, Target* target) except -1 nogil:
+    if target.symbol != <u64>symbol + 1:
+        target.symbol, target.missing = <u64>symbol + 1, resolve(placement, symbol, &target.rva, &target.clue)
+        # A symbol at its section's very end, or past it, belongs to that section still.
+        target.section = 0 if target.missing else placement.image.section_at(clue_at(placement, target.clue).rva)
+    return 0
+
+
+cdef inline bint add_address(ImageLayout image, const Target* target, Effect effect, u8* field) noexcept nogil:
+    """Return False if debug info has no use for the effect."""
+    if effect == SECTION_NUMBER:
+        store16(field, load16(field) + target.section)
+    elif effect == SECTION_OFFSET:
+        store32(field, load32(field) + section_offset(image, target.section, target.rva))
+    elif effect in (RVA32, ADDRESS32):
+        store32(field, load32(field) + target.rva + <u32>image.base * (effect == ADDRESS32))
+    elif effect == ADDRESS64:
+        store64(field, load64(field) + target.rva + image.base)
+    else:
+        return False
+    return True
+
+
 cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* unfilled, Vector* fields) except -1 nogil:
     """Apply a section's relocations to `data`, its copy, and list an `AddressField` for each in `fields`.
 
@@ -83,8 +119,7 @@ cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* un
     cdef Relocations relocations
     cdef const Relocation* relocation
     cdef size_t size = placement.coff.headers[index].SizeOfRawData, at, start
-    cdef u32 rva = 0, clue = 0, section = 0, last = 0
-    cdef int missing = 0
+    cdef Target target = Target(0, 0, 0, 0, 0)
     cdef Effect effect
     placement.coff.relocations(index, &relocations)
     unfilled.size = fields.size = 0
@@ -95,25 +130,13 @@ cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* un
             continue
         if start >= size or width_of(effect) > size - start:
             fault(placement.coff.offset_of(relocation), "a relocation is outside section {}", index + 1)
-        if last != relocation.SymbolTableIndex + 1 or not last:
-            missing = resolve(placement, relocation.SymbolTableIndex, &rva, &clue)
-            last = relocation.SymbolTableIndex + 1
-            # A symbol at its section's very end, or past it, belongs to that section still.
-            section = 0 if missing else placement.image.section_at(clue_at(placement, clue).rva)
-        if not section:
+        aim(placement, relocation.SymbolTableIndex, &target)
+        if not target.section:
             if not unfilled.size:
                 memset(extend(unfilled, size), 0, size)
-            unfilled.data[start] = missing or DISCARDED
+            unfilled.data[start] = target.missing or DISCARDED
             continue
-        if effect == SECTION_NUMBER:
-            store16(data + start, load16(data + start) + section)
-        elif effect == SECTION_OFFSET:
-            store32(data + start, load32(data + start) + section_offset(placement.image, section, rva))
-        elif effect in (RVA32, ADDRESS32):
-            store32(data + start, load32(data + start) + rva + <u32>placement.image.base * (effect == ADDRESS32))
-        elif effect == ADDRESS64:
-            store64(data + start, load64(data + start) + rva + placement.image.base)
-        else:
+        if not add_address(placement.image, &target, effect, data + start):
             fault(placement.coff.offset_of(relocation), "relocation type {:#x} in debug info", relocation.Type)
-        (<AddressField*>extend(fields, sizeof(AddressField)))[0] = AddressField(<u32>start, clue << 4 | effect)
+        (<AddressField*>extend(fields, sizeof(AddressField)))[0] = AddressField(<u32>start, target.clue << 4 | effect)
     return 0

@@ -91,6 +91,10 @@ cdef inline bint is_procedure(Sym kind) noexcept nogil:
                     Sym.S_LPROC32_DPC_ID, Sym.S_LPROC32EX, Sym.S_GPROC32EX, Sym.S_LPROC32EX_ID, Sym.S_GPROC32EX_ID)
 
 
+cdef inline bint is_typedef_or_constant(Sym kind) noexcept nogil:
+    return kind in (Sym.S_UDT, Sym.S_CONSTANT)
+
+
 cdef inline Sym kind_in_pdb(Sym kind) noexcept nogil:
     """In an object a procedure may name its id. In a PDB it names its type, and has this kind."""
     if kind == Sym.S_GPROC32_ID:

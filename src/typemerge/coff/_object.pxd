@@ -1,6 +1,7 @@
 # COFF objects, plain and /bigobj. Field names follow winnt.h.
 
 cimport cython
+from libc.string cimport memcmp
 
 from typemerge._base.native.buffers cimport Bytes, u8, u16, u32
 
@@ -120,3 +121,10 @@ cdef class ObjectFile:
     cdef int symbol_name(self, const Symbol* symbol, Bytes* out) except -1 nogil
     cdef u32 associated_section(self, const Symbol* symbol) noexcept nogil
     cdef int string_at(self, size_t offset, size_t most, const u8* referrer, Bytes* out) except -1 nogil
+
+
+cdef inline bint has_symbols(ObjectFile coff, size_t index) noexcept nogil:
+    """Whether the section is a .debug$S or a .debug$F, and is not empty."""
+    cdef const SectionHeader* header = &coff.headers[index]
+    return (memcmp(header.Name, b".debug$", 7) == 0 and header.Name[7] in b"SF" and header.PointerToRawData
+            and header.SizeOfRawData)

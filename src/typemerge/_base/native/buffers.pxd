@@ -121,6 +121,13 @@ cdef inline int append32(Vector* vector, u32 value) except -1 nogil:
     return 0
 
 
+cdef inline void shrink(Vector* vector) noexcept nogil:
+    """Give back the spare room of a vector that will be kept for long."""
+    cdef u8* smaller = <u8*>realloc(vector.data, vector.size + 1) if vector.data else NULL
+    if smaller:
+        vector.data, vector.capacity = smaller, vector.size + 1
+
+
 cdef inline bytes contents(const Vector* vector):
     return PyBytes_FromStringAndSize(<const char*>vector.data, vector.size)
 

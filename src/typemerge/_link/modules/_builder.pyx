@@ -18,30 +18,21 @@ from typemerge.codeview.indices cimport (
 )
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.subsections cimport (
-    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, SubsectionSpan,
-    checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
+    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_FLAGS, LINES_HEADER,
+    SubsectionSpan, checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
 )
 from typemerge.codeview.symbols cimport (
-    PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_left_out_of_pdb, is_procedure, kind_in_pdb, opens_scope,
-    string_field, symbol_fields, symbol_name,
+    PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_left_out_of_pdb, is_procedure, is_typedef_or_constant,
+    kind_in_pdb, opens_scope, string_field, symbol_fields, symbol_name,
 )
 from typemerge._placement._sections cimport Placement
-from typemerge._link.modules.fields cimport SavedField, save_field
+from typemerge._link.modules.fields cimport save_field
 from typemerge._link.modules.references cimport add_reference_to
-from typemerge._placement.relocate cimport UNLOCATED, AddressField, relocate
+from typemerge._placement.relocate cimport UNLOCATED, AddressField, end_of, relocate
+from typemerge.coff._object cimport has_symbols
 from typemerge.pdb._addresses cimport FPO_SIZE, FRAME_DATA_SIZE, FRAME_PROGRAM
 
 from typemerge._base.errors import Malformed
-
-
-# The parts of a module that hold addresses.
-cdef enum Part:
-    SYMBOLS
-    LINES
-    VARIABLES
-    FRAMES
-    FPO
-    PARTS
 
 
 cdef inline bint needs_no_address(Sym kind) noexcept nogil:
@@ -53,40 +44,18 @@ cdef inline bint needs_no_address(Sym kind) noexcept nogil:
 cdef class ModuleBuilder:
     """Builds one module. The `add_` methods may run on any thread; `finish` runs in the order of the modules."""
 
-    cdef readonly size_t section
-    cdef readonly size_t unlocated, unmapped, unbalanced, shortened, displaced
-    cdef readonly u32 unknown_kind
-    cdef readonly bint addressed
-    cdef list held
-    cdef Space spaces[2]
-    cdef Bytes function_types
-    cdef u16 module
-    cdef bint addresses
-    cdef Vector symbols, lines, checksums, strings, globals, frames, fpo, copy, unfilled, fields, relocated
-    cdef Vector scopes  # The offset of each open scope's record.
-    cdef Vector string_fields  # The offset in `symbols` of each reference to the string table.
-    cdef Vector file_ids  # Those that lines name: offsets in the checksums, which may come later.
-    cdef size_t skipped_depth  # How many scopes are open within one that is being left out.
-
-    # For a module that is to be saved, the globals are kept apart by kind, and the address fields are listed.
-    cdef bint saving
-    cdef readonly bint is_movable
-    cdef Placement placement
-    cdef Vector variables, typedefs
-    cdef Vector saved_fields[<int>PARTS]
-    cdef size_t next_field  # In `relocated`.
-
     def __cinit__(self, index_map, function_types, u16 module, bint saving=False):
         """`module` counts from 1. `function_types` has the type of each merged id, for procedures."""
-        self.held, self.saving, self.is_movable = [], saving, True
+        self.held, self.saving, self.lists_fields, self.is_movable = [], saving, saving, True
         self.spaces[0] = make_space(index_map.types.borrowed, index_map.types.own, self.held)
         self.spaces[1] = make_space(index_map.items.borrowed, index_map.items.own, self.held)
         self.function_types, self.module = borrow(function_types, self.held), module
         append32(&self.symbols, CV_SIGNATURE_C13)
 
     def __dealloc__(self):
-        for buffer in range(<int>PARTS):
-            release(&self.saved_fields[buffer])
+        for which in range(<int>PARTS):
+            release(&self.saved_fields[which])
+            release(&self.listed_fields[which])
         release(&self.variables)
         release(&self.typedefs)
         release(&self.symbols)
@@ -120,7 +89,7 @@ cdef class ModuleBuilder:
         with nogil:
             while at < records.size:
                 size = checked_size(records, at)
-                if <Sym>record_kind(records.data + at) in (Sym.S_UDT, Sym.S_CONSTANT):
+                if is_typedef_or_constant(<Sym>record_kind(records.data + at)):
                     self.add_symbol(records.data + at, size, at)
                 else:
                     self.addressed = True
@@ -130,28 +99,19 @@ cdef class ModuleBuilder:
         """Take all that describes the sections that the linker kept."""
         cdef size_t index
         cdef Bytes data
-        cdef const u8* name
-        self.addresses, self.placement = True, placement
+        self.addresses = True
         with nogil:
-            sweep(<const u8*>self.spaces[0].own, 4 * (self.spaces[0].count - self.spaces[0].split))
+            self.expect_types()
             for index in range(placement.coff.section_count):
-                name = <const u8*>&placement.coff.headers[index]
-                if memcmp(name, b".debug$", 7) or name[7] not in b"SF" or not placement.is_live(index):
-                    continue
-                self.section = 0
-                placement.coff.section_data(index, &data)
-                if not data.size:
-                    continue
-                self.copy.size = 0
-                data.data = <u8*>memcpy(extend(&self.copy, data.size), data.data, data.size)
-                relocate(placement, index, self.copy.data, &self.unfilled, &self.relocated)
-                self.section, self.next_field = index + 1, 0
-                self.check_field_order()
-                if name[7] == c"S":
-                    self.add_section(data)
-                else:
-                    self.add_fpo(data)
-        self.displaced, self.placement = placement.displaced, None
+                if has_symbols(placement.coff, index) and placement.is_live(index):
+                    self.section = self.copy.size = 0
+                    placement.coff.section_data(index, &data)
+                    data.data = <u8*>memcpy(extend(&self.copy, data.size), data.data, data.size)
+                    relocate(placement, index, self.copy.data, &self.unfilled, &self.relocated)
+                    self.add_debug_section(placement.coff.headers[index].Name, index, data)
+            if self.saving and self.is_movable:
+                self.save_fields(placement)
+        self.displaced = placement.displaced
 
     def finish(self, strings, files):
         """Move the module's strings into the PDB's table, and return the offsets there of its source files.
@@ -203,38 +163,73 @@ cdef class ModuleBuilder:
 
     def address_fields(self):
         """The `SavedField`s of the symbols, the lines, the variables, the frame data and the FPO data."""
-        return [contents(&self.saved_fields[buffer]) for buffer in range(<int>PARTS)]
+        return [contents(&self.saved_fields[which]) for which in range(<int>PARTS)]
 
-    cdef void check_field_order(self) noexcept nogil:
-        """Compilers list relocations by their offsets, and `carry` relies on it."""
+    cdef Vector* part(self, Part which) noexcept nogil:
+        if which == VARIABLES:
+            return &self.variables if self.saving else &self.globals
+        return (&self.symbols if which == SYMBOLS else &self.lines if which == LINES
+                else &self.frames if which == FRAMES else &self.fpo)
+
+    cdef void expect_types(self) noexcept nogil:
+        sweep(<const u8*>self.spaces[0].own, 4 * (self.spaces[0].count - self.spaces[0].split))
+
+    cdef int add_debug_section(self, const u8* name, size_t index, Bytes data) except -1 nogil:
+        """`relocated` lists its address fields. Compilers sort those by their offsets, and `carry` relies on it."""
         cdef const AddressField* fields = <const AddressField*>self.relocated.data
         cdef size_t at
-        for at in range(1, self.relocated.size // sizeof(AddressField) if self.saving else 0):
+        self.section, self.next_field, self.carried = index + 1, 0, 0
+        if not self.lists_fields:
+            self.relocated.size = 0
+        for at in range(1, self.relocated.size // sizeof(AddressField)):
             self.is_movable &= fields[at - 1].at < fields[at].at
+        return self.add_section(data) if name[7] == c"S" else self.add_fpo(data)
 
-    cdef int carry(self, size_t start, size_t end, Part buffer, size_t to) except -1 nogil:
-        """Note the address fields in this part of the section, which is being copied to `to` of the buffer."""
+    cdef int save_fields(self, Placement placement) except -1 nogil:
+        cdef const AddressField* field
+        cdef size_t at
+        cdef int which
+        for which in range(<int>PARTS):
+            for at in range(self.listed_fields[which].size // sizeof(AddressField)):
+                field = <const AddressField*>self.listed_fields[which].data + at
+                save_field(&self.saved_fields[which], placement, field, self.part(<Part>which).data)
+        return 0
+
+    cdef int carry(self, size_t start, size_t end, Part which, size_t to) except -1 nogil:
+        """List the address fields in this stretch of the section, which is being copied to `to` of a part."""
         cdef const AddressField* fields = <const AddressField*>self.relocated.data
-        cdef size_t count = self.relocated.size // sizeof(AddressField) if self.saving else 0, at
+        cdef size_t count = self.relocated.size // sizeof(AddressField), at
         while self.next_field < count and fields[self.next_field].at < start:
             self.next_field += 1
         for at in range(self.next_field, count):
             if fields[at].at >= end:
                 break
-            save_field(
-                &self.saved_fields[<int>buffer], self.placement, &fields[at], self.copy.data + fields[at].at,
-                to + fields[at].at - start,
+            self.is_movable &= end_of(&fields[at]) <= end
+            self.carried += at == self.carried
+            (<AddressField*>extend(&self.listed_fields[<int>which], sizeof(AddressField)))[0] = AddressField(
+                <u32>(to + fields[at].at - start), fields[at].clue
             )
         return 0
 
+    cdef void check_symbol_fields(self, size_t at, size_t size, size_t first, size_t last, int indices) noexcept nogil:
+        """An address can be filled in later only if it is between a record's head and its name, and in no index."""
+        cdef const AddressField* field = <const AddressField*>self.relocated.data + self.next_field
+        cdef size_t index
+        cdef int which
+        while <const u8*>field < self.relocated.data + self.relocated.size and field.at < at + size:
+            if field.at >= at:
+                self.is_movable &= at + first <= field.at and end_of(field) <= at + last
+                for which in range(indices):
+                    index = at + (load32(self.fields.data + 4 * which) >> 1)
+                    self.is_movable &= end_of(field) <= index or index + 4 <= field.at
+            field += 1
+
     cdef int add_global(self, const u8* record, size_t size, size_t at) except -1 nogil:
         """`at` is where the record was in its section."""
-        if not self.saving:
-            return append(&self.globals, record, align4(size))
-        if <Sym>record_kind(record) in (Sym.S_UDT, Sym.S_CONSTANT):
-            return append(&self.typedefs, record, align4(size))
-        self.carry(at, at + size, VARIABLES, self.variables.size)
-        return append(&self.variables, record, align4(size))
+        if is_typedef_or_constant(<Sym>record_kind(record)):
+            return append(&self.typedefs if self.saving else &self.globals, record, align4(size))
+        self.carry(at, at + size, VARIABLES, self.part(VARIABLES).size)
+        return append(self.part(VARIABLES), record, align4(size))
 
     cdef int check_file_ids(self) except -1 nogil:
         cdef size_t at = 0, file
@@ -330,6 +325,8 @@ cdef class ModuleBuilder:
         if closes_scope(kind) and not self.scopes.size:
             self.unbalanced += 1
             return 0
+        if self.relocated.size:
+            self.check_symbol_fields(at, size, SCOPE_END + 4 if opens_scope(kind) else 4, name or size, count)
         record = extend(&self.symbols, padded)
         store32(record + padded - 4, 0)
         memcpy(record, source, size)
@@ -346,7 +343,7 @@ cdef class ModuleBuilder:
         if is_procedure(kind):
             self.name_type(record)
         self.shortened += add_reference_to(&self.globals, record, padded, offset, self.module)
-        if kind in (Sym.S_GDATA32, Sym.S_GTHREAD32) or not self.scopes.size and kind in (Sym.S_UDT, Sym.S_CONSTANT):
+        if kind in (Sym.S_GDATA32, Sym.S_GTHREAD32) or not self.scopes.size and is_typedef_or_constant(kind):
             self.add_global(record, size, at)
             self.symbols.size = offset
             return 0
@@ -405,7 +402,7 @@ cdef class ModuleBuilder:
             append32(&self.file_ids, load32(section.data + at))
             at += size
         at = self.add_subsection(part.kind, section.data + part.start, part.end - part.start) - self.lines.data
-        return self.carry(part.start, part.end, LINES, at)
+        return self.carry(part.start, part.start + LINES_FLAGS, LINES, at)
 
     cdef int add_inlinees(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
         cdef u8* out = self.add_subsection(part.kind, section.data + part.start, part.end - part.start)
@@ -436,7 +433,7 @@ cdef class ModuleBuilder:
 
     cdef int add_frames(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
         """The entries' addresses count from the word before them."""
-        cdef size_t at = part.start + 4, saved
+        cdef size_t at = part.start + 4
         cdef u8* frame
         if (part.end - part.start) % FRAME_DATA_SIZE != 4:
             fault(part.start, "the frame data is not a whole number of entries")
@@ -444,10 +441,7 @@ cdef class ModuleBuilder:
             while at < part.end:
                 frame = <u8*>memcpy(extend(&self.frames, FRAME_DATA_SIZE), section.data + at, FRAME_DATA_SIZE)
                 store32(frame, load32(frame) + load32(section.data + part.start))
-                saved = self.saved_fields[<int>FRAMES].size
                 self.carry(part.start, part.start + 4, FRAMES, frame - self.frames.data)
-                if self.saved_fields[<int>FRAMES].size > saved:
-                    (<SavedField*>(self.saved_fields[<int>FRAMES].data + saved)).addend += load32(section.data + at)
                 at += FRAME_DATA_SIZE
         return 0
 

@@ -73,7 +73,7 @@ def _build(ctx: Context, numbers: dict[Module, int], types: bytes, module: Modul
 def _build_object(ctx: Context, obj: InputObject, number: int, types: bytes) -> Task:
     index_map = ctx.index_maps.pop(obj)
     builder = ModuleBuilder(index_map or NO_TYPES, types, number + 1, saving=bool(ctx.relink))
-    placed = _read_symbols(ctx, obj, number, builder, index_map is not None)
+    builder, placed = _read_symbols(ctx, obj, number, builder, index_map is not None)
     globals = HashedSymbols(builder.global_records())
     yield
     turn = address_of_first(placed.contributions)
@@ -92,19 +92,24 @@ def _build_object(ctx: Context, obj: InputObject, number: int, types: bytes) -> 
         stream.write(offset, builder.stream())
 
 
-def _read_symbols(ctx: Context, obj: InputObject, number: int, builder: ModuleBuilder, has_types: bool) -> Placed:
-    """Without its types, an object keeps only its contributions."""
+def _read_symbols(
+    ctx: Context, obj: InputObject, number: int, builder: ModuleBuilder, has_types: bool
+) -> tuple[ModuleBuilder, Placed]:
+    """Fill the builder, or return a draft's in its place. Without its types, an object keeps only its contributions."""
     placement = ctx.program.place(obj) if ctx.program else None
     try:
         if placement is None:
             for section in obj.symbols if has_types else ():
                 builder.add_unplaced(obj.view(section), section.number)
-            return Placed()
+            return builder, Placed()
         from typemerge._link.tables._contributions import contributions_of, strays_of
 
         contributions, strays = contributions_of(placement, number), strays_of(placement)
-        if has_types:
+        if (draft := ctx.drafts.pop((obj, number), None)) and draft.settle(placement):
+            builder = draft.builder
+        elif has_types:
             builder.add_placed(placement)
-        return Placed(*contributions, strays, placement.unlisted, placement.clue_bytes() if ctx.relink else b"")
+        clues = placement.clue_bytes() if ctx.relink else b""
+        return builder, Placed(*contributions, strays, placement.unlisted, clues)
     except Malformed as fault:
         raise fault.within(obj.name, f".debug$S (section {builder.section})" if builder.section else "") from None

@@ -26,17 +26,16 @@ cdef inline u32 address_part(ImageLayout image, u32 effect, u32 rva) noexcept no
     return rva + <u32>image.base if effect == ADDRESS32 or effect == ADDRESS64 else rva
 
 
-cdef inline int save_field(
-    Vector* saved, Placement placement, const AddressField* field, const u8* value, size_t at
-) except -1 nogil:
-    """`value` points to the relocated field, which will be at `at` of its buffer."""
+cdef inline int save_field(Vector* saved, Placement placement, const AddressField* field, const u8* data) except -1 nogil:
+    """The field's offset counts from `data`, which is relocated."""
+    cdef const u8* value = data + field.at
     cdef u32 effect = field.clue & 15, clue = field.clue >> 4
     cdef u32 addend = load16(value) if effect == SECTION_NUMBER else load32(value)
     cdef SavedField* last = <SavedField*>(saved.data + saved.size) - 1 if saved.size else NULL
     addend -= address_part(placement.image, effect, clue_at(placement, clue).rva)
-    if effect == SECTION_NUMBER and not addend and last and last.at + 4 == at:
+    if effect == SECTION_NUMBER and not addend and last and last.at + 4 == field.at:
         if last.clue == clue << 4 | SECTION_OFFSET:
             last.clue = clue << 4 | OFFSET_AND_SECTION
             return 0
-    (<SavedField*>extend(saved, sizeof(SavedField)))[0] = SavedField(<u32>at, field.clue, addend)
+    (<SavedField*>extend(saved, sizeof(SavedField)))[0] = SavedField(field.at, field.clue, addend)
     return 0

@@ -80,7 +80,7 @@ def strays_of(Placement placement):
                 saved.size = 0
                 for at in range(0, fields.size, sizeof(AddressField)):
                     field = <const AddressField*>(fields.data + at)
-                    save_field(&saved, placement, field, copy.data + field.at, field.at)
+                    save_field(&saved, placement, field, copy.data)
                 placement.coff.section_name(index, &name)
                 found.append((
                     name.data[:name.size], placement.coff.headers[index].Characteristics, crc32(data.data, data.size),
