@@ -9,6 +9,7 @@ from typing import NamedTuple
 import typemerge
 
 from support.debug_info import DebugInfo
+from support.drafts import drafts_used
 from support.random_programs import REDIRECTED, build_program
 from support.running import put
 from support.tools import llvm, run
@@ -58,6 +59,7 @@ def judge_seed(seed, programs):
     passed = [name for name in link.inputs if name not in link.withheld]
     # Without its import library, a DLL's thunks can still be read from the image.
     lacks_objects = bool(set(link.withheld) - {"other.lib"})
+    drafts_used(passed, image="app.exe", map="app.map")
     try:
         result = typemerge.link(passed, "ours.pdb", image="app.exe", map="app.map", source_path=Path.cwd(), jobs=1)
     except typemerge.TypemergeError as error:

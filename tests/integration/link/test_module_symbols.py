@@ -13,6 +13,7 @@ from typemerge.pdb import limits
 from support import records as r
 from support import symbols as s
 from support.debug_info import DebugInfo
+from support.drafts import drafts_used
 from support.objects import SECTION
 from support.running import link, put
 from support.tools import FIXTURES
@@ -37,7 +38,9 @@ def link_with(*subsections, name=b".debug$S", **options):
     at = data.index(b".debug$S")
     data[at : at + SECTION.size] = header
     put("c.obj", data + body + b"".join(struct.pack("<IIH", at, target, kind) for at, kind in fields))
-    pdb = link(["c.obj", "a.obj", "b.obj"], image="app.exe", map="app.map", stamp=True, **options)
+    inputs, options = ["c.obj", "a.obj", "b.obj"], {"image": "app.exe", "map": "app.map", "stamp": True, **options}
+    drafts_used(inputs, **options)
+    pdb = link(inputs, **options)
     info = DebugInfo("out.pdb")
     info.warnings, info.symbols = pdb.result.warnings, info.modules[0][1]
     info.length = next(address for public, *address in info.publics if public == "length")

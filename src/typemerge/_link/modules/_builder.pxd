@@ -14,6 +14,7 @@ cdef enum Part:
     FRAMES
     FPO
     PARTS
+    NOWHERE  # For a record that is left out.
 
 
 @cython.final
@@ -43,7 +44,7 @@ cdef class ModuleBuilder:
     cdef readonly bint is_movable
     cdef Vector listed_fields[<int>PARTS]
     cdef size_t next_field  # In `relocated`.
-    cdef size_t carried  # How many of `relocated`, from the first on, are in some part.
+    cdef size_t carried  # How many of `relocated`, from the first on, went through `carry`.
 
     cdef Vector* part(self, Part which) noexcept nogil
     cdef void expect_types(self) noexcept nogil

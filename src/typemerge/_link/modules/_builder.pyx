@@ -6,7 +6,7 @@ What the linker discarded is left out. So is whatever has an address that cannot
 """
 
 cimport cython
-from libc.string cimport memchr, memcmp, memcpy, memset
+from libc.string cimport memchr, memcpy, memset
 
 from typemerge._base.native.buffers cimport (
     Bytes, Vector, align4, append, append32, borrow, contents, extend, fault, load32, release, store16, store32,
@@ -14,7 +14,7 @@ from typemerge._base.native.buffers cimport (
 )
 from typemerge.codeview._kinds cimport CV_SIGNATURE_C13, FIRST_INDEX, NOT_TRANSLATED, Subsection, Sym
 from typemerge.codeview.indices cimport (
-    CUT_SHORT, DROPPED, ITEM, UNKNOWN_KIND, Space, checked_size, entry_at, make_space, record_kind,
+    CUT_SHORT, DROPPED, ITEM, UNKNOWN_KIND, checked_size, entry_at, make_space, record_kind,
 )
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.subsections cimport (
@@ -206,9 +206,10 @@ cdef class ModuleBuilder:
                 break
             self.is_movable &= end_of(&fields[at]) <= end
             self.carried += at == self.carried
-            (<AddressField*>extend(&self.listed_fields[<int>which], sizeof(AddressField)))[0] = AddressField(
-                <u32>(to + fields[at].at - start), fields[at].clue
-            )
+            if which != NOWHERE:
+                (<AddressField*>extend(&self.listed_fields[<int>which], sizeof(AddressField)))[0] = AddressField(
+                    <u32>(to + fields[at].at - start), fields[at].clue
+                )
         return 0
 
     cdef void check_symbol_fields(self, size_t at, size_t size, size_t first, size_t last, int indices) noexcept nogil:
@@ -298,7 +299,7 @@ cdef class ModuleBuilder:
         if self.skipped_depth:
             self.skipped_depth += opens_scope(kind) - closes_scope(kind)
         elif is_left_out_of_pdb(kind):
-            pass
+            self.carry(at, at + size, NOWHERE, 0)
         elif self.has_address(at, at + size) if self.addresses else needs_no_address(kind):
             self.add_symbol(record, size, at)
         else:

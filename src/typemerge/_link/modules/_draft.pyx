@@ -2,8 +2,9 @@
 
 Of all the copies of an inline function, a linker keeps the first. So a draft is made of the debug sections of the
 COMDATs that no earlier object has, and its relocations are listed and not applied. That is only a guess. `settle` cuts
-out what the linker dropped after all, as under /opt:ref, and refuses the draft if anything else differs. A settled
-draft holds the bytes that `ModuleBuilder.add_placed` gives, but for the globals that an earlier module has too.
+out the sections and variables that the linker dropped after all, as under /opt:ref, and refuses the draft if anything
+else differs. A settled draft holds the bytes that `ModuleBuilder.add_placed` gives, less the typedefs and constants
+that an earlier module has too.
 """
 
 cimport cython
@@ -14,12 +15,15 @@ from typemerge._base.native.buffers cimport (
 )
 from typemerge._base.native.record_set cimport RecordSet, expect_record, keep_hashed, keep_last, release_record_set
 from typemerge._link.modules._builder cimport PARTS, SYMBOLS, VARIABLES, ModuleBuilder, Part
+from typemerge._link.modules.cuts cimport add_cut, apply_cuts, moved
 from typemerge._placement._sections cimport LOST, OPEN, PLACED, Placement
-from typemerge._placement.relocate cimport AddressField, Target, add_address, aim, end_of
+from typemerge._placement.relocate cimport UNLOCATED, AddressField, Target, add_address, aim
 from typemerge._placement.relocations cimport NOTHING, Effect, effect_of
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport record_kind, record_size
-from typemerge.codeview.symbols cimport NAMED_OFFSET, SCOPE_END, SCOPE_PARENT, is_typedef_or_constant, opens_scope
+from typemerge.codeview.symbols cimport (
+    NAMED_OFFSET, SCOPE_END, SCOPE_PARENT, is_typedef_or_constant, is_variable, opens_scope,
+)
 from typemerge.coff._object cimport ObjectFile, Relocation, Relocations, Symbol, has_symbols
 
 cdef enum:
@@ -57,6 +61,7 @@ cdef class Draft:
     cdef readonly ModuleBuilder builder
     cdef Placement guess  # It has no addresses, only the sections' fates.
     cdef Vector comdats, marks
+    cdef Vector cuts[<int>PARTS]
     cdef size_t next_section
 
     def __cinit__(self, ModuleBuilder builder not None, ObjectFile coff not None):
@@ -67,6 +72,8 @@ cdef class Draft:
     def __dealloc__(self):
         release(&self.comdats)
         release(&self.marks)
+        for which in range(<int>PARTS):
+            release(&self.cuts[which])
 
     def begin(self):
         """Name the COMDATs, and take the debug sections that come before any of theirs."""
@@ -122,7 +129,9 @@ cdef class Draft:
         """Return whether `builder` now holds the module."""
         cdef bint settled
         with nogil:
-            settled = self.has_all_of(placement) and self.fill(placement) and self.cut_out_dropped(placement)
+            settled = self.has_all_of(placement) and self.fill(placement)
+            if settled:
+                self.close_gaps()
         self.builder.displaced = placement.displaced
         return settled
 
@@ -207,77 +216,78 @@ cdef class Draft:
         return mark == last and placement.coff.machine == placement.image.machine
 
     cdef int fill(self, Placement placement) except -1 nogil:
-        """Apply the relocations of the sections that the linker kept, if each leads to an address."""
+        """Apply the relocations of what the linker kept, and list the rest in `cuts`. Return whether that was all."""
         cdef const Mark* mark
         cdef const Vector* fields
         cdef const AddressField* field
         cdef Target target = Target(0, 0, 0, 0, 0)
-        cdef size_t done[<int>PARTS]
+        cdef Mark start, done, walked  # In each part: the section's start, the next field, and a record before that.
+        cdef u8* data
         cdef size_t at
         cdef int which
         cdef bint live
-        memset(done, 0, sizeof(done))
+        memset(&done, 0, sizeof(Mark))
+        start = done
+        start.ends[<int>SYMBOLS] = 4  # The signature.
+        walked = start
         for at in range(self.marks.size // sizeof(Mark)):
             mark = <const Mark*>self.marks.data + at
             live = placement.is_live(mark.section)
             for which in range(<int>PARTS):
-                fields = &self.builder.listed_fields[which]
-                while done[which] < fields.size:
-                    field = <const AddressField*>(fields.data + done[which])
-                    if end_of(field) > mark.ends[which]:
+                fields, data = &self.builder.listed_fields[which], self.builder.part(<Part>which).data
+                if not live:
+                    add_cut(&self.cuts[which], start.ends[which], mark.ends[which])
+                while done.ends[which] < fields.size:
+                    field = <const AddressField*>(fields.data + done.ends[which])
+                    if field.at >= mark.ends[which]:
                         break
-                    done[which] += sizeof(AddressField)
-                    if live:
-                        aim(placement, field.clue >> 4, &target)
-                        if not (target.section and add_address(
-                            placement.image, &target, <Effect>(field.clue & 15),
-                            self.builder.part(<Part>which).data + field.at,
-                        )):
+                    done.ends[which] += sizeof(AddressField)
+                    if not live:
+                        continue
+                    aim(placement, field.clue >> 4, &target)
+                    if target.section:
+                        if not add_address(placement.image, &target, <Effect>(field.clue & 15), data + field.at):
                             return False
-        return True
-
-    cdef bint cut_out_dropped(self, Placement placement) noexcept nogil:
-        cdef const Mark* mark
-        cdef Vector* part
-        cdef Mark start, kept
-        cdef u32* strings = <u32*>self.builder.string_fields.data
-        cdef size_t at, string = 0, kept_strings = 0, size
-        cdef u32 shift
-        cdef int which
-        cdef bint live
-        memset(&start, 0, sizeof(Mark))
-        start.ends[<int>SYMBOLS] = 4  # The signature.
-        kept = start
-        for at in range(self.marks.size // sizeof(Mark)):
-            mark = <const Mark*>self.marks.data + at
-            live, shift = placement.is_live(mark.section), <u32>(start.ends[<int>SYMBOLS] - kept.ends[<int>SYMBOLS])
-            while string < self.builder.string_fields.size // 4 and strings[string] < mark.ends[<int>SYMBOLS]:
-                strings[kept_strings] = strings[string] - shift
-                string, kept_strings = string + 1, kept_strings + live
-            for which in range(<int>PARTS if live else 0):
-                part, size = self.builder.part(<Part>which), mark.ends[which] - start.ends[which]
-                if size and kept.ends[which] < start.ends[which]:
-                    memmove(part.data + kept.ends[which], part.data + start.ends[which], size)
-                if size and shift and which in (SYMBOLS, VARIABLES):
-                    shift_offsets(part.data + kept.ends[which], size, shift, which == VARIABLES)
-                kept.ends[which] += size
+                    elif target.missing == UNLOCATED or not self.cut_variable(which, field.at, &walked.ends[which]):
+                        return False
             start = mark[0]
-        self.builder.string_fields.size = 4 * kept_strings
-        for which in range(<int>PARTS):
-            self.builder.part(<Part>which).size = kept.ends[which]
         return True
 
+    cdef int cut_variable(self, int which, size_t field, size_t* record) except -1 nogil:
+        """Cut the record with this field, if it is a variable. MSVC describes many that are not in the program."""
+        cdef const u8* data = self.builder.part(<Part>which).data
+        if which != SYMBOLS and which != VARIABLES:
+            return False
+        while record[0] + record_size(data + record[0]) <= field:
+            record[0] += record_size(data + record[0])
+        add_cut(&self.cuts[which], record[0], record[0] + record_size(data + record[0]))
+        return is_variable(<Sym>record_kind(data + record[0]))
 
-cdef void shift_offsets(u8* records, size_t size, u32 shift, bint are_globals) noexcept nogil:
-    """The symbols that these records point to have moved `shift` bytes towards the start of the module."""
-    cdef u8* record = records
+    cdef void close_gaps(self) noexcept nogil:
+        cdef const Vector* cuts = &self.cuts[<int>SYMBOLS]
+        cdef u32* strings = <u32*>self.builder.string_fields.data
+        cdef size_t at, kept = 0
+        cdef int which
+        for which in range(<int>PARTS):
+            apply_cuts(&self.cuts[which], self.builder.part(<Part>which))
+        if cuts.size:
+            follow_moves(&self.builder.symbols, 4, cuts, False)
+            follow_moves(&self.builder.globals, 0, cuts, True)
+            for at in range(self.builder.string_fields.size // 4):
+                strings[kept] = moved(cuts, strings[at])
+                kept += strings[kept] != 0
+            self.builder.string_fields.size = 4 * kept
+
+
+cdef void follow_moves(Vector* records, size_t at, const Vector* cuts, bint are_globals) noexcept nogil:
+    """Make the records from `at` on point to where the module's symbols are now."""
+    cdef u8* record
     cdef Sym kind
-    while record < records + size:
-        kind = <Sym>record_kind(record)
+    while at < records.size:
+        record = records.data + at
+        kind, at = <Sym>record_kind(record), at + record_size(record)
         if are_globals and kind in (Sym.S_PROCREF, Sym.S_LPROCREF, Sym.S_ANNOTATIONREF):
-            store32(record + NAMED_OFFSET, load32(record + NAMED_OFFSET) - shift)
+            store32(record + NAMED_OFFSET, moved(cuts, load32(record + NAMED_OFFSET)))
         elif opens_scope(kind):
-            store32(record + SCOPE_END, load32(record + SCOPE_END) - shift)
-            if load32(record + SCOPE_PARENT):
-                store32(record + SCOPE_PARENT, load32(record + SCOPE_PARENT) - shift)
-        record += record_size(record)
+            store32(record + SCOPE_PARENT, moved(cuts, load32(record + SCOPE_PARENT)))
+            store32(record + SCOPE_END, moved(cuts, load32(record + SCOPE_END)))

@@ -26,7 +26,9 @@ cdef inline u32 address_part(ImageLayout image, u32 effect, u32 rva) noexcept no
     return rva + <u32>image.base if effect == ADDRESS32 or effect == ADDRESS64 else rva
 
 
-cdef inline int save_field(Vector* saved, Placement placement, const AddressField* field, const u8* data) except -1 nogil:
+cdef inline int save_field(
+    Vector* saved, Placement placement, const AddressField* field, const u8* data
+) except -1 nogil:
     """The field's offset counts from `data`, which is relocated."""
     cdef const u8* value = data + field.at
     cdef u32 effect = field.clue & 15, clue = field.clue >> 4

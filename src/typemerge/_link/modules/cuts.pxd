@@ -1,0 +1,41 @@
+# Takes stretches out of a buffer, and tells where the other bytes went.
+
+from libc.string cimport memmove
+
+from typemerge._base.native.buffers cimport Vector, extend, u32
+
+
+cdef struct Cut:
+    size_t start
+    size_t end
+    size_t removed  # By this cut and those before it.
+
+
+cdef inline int add_cut(Vector* cuts, size_t start, size_t end) except -1 nogil:
+    """Cuts come in rising order. One that is empty, or that repeats the last, is passed over."""
+    cdef Cut last = (<Cut*>(cuts.data + cuts.size) - 1)[0] if cuts.size else Cut(0, 0, 0)
+    if last.end <= start < end:
+        (<Cut*>extend(cuts, sizeof(Cut)))[0] = Cut(start, end, last.removed + end - start)
+    return 0
+
+
+cdef inline void apply_cuts(const Vector* cuts, Vector* buffer) noexcept nogil:
+    cdef const Cut* cut = <const Cut*>cuts.data
+    cdef size_t count = cuts.size // sizeof(Cut), at, end
+    for at in range(count):
+        end = cut[at + 1].start if at + 1 < count else buffer.size
+        memmove(buffer.data + cut[at].end - cut[at].removed, buffer.data + cut[at].end, end - cut[at].end)
+    buffer.size -= cut[count - 1].removed if count else 0
+
+
+cdef inline u32 moved(const Vector* cuts, size_t offset) noexcept nogil:
+    """Where the byte is after the cuts, or 0 if it is gone."""
+    cdef const Cut* cut = <const Cut*>cuts.data
+    cdef size_t low = 0, high = cuts.size // sizeof(Cut), middle
+    while low < high:
+        middle = (low + high) // 2
+        if cut[middle].start <= offset:
+            low = middle + 1
+        else:
+            high = middle
+    return <u32>(offset if not low else offset - cut[low - 1].removed if offset >= cut[low - 1].end else 0)
