@@ -11,7 +11,7 @@ from typemerge._placement._sections cimport (
     IN_MAP, NOT_IN_MAP, OPEN, PLACED, Placement, SectionPlace, clue_at, offset_by,
 )
 from typemerge._placement.relocations cimport (
-    ADDRESS32, ADDRESS64, NOTHING, RVA32, SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, width_of,
+    ADDRESS32, ADDRESS64, NOTHING, SECTION_NUMBER, SECTION_OFFSET, Effect, effect_of, gives_address, width_of,
 )
 from typemerge.coff._object cimport (
     IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_WEAK_EXTERNAL, Relocation, Relocations, Symbol,
@@ -96,19 +96,15 @@ cdef inline int aim(Placement placement, u32 symbol, Target* target) except -1 n
     return 0
 
 
-cdef inline bint add_address(ImageLayout image, const Target* target, Effect effect, u8* field) noexcept nogil:
-    """Return False if debug info has no use for the effect."""
+cdef inline void add_address(ImageLayout image, const Target* target, Effect effect, u8* field) noexcept nogil:
     if effect == SECTION_NUMBER:
         store16(field, load16(field) + target.section)
     elif effect == SECTION_OFFSET:
         store32(field, load32(field) + section_offset(image, target.section, target.rva))
-    elif effect in (RVA32, ADDRESS32):
-        store32(field, load32(field) + target.rva + <u32>image.base * (effect == ADDRESS32))
     elif effect == ADDRESS64:
         store64(field, load64(field) + target.rva + image.base)
     else:
-        return False
-    return True
+        store32(field, load32(field) + target.rva + <u32>image.base * (effect == ADDRESS32))
 
 
 cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* unfilled, Vector* fields) except -1 nogil:
@@ -136,7 +132,8 @@ cdef inline int relocate(Placement placement, size_t index, u8* data, Vector* un
                 memset(extend(unfilled, size), 0, size)
             unfilled.data[start] = target.missing or DISCARDED
             continue
-        if not add_address(placement.image, &target, effect, data + start):
+        if not gives_address(effect):
             fault(placement.coff.offset_of(relocation), "relocation type {:#x} in debug info", relocation.Type)
+        add_address(placement.image, &target, effect, data + start)
         (<AddressField*>extend(fields, sizeof(AddressField)))[0] = AddressField(<u32>start, target.clue << 4 | effect)
     return 0

@@ -36,6 +36,11 @@ cdef inline Effect effect_of(u16 machine, u16 kind) noexcept nogil:
             else BRANCH26 if kind == 3 else OTHER)
 
 
+cdef inline bint gives_address(Effect effect) noexcept nogil:
+    """These are all that debug info has a use for."""
+    return effect in (SECTION_NUMBER, SECTION_OFFSET, RVA32, ADDRESS32, ADDRESS64)
+
+
 cdef inline size_t width_of(Effect effect) noexcept nogil:
     return 0 if effect == NOTHING else 2 if effect == SECTION_NUMBER else 8 if effect == ADDRESS64 else 4
 

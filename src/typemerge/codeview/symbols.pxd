@@ -81,6 +81,12 @@ cdef inline int symbol_fields(const u8* record, size_t size, u32* fields) noexce
     return UNKNOWN_KIND
 
 
+cdef inline bint has_fixed_layout(Sym kind) noexcept nogil:
+    """Whether the kind alone says where the indices and the name are. In these a count, a token or a number does."""
+    return kind not in (Sym.S_CALLEES, Sym.S_CALLERS, Sym.S_INLINEES, Sym.S_LMANDATA, Sym.S_GMANDATA, Sym.S_MANREGISTER,
+                        Sym.S_MANFRAMEREL, Sym.S_MANSLOT, Sym.S_MANREGREL, Sym.S_CONSTANT, Sym.S_MANCONSTANT)
+
+
 cdef inline bint is_left_out_of_pdb(Sym kind) noexcept nogil:
     """DIA 14.51 stops listing a module at one of these. It reads or passes over every other kind in the table above."""
     return kind in (Sym.S_STATICLOCAL, Sym.S_MANYREG, Sym.S_MANYREG2)

@@ -1,9 +1,14 @@
 """Modules that are drafted while the linker runs. `drafts_used` holds each PDB against one that had no drafts."""
 
+import os
 import sys
 from pathlib import Path
 
 import pytest
+
+import typemerge
+from typemerge._link.linker import FinishedLinker
+from typemerge._link.modules import drafts
 
 from support.debug_info import DebugInfo
 from support.drafts import drafts_used
@@ -62,6 +67,29 @@ def test_the_pdb_is_the_same_whenever_the_linker_ends():
         assert drafts_used(INPUTS, most, **linked, jobs=1) == set(LOOSE[:most])
 
 
+def test_drafting_ends_when_its_memory_is_full(monkeypatch):
+    build_objects()
+    monkeypatch.setattr(drafts, "MOST_BYTES", 100)
+    assert drafts_used(INPUTS, **link_program(INPUTS, "/debug"), jobs=1) == {LOOSE[0]}
+
+
+def test_an_object_that_changes_does_not_hide_the_linkers_failure(monkeypatch):
+    def change(_):
+        os.utime(LOOSE[0], (1, 1))
+        return True
+
+    def fail(_, meanwhile):
+        meanwhile()
+        raise typemerge.InputError("undefined symbol")
+
+    build_objects()
+    linked = link_program(INPUTS, "/debug")
+    monkeypatch.setattr(FinishedLinker, "is_at_work", change)
+    monkeypatch.setattr(FinishedLinker, "wait", fail)
+    with pytest.raises(typemerge.InputError, match="undefined symbol"):
+        typemerge.link(INPUTS, "app.pdb", **linked)
+
+
 @pytest.mark.parametrize("machine", TARGETS)
 def test_what_the_linker_drops_is_cut_out(machine):
     parts = [WITH_SCOPES % {"name": name} for name in ("dead", "kept", "also_dead", "last")]
@@ -108,6 +136,10 @@ def test_a_wrong_guess_costs_only_that_draft():
         {"more": ".short 10, 0x1105; .long 0; .short 0; .secrel32 main; .short 6"},  # Across two records.
         {"more": ".short 2, 6; .short 10, 0x1107; .long 0x74; .secidx main; .short 0; .short 22, 0x1103; .fill 20"},
         {"more": ".short 10, 0x1105; .long main - .; .long 0"},  # Of a kind that debug info has no use for.
+        {"more": ".short 10, 0x1176; .long main - .; .long 0"},  # The same, in a record that is left out.
+        {"more": "9: .short 10, 0x1176; .long 0, 0; .reloc 9b + 2, secidx, main"},  # In such a record's kind.
+        {"more": ".short 10, 0x115A; .secidx main; .short 0; .long 0x1000"},  # In a count of indices.
+        {"more": ".short 14, 0x1153; .long 0x74; .secidx main; .short 0, 0, 0"},  # In a reference to a string.
         {"more": ".short 22, 0x1103; .fill 20"},  # A scope stays open.
         {"subsections": ".long 0xF4, 8, 1, 0"},  # Other sections may need these checksums.
         {"subsections": ".long 0xF6, 16, 0; .secrel32 main; .long 0, 0"},

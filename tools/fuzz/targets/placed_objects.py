@@ -1,9 +1,10 @@
-"""The symbol sections, symbols and relocations of objects, through `link --image`."""
+"""The symbol sections, symbols and relocations of objects, through `link --image`, with drafts and without."""
 
 import jobs
 import mutate
 import seeds
 
+from support.drafts import drafts_used
 from support.running import put
 
 
@@ -18,3 +19,4 @@ def case(rng):
     if rng.random() < 0.2:
         files[f"namesake/{name}"] = sound
     jobs.link_program(rng, [put(*file) for file in files.items()])
+    drafts_used([name for name in files if name.endswith(".obj")], image="app.exe", map="app.map")

@@ -41,7 +41,7 @@ cdef class ModuleBuilder:
 
     # Such a module, and a draft, list the `AddressField`s of each part.
     cdef bint lists_fields
-    cdef readonly bint is_movable
+    cdef readonly bint is_movable  # The lists are complete, and no address has a bearing on any other byte.
     cdef Vector listed_fields[<int>PARTS]
     cdef size_t next_field  # In `relocated`.
     cdef size_t carried  # How many of `relocated`, from the first on, went through `carry`.
@@ -51,7 +51,7 @@ cdef class ModuleBuilder:
     cdef int add_debug_section(self, const u8* name, size_t index, Bytes data) except -1 nogil
     cdef int save_fields(self, Placement placement) except -1 nogil
     cdef int carry(self, size_t start, size_t end, Part which, size_t to) except -1 nogil
-    cdef void check_symbol_fields(self, size_t at, size_t size, size_t first, size_t last, int indices) noexcept nogil
+    cdef void check_symbol_fields(self, const u8* record, size_t size, size_t at, int indices) noexcept nogil
     cdef int add_global(self, const u8* record, size_t size, size_t at) except -1 nogil
     cdef int check_file_ids(self) except -1 nogil
     cdef u32 move_string(self, u8* field, add_string) except? 0

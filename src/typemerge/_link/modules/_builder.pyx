@@ -22,8 +22,8 @@ from typemerge.codeview.subsections cimport (
     SubsectionSpan, checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
 )
 from typemerge.codeview.symbols cimport (
-    PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_left_out_of_pdb, is_procedure, is_typedef_or_constant,
-    kind_in_pdb, opens_scope, string_field, symbol_fields, symbol_name,
+    PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, has_fixed_layout, is_left_out_of_pdb, is_procedure,
+    is_typedef_or_constant, kind_in_pdb, opens_scope, string_field, symbol_fields, symbol_name,
 )
 from typemerge._placement._sections cimport Placement
 from typemerge._link.modules.fields cimport save_field
@@ -212,14 +212,17 @@ cdef class ModuleBuilder:
                 )
         return 0
 
-    cdef void check_symbol_fields(self, size_t at, size_t size, size_t first, size_t last, int indices) noexcept nogil:
+    cdef void check_symbol_fields(self, const u8* record, size_t size, size_t at, int indices) noexcept nogil:
         """An address can be filled in later only if it is between a record's head and its name, and in no index."""
         cdef const AddressField* field = <const AddressField*>self.relocated.data + self.next_field
-        cdef size_t index
+        cdef Sym kind = <Sym>record_kind(record)
+        cdef size_t first, last, index
         cdef int which
         while <const u8*>field < self.relocated.data + self.relocated.size and field.at < at + size:
             if field.at >= at:
-                self.is_movable &= at + first <= field.at and end_of(field) <= at + last
+                first = 4 + (SCOPE_END if opens_scope(kind) else string_field(kind))
+                last = symbol_name(record, size) or size
+                self.is_movable &= has_fixed_layout(kind) and at + first <= field.at and end_of(field) <= at + last
                 for which in range(indices):
                     index = at + (load32(self.fields.data + 4 * which) >> 1)
                     self.is_movable &= end_of(field) <= index or index + 4 <= field.at
@@ -299,6 +302,7 @@ cdef class ModuleBuilder:
         if self.skipped_depth:
             self.skipped_depth += opens_scope(kind) - closes_scope(kind)
         elif is_left_out_of_pdb(kind):
+            self.check_symbol_fields(record, size, at, 0)
             self.carry(at, at + size, NOWHERE, 0)
         elif self.has_address(at, at + size) if self.addresses else needs_no_address(kind):
             self.add_symbol(record, size, at)
@@ -327,7 +331,7 @@ cdef class ModuleBuilder:
             self.unbalanced += 1
             return 0
         if self.relocated.size:
-            self.check_symbol_fields(at, size, SCOPE_END + 4 if opens_scope(kind) else 4, name or size, count)
+            self.check_symbol_fields(source, size, at, count)
         record = extend(&self.symbols, padded)
         store32(record + padded - 4, 0)
         memcpy(record, source, size)

@@ -8,7 +8,7 @@ that an earlier module has too.
 """
 
 cimport cython
-from libc.string cimport memmove, memset
+from libc.string cimport memmove
 
 from typemerge._base.native.buffers cimport (
     Bytes, Vector, append, extend, load32, release, shrink, store32, store64, u8, u32, u64,
@@ -18,7 +18,7 @@ from typemerge._link.modules._builder cimport PARTS, SYMBOLS, VARIABLES, ModuleB
 from typemerge._link.modules.cuts cimport add_cut, apply_cuts, moved
 from typemerge._placement._sections cimport LOST, OPEN, PLACED, Placement
 from typemerge._placement.relocate cimport UNLOCATED, AddressField, Target, add_address, aim
-from typemerge._placement.relocations cimport NOTHING, Effect, effect_of
+from typemerge._placement.relocations cimport NOTHING, Effect, effect_of, gives_address
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport record_kind, record_size
 from typemerge.codeview.symbols cimport (
@@ -59,6 +59,7 @@ cdef class Draft:
     """Takes a new builder. Call `begin`, `follow` in the order of the modules, `end`, and with an image `settle`."""
 
     cdef readonly ModuleBuilder builder
+    cdef readonly size_t size  # The bytes that it holds after `end`.
     cdef Placement guess  # It has no addresses, only the sections' fates.
     cdef Vector comdats, marks
     cdef Vector cuts[<int>PARTS]
@@ -118,6 +119,8 @@ cdef class Draft:
             for which in range(<int>PARTS):
                 shrink(builder.part(<Part>which))
                 shrink(&builder.listed_fields[which])
+                self.size += builder.part(<Part>which).size + builder.listed_fields[which].size
+            self.size += self.marks.capacity + builder.strings.capacity + builder.checksums.capacity
             release(&builder.file_ids)
             release(&builder.relocated)
             release(&builder.unfilled)
@@ -129,7 +132,7 @@ cdef class Draft:
         """Return whether `builder` now holds the module."""
         cdef bint settled
         with nogil:
-            settled = self.has_all_of(placement) and self.fill(placement)
+            settled = self.matches(placement) and self.fill(placement)
             if settled:
                 self.close_gaps()
         self.builder.displaced = placement.displaced
@@ -163,6 +166,7 @@ cdef class Draft:
             effect = effect_of(self.guess.coff.machine, relocation.Type)
             self.builder.is_movable &= relocation.SymbolTableIndex < self.guess.coff.symbol_count
             if effect != NOTHING:
+                self.builder.is_movable &= gives_address(effect)
                 (<AddressField*>extend(&self.builder.relocated, sizeof(AddressField)))[0] = AddressField(
                     relocation.VirtualAddress, relocation.SymbolTableIndex << 4 | effect
                 )
@@ -204,7 +208,8 @@ cdef class Draft:
         globals.size = kept
         return 0
 
-    cdef bint has_all_of(self, Placement placement) noexcept nogil:
+    cdef bint matches(self, Placement placement) noexcept nogil:
+        """Whether the draft has every debug section that the linker kept, and is for the image's machine."""
         cdef const Mark* mark = <const Mark*>self.marks.data
         cdef const Mark* last = mark + self.marks.size // sizeof(Mark)
         cdef size_t index
@@ -216,45 +221,44 @@ cdef class Draft:
         return mark == last and placement.coff.machine == placement.image.machine
 
     cdef int fill(self, Placement placement) except -1 nogil:
-        """Apply the relocations of what the linker kept, and list the rest in `cuts`. Return whether that was all."""
+        """Apply the relocations of what the linker kept, and list the rest in `cuts`. Return False if that fails."""
         cdef const Mark* mark
         cdef const Vector* fields
         cdef const AddressField* field
         cdef Target target = Target(0, 0, 0, 0, 0)
-        cdef Mark start, done, walked  # In each part: the section's start, the next field, and a record before that.
+        cdef size_t start, next_field, record, at
         cdef u8* data
-        cdef size_t at
         cdef int which
         cdef bint live
-        memset(&done, 0, sizeof(Mark))
-        start = done
-        start.ends[<int>SYMBOLS] = 4  # The signature.
-        walked = start
-        for at in range(self.marks.size // sizeof(Mark)):
-            mark = <const Mark*>self.marks.data + at
-            live = placement.is_live(mark.section)
-            for which in range(<int>PARTS):
-                fields, data = &self.builder.listed_fields[which], self.builder.part(<Part>which).data
+        for which in range(<int>PARTS):
+            fields, data = &self.builder.listed_fields[which], self.builder.part(<Part>which).data
+            start = record = 4 if which == SYMBOLS else 0  # Behind the signature.
+            next_field = 0
+            for at in range(self.marks.size // sizeof(Mark)):
+                mark = <const Mark*>self.marks.data + at
+                live = mark.ends[which] == start or placement.is_live(mark.section)
                 if not live:
-                    add_cut(&self.cuts[which], start.ends[which], mark.ends[which])
-                while done.ends[which] < fields.size:
-                    field = <const AddressField*>(fields.data + done.ends[which])
+                    add_cut(&self.cuts[which], start, mark.ends[which])
+                while next_field < fields.size:
+                    field = <const AddressField*>(fields.data + next_field)
                     if field.at >= mark.ends[which]:
                         break
-                    done.ends[which] += sizeof(AddressField)
+                    next_field += sizeof(AddressField)
                     if not live:
                         continue
                     aim(placement, field.clue >> 4, &target)
                     if target.section:
-                        if not add_address(placement.image, &target, <Effect>(field.clue & 15), data + field.at):
-                            return False
-                    elif target.missing == UNLOCATED or not self.cut_variable(which, field.at, &walked.ends[which]):
+                        add_address(placement.image, &target, <Effect>(field.clue & 15), data + field.at)
+                    elif target.missing == UNLOCATED or not self.cut_variable(which, field.at, &record):
                         return False
-            start = mark[0]
+                start = mark.ends[which]
         return True
 
     cdef int cut_variable(self, int which, size_t field, size_t* record) except -1 nogil:
-        """Cut the record with this field, if it is a variable. MSVC describes many that are not in the program."""
+        """Cut the record with this field, if it is a variable. MSVC describes many that are not in the program.
+
+        `record` is where the search for it starts, and is left at it.
+        """
         cdef const u8* data = self.builder.part(<Part>which).data
         if which != SYMBOLS and which != VARIABLES:
             return False

@@ -49,8 +49,7 @@ def build_modules(ctx: Context) -> None:
 
 def build_type_library_module(ctx: Context, obj: InputObject, index_map: IndexMap | None) -> Task:
     """A module with only the symbols that need no address."""
-    builder = ModuleBuilder(index_map or NO_TYPES, b"", 0)
-    _read_symbols(ctx, obj, 0, builder, index_map is not None)
+    builder, _ = _read_symbols(ctx, obj, 0, index_map, b"")
     globals = HashedSymbols(builder.global_records())
     yield
     number, size = ctx.module_writer.add_object(obj, builder, globals)
@@ -71,9 +70,7 @@ def _build(ctx: Context, numbers: dict[Module, int], types: bytes, module: Modul
 
 
 def _build_object(ctx: Context, obj: InputObject, number: int, types: bytes) -> Task:
-    index_map = ctx.index_maps.pop(obj)
-    builder = ModuleBuilder(index_map or NO_TYPES, types, number + 1, saving=bool(ctx.relink))
-    builder, placed = _read_symbols(ctx, obj, number, builder, index_map is not None)
+    builder, placed = _read_symbols(ctx, obj, number, ctx.index_maps.pop(obj), types)
     globals = HashedSymbols(builder.global_records())
     yield
     turn = address_of_first(placed.contributions)
@@ -93,13 +90,14 @@ def _build_object(ctx: Context, obj: InputObject, number: int, types: bytes) -> 
 
 
 def _read_symbols(
-    ctx: Context, obj: InputObject, number: int, builder: ModuleBuilder, has_types: bool
+    ctx: Context, obj: InputObject, number: int, index_map: IndexMap | None, types: bytes
 ) -> tuple[ModuleBuilder, Placed]:
-    """Fill the builder, or return a draft's in its place. Without its types, an object keeps only its contributions."""
+    """Without its types, an object keeps only its contributions."""
+    builder = ModuleBuilder(index_map or NO_TYPES, types, number + 1, saving=bool(ctx.relink))
     placement = ctx.program.place(obj) if ctx.program else None
     try:
         if placement is None:
-            for section in obj.symbols if has_types else ():
+            for section in obj.symbols if index_map else ():
                 builder.add_unplaced(obj.view(section), section.number)
             return builder, Placed()
         from typemerge._link.tables._contributions import contributions_of, strays_of
@@ -107,7 +105,7 @@ def _read_symbols(
         contributions, strays = contributions_of(placement, number), strays_of(placement)
         if (draft := ctx.drafts.pop((obj, number), None)) and draft.settle(placement):
             builder = draft.builder
-        elif has_types:
+        elif index_map:
             builder.add_placed(placement)
         clues = placement.clue_bytes() if ctx.relink else b""
         return builder, Placed(*contributions, strays, placement.unlisted, clues)
