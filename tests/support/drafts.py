@@ -32,7 +32,8 @@ def drafting(most=1 << 30):
 
 def drafts_used(inputs, most=1 << 30, **options):
     """The objects whose drafts were used, in a link that must give what one without drafts gives."""
-    plain = _outcome(inputs, options)
+    with drafting(0):  # It too merges the types first, and so meets the same fault first.
+        plain = _outcome(inputs, options)
     with drafting(most) as used:
         assert _outcome(inputs, options) == plain
     return {name for name, settled in used.items() if settled}
