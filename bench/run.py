@@ -10,6 +10,7 @@ The exit status is 1 if a scenario could not be measured.
 from __future__ import annotations
 
 import argparse
+import compileall
 import sys
 import tempfile
 from collections import defaultdict
@@ -21,6 +22,7 @@ from figures import Row, Rows
 from lab import Lab
 from scenarios import GROUPS
 
+import typemerge
 from typemerge import TypemergeError
 from typemerge._cli.bench_tables import Block, Table, as_markdown, medians_table, phase_table, with_interval
 from typemerge._tools.bench.baseline import describe_machine
@@ -104,6 +106,8 @@ def main() -> int:
     options = parse_options()
     root, corpora = options.dir.resolve(), options.corpus or ["z3", "x10"]
     corpus.build(root, ["x1", *corpora])
+    # pip does this for any install but an editable one, which under PYTHONDONTWRITEBYTECODE would compile in every run.
+    compileall.compile_dir(typemerge.__path__[0], quiet=2)
     print(as_markdown([", ".join(f"{key}: {value}" for key, value in describe_machine().items())]))
     complete = True
     for group in GROUPS:
