@@ -19,7 +19,7 @@ import os
 import threading
 from collections.abc import Callable, Generator, Sequence
 from queue import SimpleQueue
-from time import perf_counter_ns
+from time import perf_counter_ns, sleep
 from typing import TypeAlias
 
 from typemerge._base.errors import UsageError
@@ -29,6 +29,7 @@ Task: TypeAlias = Generator[None, None, None]
 
 # Each task under way may hold a few descriptors, and `ulimit -n 256` must be enough.
 _MOST_UNDER_WAY = 64
+_POLL_SECONDS = 0.005
 
 
 def core_count() -> int:
@@ -43,14 +44,22 @@ def worker_count(jobs: int | None) -> int:
     return jobs
 
 
-def run_tasks(start: Callable[[int], Task], count: int, jobs: int, log: list[StepTime], ahead: int = 0) -> None:
+def run_tasks(
+    start: Callable[[int], Task],
+    count: int,
+    jobs: int,
+    log: list[StepTime],
+    ahead: int = 0,
+    is_core_taken: Callable[[], bool] = lambda: False,
+) -> None:
     """Run `start(0)` to `start(count - 1)`. If several fail, the earliest one's exception is raised.
 
-    Four tasks for each worker may be under way at once, or `ahead` if that is more.
+    Four tasks for each worker may be under way at once, or `ahead` if that is more. While `is_core_taken`, the workers
+    leave one core to another process.
     """
     workers = min(jobs, count, _MOST_UNDER_WAY)
     if workers > 1:
-        _Scheduler(start, count, workers, min(max(4 * workers, ahead), _MOST_UNDER_WAY), log).run()
+        _Scheduler(start, count, workers, min(max(4 * workers, ahead), _MOST_UNDER_WAY), log, is_core_taken).run()
         return
     for number in range(count):
         step, began = 0, perf_counter_ns()
@@ -84,13 +93,20 @@ class _Scheduler:
     """
 
     def __init__(
-        self, start: Callable[[int], Task], count: int, workers: int, window: int, log: list[StepTime]
+        self,
+        start: Callable[[int], Task],
+        count: int,
+        workers: int,
+        window: int,
+        log: list[StepTime],
+        is_core_taken: Callable[[], bool],
     ) -> None:
         self._start = start
         self._end = count  # Lowered by a failure: no task from here on takes another step.
         self._workers = workers
         self._window = window
         self._log = log
+        self._is_core_taken = is_core_taken
         self._next = 0
         self._under_way: list[_Progress] = []
         self._lock = threading.Lock()
@@ -129,6 +145,9 @@ class _Scheduler:
 
     def _work(self, worker: int) -> None:
         try:
+            is_spare = worker >= max(core_count() - 1, 1)
+            while is_spare and worker < self._workers and self._end and self._is_core_taken():
+                sleep(_POLL_SECONDS)
             while progress := self._take(worker):
                 self._step(progress, worker)
         except BaseException as error:  # From `start`, or one that stops all tasks at once, such as SystemExit.

@@ -59,6 +59,7 @@ class Session:
         on_progress: Callable[[str, int, int], None] | None = None,
     ) -> None:
         self.jobs = worker_count(jobs)
+        self.is_core_taken: Callable[[], bool] = lambda: False  # By another process, which the job will wait for.
         self.timeline = Timeline()
         self.phase = self.timeline.phase
         self.outputs = Outputs()
@@ -156,7 +157,8 @@ class Session:
         jobs = min(self.jobs, core_count() + 1) if size >= _LEAST_BYTES_FOR_THREADS * len(items) else 1
         with self.phase(phase):
             log = self.timeline.step_log([item.name for item in items], steps)
-            run_tasks(start, len(items), jobs, log, ahead=ahead or _BYTES_AHEAD * len(items) // max(size, 1))
+            ahead = ahead or _BYTES_AHEAD * len(items) // max(size, 1)
+            run_tasks(start, len(items), jobs, log, ahead, self.is_core_taken)
 
     def run_chores(self, phase: str, chores: Sequence[Chore], steps: Sequence[str], size: int) -> None:
         """Put the longest first. A chore that waits for its ordered step does not keep the later ones from starting."""

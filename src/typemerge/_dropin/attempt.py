@@ -104,6 +104,7 @@ class Attempt:
         arguments.insert(_end_of_objects(arguments), room)
         arguments += [f"/out:{staging.image}", f"/map:{options.map}"]
         with self._runner.link(self._flavor, arguments, staging.scratch, hold=True) as self._run:
+            self.session.is_core_taken = self._run.is_at_work
             try:
                 self._write_pdb()
             except _LinkerFailed:

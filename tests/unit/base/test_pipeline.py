@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from typemerge._base import pipeline
 from typemerge._base.pipeline import run_tasks
 
 
@@ -41,6 +42,35 @@ def test_free_steps_run_side_by_side():
 
     run_tasks(task, 2, 2, [])
     assert sorted(arrivals) == [0, 1]
+
+
+def test_a_taken_core_is_left_alone_to_the_end(monkeypatch):
+    monkeypatch.setattr(pipeline, "core_count", lambda: 3)
+    both, log = threading.Barrier(2, timeout=30), []
+
+    def task(number):
+        both.wait()
+        time.sleep(0.001)
+        yield
+
+    run_tasks(task, 40, 4, log, is_core_taken=lambda: True)
+    assert {worker for *_, worker in log} == {0, 1}
+
+
+def test_a_core_that_falls_free_is_used(monkeypatch):
+    monkeypatch.setattr(pipeline, "core_count", lambda: 2)
+    freed, both, log = threading.Event(), threading.Barrier(2, timeout=30), []
+
+    def task(number):
+        if number >= 10:
+            freed.set()
+            both.wait()
+        time.sleep(0.001)
+        yield
+
+    run_tasks(task, 12, 2, log, is_core_taken=lambda: not freed.is_set())
+    assert {worker for number, *_, worker in log if number < 10} == {0}
+    assert {worker for number, *_, worker in log if number >= 10} == {0, 1}
 
 
 def test_the_earliest_failure_wins_even_if_it_comes_last():
