@@ -117,10 +117,11 @@ class Program:
                 if obj.library and identity(obj.library) in whole_files:
                     unused.remove(obj)
                     self._owner_of[obj] = _NO_OWNER  # If it has namesakes, they have all that the map shows.
+        # A member that the linker names is in the image, even if it has no symbol in the map.
         unused -= {obj for obj in _turns(scan.objects, load_order) if obj.library}
         unused -= self._loaded_for_commons(objects, unused)
         chosen = [obj for obj in objects if obj not in unused]
-        self.turns = _turns(chosen, load_order)
+        self.turns = _turns(chosen, load_order)  # Anew, since an object whose namesakes were not taken now gets one.
         for obj in chosen:
             if obj.machine not in (0, self._image.machine):
                 machines = [MACHINES.get(machine, hex(machine)) for machine in (obj.machine, self._image.machine)]
