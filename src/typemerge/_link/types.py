@@ -38,6 +38,8 @@ def merge_types(ctx: Context) -> None:
         _merge(ctx, objects, partial(build_type_library_module, ctx))
     else:
         _merge(ctx, objects, None)
+    if not ctx.relink:  # A relink saves the table.
+        ctx.types.merger.close()
     warn_of_missing_types(ctx.linker.report_no_types, objects, ctx.pdb.tpi.count + ctx.ids.count)
 
 

@@ -97,10 +97,11 @@ class Merger:
         self._salts: dict[tuple[str, bool], int] = {}
         self._first_salt: int | None = None
         self._unstored: dict[PendingRun, threading.Lock] = {}
+        self.collisions = 0
 
-    @property
-    def collisions(self) -> int:
-        return self._table.collisions
+    def close(self) -> None:
+        """Free the table. No more records can be merged."""
+        del self._table
 
     def families(self) -> Families:
         salts = [(*family, salt) for family, salt in self._salts.items()]
@@ -135,7 +136,7 @@ class Merger:
             self._table.compare_contents(*(stream.records() for stream in self._streams))
         records, digests = pending.types.records, pending.types.digests
         new = self._table.number(records, digests.values, digests.hasher.width, pending.salt, pending.misses)
-        pending.new_bytes = new[0][1] + new[1][1]
+        pending.new_bytes, self.collisions = new[0][1] + new[1][1], self._table.collisions
         for stream, (numbers, size) in zip(self._streams, new, strict=True):
             if size > _LARGEST_APPENDED:
                 pending.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))
