@@ -145,6 +145,13 @@ static inline int has_clmul(void) { return 0; }
 static inline uint32_t crc32_clmul(const uint8_t *data, size_t size) { (void)data, (void)size; abort(); }
 #endif
 
+#ifdef __GLIBC__
+#include <malloc.h>
+static inline void trim_heap(void) { malloc_trim(0); }
+#else
+static inline void trim_heap(void) {}
+#endif
+
 /* Zeroed memory for a hash table. Probes are random, so huge pages save a TLB miss on each. */
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
 #include <malloc.h>

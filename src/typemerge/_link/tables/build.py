@@ -11,10 +11,12 @@ def build_tables(ctx: Context) -> None:
     chores: list[Chore] = []
     size = sum(len(memoryview(records)) for records in (ctx.entries.publics, ctx.entries.globals))
     if ctx.program:
+        from typemerge._base import _heap
         from typemerge._link.definitions import write_ids
         from typemerge._link.stamping import image_chores
         from typemerge._link.tables.addresses import build_address_tables
 
+        _heap.trim()  # The index maps were freed as small blocks, which the large ones of the tables cannot reuse.
         chores = [Chore("addresses", build_address_tables(ctx)), Chore("definition lines", write_ids(ctx))]
         chores += image_chores(ctx)
         size += ctx.image.file.size
