@@ -73,9 +73,10 @@ def image(lab: Lab) -> Rows:
 
 
 def drop_in(lab: Lab) -> Rows:
-    ours, lld = lab.drop_in(lab.full), lab.lld_modes(lab.full)
+    ours, mapped, lld = lab.drop_in(lab.full), lab.lld(lab.full, "/map"), lab.lld_modes(lab.full)
     yield None
     yield Row("times as fast as lld, image and PDB", ratio(faster(lld), ours))
+    yield Row("the same if only lld's link with a map took time", ratio(faster(lld), mapped))
 
 
 def after_linker(lab: Lab) -> Rows:
