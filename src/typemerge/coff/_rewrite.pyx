@@ -9,8 +9,8 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, extend, fault, load16, load32, release, start_of, store16, store32, u8, u16, u32,
-    u64, uninitialized,
+    Bytes, Vector, append, borrow, count_up_to, extend, fault, load16, load32, release, start_of, store16, store32,
+    u8, u16, u32, u64, uninitialized,
 )
 from typemerge.coff._object cimport (
     AUX_CHECKSUM, AUX_HIGH_NUMBER, AUX_LENGTH, AUX_NUMBER, IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SYM_CLASS_STATIC,
@@ -240,13 +240,7 @@ cdef class Splicer:
     cdef u32 moved(self, u32 offset) noexcept nogil:
         """Pointers to nothing may hold any value. They move with their surroundings, but stay inside the file."""
         cdef const Splice* splices = <const Splice*>self.splices.data
-        cdef size_t low = 0, high = self.splices.size // sizeof(Splice), middle
-        while low < high:
-            middle = (low + high) // 2
-            if splices[middle].old_end <= offset:
-                low = middle + 1
-            else:
-                high = middle
+        cdef size_t low = count_up_to(&self.splices, sizeof(Splice), offset)
         return <u32>min(offset - splices[low - 1].old_end + splices[low - 1].new_end if low else offset, self.size)
 
     cdef int write_headers(self, u8* out) except -1 nogil:

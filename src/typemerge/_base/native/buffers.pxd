@@ -128,6 +128,18 @@ cdef inline void shrink(Vector* vector) noexcept nogil:
         vector.data, vector.capacity = smaller, vector.size + 1
 
 
+cdef inline size_t count_up_to(const Vector* vector, size_t item_size, u64 key) noexcept nogil:
+    """How many items have a key of at most `key`. Each item begins with its key, a u64, and they are sorted by it."""
+    cdef size_t low = 0, high = vector.size // item_size, middle
+    while low < high:
+        middle = (low + high) // 2
+        if (<const u64*>(vector.data + middle * item_size))[0] <= key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 cdef inline bytes contents(const Vector* vector):
     return PyBytes_FromStringAndSize(<const char*>vector.data, vector.size)
 

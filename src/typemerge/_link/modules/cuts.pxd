@@ -2,11 +2,11 @@
 
 from libc.string cimport memmove
 
-from typemerge._base.native.buffers cimport Vector, extend, u32
+from typemerge._base.native.buffers cimport Vector, count_up_to, extend, u32, u64
 
 
 cdef struct Cut:
-    size_t start
+    u64 start
     size_t end
     size_t removed  # By this cut and those before it.
 
@@ -31,11 +31,7 @@ cdef inline void apply_cuts(const Vector* cuts, Vector* buffer) noexcept nogil:
 cdef inline u32 moved(const Vector* cuts, size_t offset) noexcept nogil:
     """Where the byte is after the cuts, or 0 if it is gone."""
     cdef const Cut* cut = <const Cut*>cuts.data
-    cdef size_t low = 0, high = cuts.size // sizeof(Cut), middle
-    while low < high:
-        middle = (low + high) // 2
-        if cut[middle].start <= offset:
-            low = middle + 1
-        else:
-            high = middle
-    return <u32>(offset if not low else offset - cut[low - 1].removed if offset >= cut[low - 1].end else 0)
+    cdef size_t begun = count_up_to(cuts, sizeof(Cut), offset)
+    if not begun:
+        return <u32>offset
+    return <u32>(offset - cut[begun - 1].removed) if offset >= cut[begun - 1].end else 0
