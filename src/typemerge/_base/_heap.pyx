@@ -5,6 +5,6 @@ cdef extern from "portable.h" nogil:
 
 
 def trim():
-    """Only glibc is asked, which otherwise keeps every small block that lies below one still in use."""
+    """glibc keeps freed small blocks that lie below one still in use. With other C libraries this does nothing."""
     with nogil:
         trim_heap()

@@ -145,6 +145,7 @@ class _Scheduler:
 
     def _work(self, worker: int) -> None:
         try:
+            # The last workers start only when the other process has ended, or never if the tasks end first.
             is_spare = worker >= max(core_count() - 1, 1)
             while is_spare and worker < self._workers and self._end and self._is_core_taken():
                 sleep(_POLL_SECONDS)

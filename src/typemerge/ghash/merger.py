@@ -97,7 +97,7 @@ class Merger:
         self._salts: dict[tuple[str, bool], int] = {}
         self._first_salt: int | None = None
         self._unstored: dict[PendingRun, threading.Lock] = {}
-        self.collisions = 0
+        self.collisions = 0  # The table's count, which is still asked for after `close`.
 
     def close(self) -> None:
         """Free the table. No more records can be merged."""
@@ -136,7 +136,8 @@ class Merger:
             self._table.compare_contents(*(stream.records() for stream in self._streams))
         records, digests = pending.types.records, pending.types.digests
         new = self._table.number(records, digests.values, digests.hasher.width, pending.salt, pending.misses)
-        pending.new_bytes, self.collisions = new[0][1] + new[1][1], self._table.collisions
+        self.collisions = self._table.collisions
+        pending.new_bytes = new[0][1] + new[1][1]
         for stream, (numbers, size) in zip(self._streams, new, strict=True):
             if size > _LARGEST_APPENDED:
                 pending.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))

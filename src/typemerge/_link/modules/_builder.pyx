@@ -205,7 +205,7 @@ cdef class ModuleBuilder:
             if fields[at].at >= end:
                 break
             self.is_movable &= end_of(&fields[at]) <= end
-            self.carried += at == self.carried
+            self.carried += at == self.carried  # A repeated field counts once, and a skipped one stops the count.
             if which != NOWHERE:
                 (<AddressField*>extend(&self.listed_fields[<int>which], sizeof(AddressField)))[0] = AddressField(
                     <u32>(to + fields[at].at - start), fields[at].clue
