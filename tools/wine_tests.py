@@ -52,7 +52,7 @@ COMMANDS = (
 def run(*command: str | Path, environment: dict[str, str] | None = None, cwd: Path | None = None) -> None:
     done = subprocess.run(command, env=environment, cwd=cwd, input="", capture_output=True, errors="replace")
     if done.returncode:
-        sys.exit(f"{done.stdout}{done.stderr}failed: {' '.join(map(str, command))}")
+        sys.exit(f"{done.stdout}{done.stderr}failed with status {done.returncode}: {' '.join(map(str, command))}")
 
 
 class Windows:
