@@ -1,7 +1,5 @@
 """Dependency files, in the part of Make's syntax that Ninja and CMake also read."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable

@@ -3,8 +3,6 @@
 A mapping lasts as long as a view of it does. Windows cannot replace a mapped file, so drop the views first.
 """
 
-from __future__ import annotations
-
 import mmap
 import os
 import stat

@@ -1,7 +1,5 @@
 """Locks between links that run at once. The system frees one when its process ends, however that happens."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

@@ -13,8 +13,6 @@ Whatever decides the output belongs in an ordered step; then the output cannot d
 A worker never waits for its turn. It puts the task aside and takes the oldest one that can go on.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Generator, Sequence

@@ -1,7 +1,5 @@
 """What the results of the library's functions share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar

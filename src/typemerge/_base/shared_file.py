@@ -1,7 +1,5 @@
 """An open file that several threads read and write, each at positions of its own."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys

@@ -1,7 +1,5 @@
 """Timing. Phases and the steps taken for each input are recorded as spans; every report is computed from them."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

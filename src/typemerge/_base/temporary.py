@@ -1,7 +1,5 @@
 """Names for files and folders that must not outlive a job."""
 
-from __future__ import annotations
-
 import os
 import stat
 import weakref

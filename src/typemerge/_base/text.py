@@ -1,7 +1,5 @@
 """Names from inputs, which may hold any bytes, and the wording of counts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 

@@ -1,7 +1,5 @@
 """Spans as Chrome trace JSON, which Perfetto and speedscope open."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from typemerge._base.spans import Span

@@ -1,7 +1,5 @@
 """The reports of `bench`, as blocks that can be printed or written as Markdown."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias

@@ -1,7 +1,5 @@
 """Arguments and options that several commands share."""
 
-from __future__ import annotations
-
 import click
 
 from typemerge._cli.reports import spare_build_outputs

@@ -1,7 +1,5 @@
 """What the commands share in writing reports: `--json`, and the care that a report replaces nothing of value."""
 
-from __future__ import annotations
-
 import os
 import sys
 

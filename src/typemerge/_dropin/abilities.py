@@ -1,7 +1,5 @@
 """What an lld can do. It is asked once, and its answer is kept in the user's cache folder until its file changes."""
 
-from __future__ import annotations
-
 import os
 import re
 import zlib

@@ -1,7 +1,5 @@
 """The command line of lld-link and link.exe, and what it asks for."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The link in which the linker writes the PDB. We still add the stripped PDB and Source Link, which lld lacks."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The name that a .def file or an object gives to the image, for a command with no /out."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -3,8 +3,6 @@
 So it writes all its outputs in place, and the image is stamped there.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter

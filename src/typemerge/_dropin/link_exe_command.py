@@ -1,7 +1,5 @@
 """Where link.exe reads a command otherwise than lld-link does."""
 
-from __future__ import annotations
-
 import os
 
 from typemerge._base.text import base_name

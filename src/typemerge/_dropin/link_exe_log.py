@@ -13,8 +13,6 @@ Starting pass 2
      util.lib(c.obj)                      5, members in another order
 """
 
-from __future__ import annotations
-
 import re
 import sys
 

@@ -1,7 +1,5 @@
 """What lld prints under /verbose: a line `lld-link: Reading NAME` for each file and library member that it loads."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator

@@ -1,7 +1,5 @@
 """TYPEMERGE_LOG: one line of JSON for each link."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

@@ -4,8 +4,6 @@ They have the names that the map gives them. For the image `out/app.exe`, full L
 makes `x/app.exe.lto.a.obj` of `x/a.obj`, and `x/app.exe.lto.p.libb.obj` of the member `b.obj` of `x/p.lib`.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress

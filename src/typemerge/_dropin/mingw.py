@@ -1,7 +1,5 @@
 """Turns the command line of GNU ld into that of lld-link. lld's MinGW driver does the work, and prints it for -###."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

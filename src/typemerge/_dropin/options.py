@@ -1,7 +1,5 @@
 """What a linker's command line asks of the PDB."""
 
-from __future__ import annotations
-
 import os
 import re
 

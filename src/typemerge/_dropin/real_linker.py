@@ -1,7 +1,5 @@
 """The real linker, as a file: which it is, and how to call it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

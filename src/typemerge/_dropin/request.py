@@ -3,8 +3,6 @@
 A link that is only passed on loads no more than this module and those that it imports, so they import next to nothing.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 

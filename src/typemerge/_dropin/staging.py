@@ -4,8 +4,6 @@ They take their places together with the PDB. So a link that is killed leaves no
 that falls back has changed no input, not even a library that its own import library replaces.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile

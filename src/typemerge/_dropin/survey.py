@@ -1,7 +1,5 @@
 """A quick look at the inputs before the linker starts, for whatever decides how to run it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

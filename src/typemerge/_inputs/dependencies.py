@@ -1,7 +1,5 @@
 """Pairs each /Zi object with its type server, and each /Yu object with the /Yc object that holds its first types."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The whole first pass in one call, for jobs that take every archive member and write no PDB."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from typemerge._base.files import StrPath, path_list

@@ -1,7 +1,5 @@
 """From input arguments to the paths of files, whichever system's habits they were written in."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Cuts an input into the pieces from which a copy of it can be put together again."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError

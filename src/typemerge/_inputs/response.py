@@ -3,8 +3,6 @@
 The drop-in reads them even for a link that it only passes on, so `re` and the like are loaded only when needed.
 """
 
-from __future__ import annotations
-
 import codecs
 import os
 from collections.abc import Callable, Iterable

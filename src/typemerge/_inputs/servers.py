@@ -5,8 +5,6 @@ object lacks its types, and is used only if no other is found. Servers are told 
 compilers have shipped that gave every server the same one.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """The files that `link` and `edit` embed in the PDB as they are."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What the passes of a link share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 Microsoft's reader finds that line only in the form that link.exe writes, and only if the module lists the file.
 """
 
-from __future__ import annotations
-
 from typemerge._base.pipeline import Task
 from typemerge._link._definitions import with_modules
 from typemerge._link.context import Context

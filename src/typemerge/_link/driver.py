@@ -1,7 +1,5 @@
 """The passes of a full link, in their order. Each times itself. `incremental/driver.py` has those of a relink."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from typemerge._link.ahead import Ahead

@@ -1,7 +1,5 @@
 """`typemerge link`: objects in, one PDB out."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping
 

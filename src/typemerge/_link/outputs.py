@@ -1,7 +1,5 @@
 """The passes that complete the outputs and put them in place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from typemerge._base import _heap

@@ -1,7 +1,5 @@
 """The pass that reads the linked image, and asks a placer what it was made from."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress

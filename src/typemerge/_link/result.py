@@ -1,7 +1,5 @@
 """What a link reports. The drop-in has no use for it, and so is spared the import of `dataclasses`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from typemerge._base.results import TimedResult

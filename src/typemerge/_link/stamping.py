@@ -1,7 +1,5 @@
 """Gives the image the name of its PDB. The image is copied beside other work, and stamped once there is a GUID."""
 
-from __future__ import annotations
-
 import os
 
 from xxhash import xxh3_128

@@ -1,7 +1,5 @@
 """The passes that merge the types."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 

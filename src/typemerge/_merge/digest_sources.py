@@ -1,7 +1,5 @@
 """Decides where each input's digests come from. Nothing is recomputed without a reason that the user can be shown."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial

@@ -6,8 +6,6 @@ looks for *old* definitions: those that no symbol leads to, although the name ha
 If there is one, all the records that link.exe would not have copied are blanked. Otherwise no record changes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import count
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Which objects the linker loaded, and in what order. A map shows neither for certain, so the linker is asked."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

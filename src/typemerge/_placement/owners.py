@@ -3,8 +3,6 @@
 It is made of base names, so several objects can share one.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from functools import lru_cache

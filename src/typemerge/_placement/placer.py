@@ -7,8 +7,6 @@ needs a kernel, which derives a class from `PublicSymbols`; see `_table.pyx`. Wh
 start with a magic number of its own, since the next link may use another placer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 

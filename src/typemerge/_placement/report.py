@@ -1,7 +1,5 @@
 """What the drop-in tells a placer of the link. The linker waits for this import, so keep it light."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

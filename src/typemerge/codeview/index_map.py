@@ -1,7 +1,5 @@
 """The maps from an input's own type indices to merged ones. indices.pxd describes the entries."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._base.files import Buffer

@@ -1,7 +1,5 @@
 """The records by which an object says that its types are elsewhere: in a PDB (/Zi) or another object (/Yu)."""
 
-from __future__ import annotations
-
 import struct
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ and no digit are the archive's own: symbol indices and the table of long names. 
 other members are headers that name files.
 """
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterator

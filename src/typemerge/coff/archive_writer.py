@@ -10,8 +10,6 @@ The symbol indices come first and hold the offsets of members, so they are copie
 Microsoft's other tables, such as /<ECSYMBOLS>/, go through the second index and need no change.
 """
 
-from __future__ import annotations
-
 import struct
 from typing import BinaryIO
 

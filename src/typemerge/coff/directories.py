@@ -1,7 +1,5 @@
 """What an image imports and exports. pefile can read these too, but takes a second for a large table of exports."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The symbol @feat.00, whose value tells how an object was compiled, and the counts that link.exe makes of it."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections import Counter

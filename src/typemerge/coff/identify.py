@@ -1,7 +1,5 @@
 """Tells from its first bytes what a file is. Names and extensions mean nothing."""
 
-from __future__ import annotations
-
 from enum import Enum
 
 from typemerge._base.files import Buffer

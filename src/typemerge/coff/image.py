@@ -1,7 +1,5 @@
 """Linked images (EXE and DLL): their sections and their debug directory. pefile reads the headers."""
 
-from __future__ import annotations
-
 import mmap
 import struct
 from typing import Any, NamedTuple

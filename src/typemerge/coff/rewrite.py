@@ -4,8 +4,6 @@ MSVC ends an object with .chks64, which holds a 64-bit checksum for each section
 published. Incremental links compare the values to find what changed, so ours need only follow the contents.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 

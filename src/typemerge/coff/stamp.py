@@ -3,8 +3,6 @@
 A stamp is planned before the PDB is written, because the PDB holds a copy of the section headers.
 """
 
-from __future__ import annotations
-
 import re
 import struct
 import zlib

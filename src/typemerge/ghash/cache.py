@@ -4,8 +4,6 @@ Links share it without locks: a file appears whole or not at all, is never chang
 Whatever goes wrong with the folder costs time and nothing else.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import time

@@ -1,7 +1,5 @@
 """The .debug$H section: a header, then one digest for each record of .debug$T."""
 
-from __future__ import annotations
-
 import struct
 
 from typemerge._base.files import Buffer

@@ -8,8 +8,6 @@ get their own salt. While there is one family, a digest that is not in the table
 arrives, the merged records are read back, and from then on a miss is settled by comparing bytes.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator

@@ -4,8 +4,6 @@ An entry is found by a hash of everything that its digests were computed from, s
 absent. The index is sorted and is searched where it lies, so one look-up costs little however large the file is.
 """
 
-from __future__ import annotations
-
 import struct
 from bisect import bisect_left
 from collections.abc import Mapping

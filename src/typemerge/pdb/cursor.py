@@ -1,7 +1,5 @@
 """Reads the fields of a stream one after another, and says where they ran out."""
 
-from __future__ import annotations
-
 import re
 import struct
 from typing import Any

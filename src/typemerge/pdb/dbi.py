@@ -4,8 +4,6 @@ After the header come the modules, contributions, section map, file info, type-s
 debug header, in that order, although the header gives the last two sizes the other way round.
 """
 
-from __future__ import annotations
-
 import struct
 from array import array
 from collections.abc import Sequence

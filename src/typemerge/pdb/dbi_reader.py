@@ -3,8 +3,6 @@
 Faults carry offsets in the stream that is being read.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._base.errors import Malformed

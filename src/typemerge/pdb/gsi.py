@@ -1,7 +1,5 @@
 """The globals and publics streams: hash tables over the stream of symbol records that they share."""
 
-from __future__ import annotations
-
 import struct
 
 from typemerge._base.errors import Malformed

@@ -1,7 +1,5 @@
 """Stream 1: the PDB's identity, the map of its named streams, and its feature words."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Mapping, Sequence
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """Files embedded in a PDB, such as .natvis: a stream for each, and the table /src/headerblock that lists them."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from collections.abc import Iterable

@@ -3,8 +3,6 @@
 A header, the strings, a hash table of their offsets with its size before it, and the number of strings.
 """
 
-from __future__ import annotations
-
 import struct
 from array import array
 

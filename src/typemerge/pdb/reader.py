@@ -1,7 +1,5 @@
 """Opens a PDB in either container, and reads only the parts that are asked for. Faults name the file and the stream."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial

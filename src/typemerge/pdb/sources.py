@@ -1,7 +1,5 @@
 """The source files that a PDB's lines refer to."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._base.text import decode

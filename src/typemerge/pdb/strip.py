@@ -1,7 +1,5 @@
 """Reduces any PDB to its public symbols, or to its functions and lines."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import partial

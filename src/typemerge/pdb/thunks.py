@@ -4,8 +4,6 @@ link.exe /INCREMENTAL ends the publics stream with that table. In a compressed f
 its two counts move from the header to the stream's end, so that readers see none. Decompressing moves them back.
 """
 
-from __future__ import annotations
-
 import struct
 
 from typemerge._base.files import Buffer

@@ -3,8 +3,6 @@
 Each has a hash stream with a hash value per record and, to find a record by its index, some (index, offset) pairs.
 """
 
-from __future__ import annotations
-
 import struct
 from bisect import bisect_right
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Which strings of /names a PDB refers to. Incremental linkers only ever add to that table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 

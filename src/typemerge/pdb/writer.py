@@ -1,7 +1,5 @@
 """Assembles the streams of a PDB."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 

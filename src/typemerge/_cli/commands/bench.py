@@ -1,7 +1,5 @@
 """`typemerge bench hash` and `typemerge bench link`."""
 
-from __future__ import annotations
-
 import copy
 import sys
 from collections.abc import Iterator, Mapping

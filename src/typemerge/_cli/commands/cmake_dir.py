@@ -1,7 +1,5 @@
 """`typemerge cmake-dir`."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`typemerge diff`."""
 
-from __future__ import annotations
-
 import click
 
 from typemerge._base.errors import TypemergeError

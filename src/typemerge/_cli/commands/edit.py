@@ -1,7 +1,5 @@
 """`typemerge edit`."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`typemerge info`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """`typemerge link`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

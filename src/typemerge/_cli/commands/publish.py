@@ -1,7 +1,5 @@
 """`typemerge publish`."""
 
-from __future__ import annotations
-
 import click
 
 from typemerge._cli.console import print_table

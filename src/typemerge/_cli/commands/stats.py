@@ -1,7 +1,5 @@
 """`typemerge stats`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

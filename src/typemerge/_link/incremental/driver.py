@@ -6,8 +6,6 @@ input uses any more are blanked, since a debugger could otherwise take a stale d
 tables that span the modules are sorted anew.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 from typemerge._link.ahead import Ahead

@@ -1,7 +1,5 @@
 """Tells which inputs have changed since the last link, and scans only those."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping

@@ -3,8 +3,6 @@
 Its stream stays in the PDB. The state has its other parts, the fixups of all, and what the placer saved of it.
 """
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterable, Sequence
 

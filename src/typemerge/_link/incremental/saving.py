@@ -1,7 +1,5 @@
 """The passes that open the last link's state and PDB, and write the new state."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from typing import Any, BinaryIO

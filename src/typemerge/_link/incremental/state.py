@@ -1,7 +1,5 @@
 """What an incremental link remembers. Each class is a row of the state file's index."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 

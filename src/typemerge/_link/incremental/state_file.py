@@ -3,8 +3,6 @@
 The index has the hash of each piece, and the trailer that of the index. `state.py` declares the index.
 """
 
-from __future__ import annotations
-
 import json
 import struct
 import threading

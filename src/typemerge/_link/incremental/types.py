@@ -1,7 +1,5 @@
 """Starts the new PDB with the last link's types, and blanks those that no input uses any more."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 

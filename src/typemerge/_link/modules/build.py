@@ -1,7 +1,5 @@
 """The pass that builds the modules. An object's module is placed, built with no addresses, and then given those."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TypeAlias

@@ -1,7 +1,5 @@
 """An object's debug info in the form that the PDB wants, but with no addresses yet."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._base.files import Buffer

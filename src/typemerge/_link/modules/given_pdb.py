@@ -1,7 +1,5 @@
 """What is carried over from a PDB that was given as an input, apart from its types: its typedefs and constants."""
 
-from __future__ import annotations
-
 from typemerge._base.files import open_input
 from typemerge._base.text import decode, some
 from typemerge._link.context import Context

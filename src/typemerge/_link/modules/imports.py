@@ -1,7 +1,5 @@
 """The code that the linker made for calls into DLLs: thunks, and the stubs that load a DLL at its first call."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The pass that writes the symbols of the modules that have no object: `* Linker *`, and `Import:` for each DLL."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterable, Iterator

@@ -5,8 +5,6 @@ arguments of templates and the target of a conversion are types. A digit repeats
 list of parameters one of the first ten types. Each template counts these anew.
 """
 
-from __future__ import annotations
-
 import re
 from string import ascii_uppercase, digits
 

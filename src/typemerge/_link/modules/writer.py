@@ -1,7 +1,5 @@
 """Adds built modules to the PDB, one after another, and tells of what they lost."""
 
-from __future__ import annotations
-
 import ntpath
 import posixpath
 from array import array

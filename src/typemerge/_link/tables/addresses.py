@@ -1,7 +1,5 @@
 """Builds the tables that debuggers search by address."""
 
-from __future__ import annotations
-
 from typemerge._base.pipeline import Task
 from typemerge._link.context import Context
 from typemerge._link.modules.imports import RANGE_THUNK_SIZE

@@ -1,7 +1,5 @@
 """Gathers the entries of the tables, unsorted, while the modules are built."""
 
-from __future__ import annotations
-
 from typemerge.pdb._gsi import SymbolRecords
 
 

@@ -4,8 +4,6 @@ A debugger takes a public symbol to reach as far as its contribution does, so ev
 known symbol starts go to `* Linker *`.
 """
 
-from __future__ import annotations
-
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Writes the records of the globals and the publics, and hashes them by name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from typemerge._base.pipeline import Task

@@ -1,7 +1,5 @@
 """Names the slots and thunks of the image's imports. The image has only the names that the DLLs know them by."""
 
-from __future__ import annotations
-
 import os
 import re
 import struct

@@ -1,7 +1,5 @@
 """Takes the objects in load order, and collects the sections that each keeps. That needs no image."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Callable, Generator, Sequence
 

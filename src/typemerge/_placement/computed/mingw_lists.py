@@ -1,7 +1,5 @@
 """Finds the lists that lld makes for MinGW, in a program that has no C runtime to refer to them."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 

@@ -7,8 +7,6 @@
 Any disagreement raises `LayoutMismatch`, before a single address has been used.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 

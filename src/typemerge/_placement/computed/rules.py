@@ -4,8 +4,6 @@ Both linkers lay a group's sections one after another, each at its alignment. Be
 makes itself, whose sizes no rule here computes: what follows such a gap is found in the image.
 """
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The steps from which `rules.py` builds a linker's layout. Each proves what it places, or raises `LayoutMismatch`."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Sequence
 

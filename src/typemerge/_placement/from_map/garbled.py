@@ -1,7 +1,5 @@
 """Looks for names outside ASCII among the inputs of link.exe. If there are any, `true_names.py` mends the map's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """What link.exe's PDB has and lld's lacks, and that is not in the inputs: absolute publics, and the export file."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence

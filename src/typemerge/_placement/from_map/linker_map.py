@@ -3,8 +3,6 @@
 The lines between the headings are read by `_map`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cache

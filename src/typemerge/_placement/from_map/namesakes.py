@@ -10,8 +10,6 @@ order is the linker's own report, or else what the addresses of the objects' cod
 be a wildcard's, so it never decides alone. What stays undecided is left out.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager

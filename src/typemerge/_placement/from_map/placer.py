@@ -1,7 +1,5 @@
 """The `Placer` that goes by a map: the map says which objects are in the image, and `_search` finds their sections."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence

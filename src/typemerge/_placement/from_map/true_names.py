@@ -5,8 +5,6 @@ becomes a similar letter or a "?", so several names can come out alike. Those ar
 addresses, and then by link.exe's order: sections as their object numbers them, and common symbols backwards.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

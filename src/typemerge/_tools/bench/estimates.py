@@ -4,8 +4,6 @@ Run times have long tails, so all three methods go by rank: they assume no distr
 them. Each interval lies between two order statistics, whose rank comes from the normal approximation to its test.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 A limit is passed only if the whole confidence interval lies within it, and broken only if the whole lies beyond.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 

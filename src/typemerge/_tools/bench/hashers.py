@@ -1,7 +1,5 @@
 """`typemerge bench hash`: the speed and the quality of each hasher, on the user's own records."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from time import perf_counter_ns

@@ -1,7 +1,5 @@
 """`typemerge bench link`: times whole links, each in a process of its own."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -1,7 +1,5 @@
 """Gets the phases out of a command that is one of ours, of this version or another."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """How well a hasher's digests tell distinct records apart, beside what random numbers would do."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias

@@ -1,7 +1,5 @@
 """Which of one PDB's facts another lacks, apart from those in which two linkers may rightly differ."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections import defaultdict
 

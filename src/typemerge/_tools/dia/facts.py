@@ -1,7 +1,5 @@
 """Finds DIA, and runs `windows_reader.py` on PDBs."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

@@ -1,7 +1,5 @@
 """What one linker records and another does not, so that it is no difference if only one PDB has it."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Set arithmetic on rows. It runs in numpy, as there may be millions, and all of them may differ."""
 
-from __future__ import annotations
-
 from typing import NamedTuple, TypeAlias
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One PDB as the comparison sees it: a row of hashes for each symbol, and the way back from a row to its names."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial

@@ -1,7 +1,5 @@
 """The passes of `typemerge diff`, and its result."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

@@ -9,8 +9,6 @@ place there, and even a longer path moves what follows. So in that one section a
 A symbol with another's address breaks the first rule, and one that is a few bytes off breaks the second.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Embeds source files. The PDB may come from anywhere, so none of its paths may lead out of the given folders."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import posixpath

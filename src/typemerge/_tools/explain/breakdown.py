@@ -4,8 +4,6 @@ Each record has an *owner*: the tag that it is, that it is about (a pointer, a m
 field list, an argument list). Names, templates and headers are those of the owner, so every table adds up to the total.
 """
 
-from __future__ import annotations
-
 import ntpath
 from collections.abc import Callable
 from functools import cached_property

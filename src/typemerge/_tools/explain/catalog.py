@@ -4,8 +4,6 @@ A *tag* is a class, structure, union or enum. Most records name one through a fo
 name and unique name; the definitions that go with it are those with the same *key*.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -5,8 +5,6 @@ short`, `void *` is any pointer, and qualifiers, access and the keyword `class` 
 be known, such as a type that was not translated, is taken to agree.
 """
 
-from __future__ import annotations
-
 from itertools import zip_longest
 from typing import NamedTuple
 

@@ -7,8 +7,6 @@ A class names an unnamed member's type through a forward reference, so its recor
 the member differs. What is compared is therefore a *variant*: a definition with the unnamed types that came with it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple

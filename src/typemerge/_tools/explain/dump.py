@@ -1,7 +1,5 @@
 """`typemerge dump`: single records, and classes as layouts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

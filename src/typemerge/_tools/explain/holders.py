@@ -1,7 +1,5 @@
 """Which inputs hold chosen records, and in what language they were written."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Where the parts of a class lie, and the holes between them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._tools.explain.records import Tag

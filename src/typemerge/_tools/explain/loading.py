@@ -1,7 +1,5 @@
 """Brings the types of any inputs into memory, and says which input holds which."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 

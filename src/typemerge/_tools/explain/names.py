@@ -1,7 +1,5 @@
 """What the name of a type says, and patterns that select names."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """`typemerge odr`: finds types that have one name and different layouts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 

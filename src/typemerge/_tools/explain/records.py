@@ -1,7 +1,5 @@
 """Type records as Python values, for reports. Records that are cut short raise `Malformed` or `struct.error`."""
 
-from __future__ import annotations
-
 import struct
 from typing import Literal, NamedTuple, TypeAlias
 

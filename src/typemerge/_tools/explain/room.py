@@ -1,7 +1,5 @@
 """The streams of a PDB, and how far it is from each limit of the format."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._base.files import InputFile

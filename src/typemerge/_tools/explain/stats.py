@@ -1,7 +1,5 @@
 """`typemerge stats`: where the bytes of the types go, before and after merging."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 

@@ -4,8 +4,6 @@ With objects, the merge knows, and has left them out. Without, the best guess is
 the definitions of one name, the one that a *hash adjuster* names, or else the last.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Types as one object saw them: their sizes, their spelling in C, and the parts that take room in them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 

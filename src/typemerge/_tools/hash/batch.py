@@ -1,7 +1,5 @@
 """Takes many files through their `FileWork` at once, so that each succeeds or fails by itself."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What the modes of `typemerge hash` share: an input file, cut into parts that are worked on side by side."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 

@@ -1,7 +1,5 @@
 """The passes of `typemerge hash`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """What `typemerge hash` reports."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, get_args

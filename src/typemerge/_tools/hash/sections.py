@@ -1,7 +1,5 @@
 """Adds, checks or removes the .debug$H sections of one object or archive."""
 
-from __future__ import annotations
-
 import os
 from contextlib import ExitStack
 from typing import BinaryIO

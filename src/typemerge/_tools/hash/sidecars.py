@@ -1,7 +1,5 @@
 """Writes, checks or deletes the sidecar of one object, archive or PDB."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from functools import cache

@@ -1,7 +1,5 @@
 """Describes a PDB from its directory, its headers and its list of modules, without reading types or symbols."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple

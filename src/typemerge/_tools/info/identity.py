@@ -1,7 +1,5 @@
 """What ties images to PDBs, and the keys under which a symbol store files both."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError

@@ -1,7 +1,5 @@
 """`typemerge info`: says what PDBs and images are, and whether they belong together."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field

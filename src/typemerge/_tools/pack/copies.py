@@ -1,7 +1,5 @@
 """Writes the copies. Objects are rewritten side by side, and enter their archives in order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The passes of `typemerge pack`. Of the inputs' paths, only the base names reach the output."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import re

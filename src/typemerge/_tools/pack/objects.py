@@ -4,8 +4,6 @@ An object names the server by its GUID, which is known only when all types are m
 meanwhile: in memory they would grow with the inputs and not with the unique types.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable
 from typing import IO, NamedTuple

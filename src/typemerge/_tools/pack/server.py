@@ -1,7 +1,5 @@
 """The pack's type server: its filler, its name, and the section by which objects refer to it."""
 
-from __future__ import annotations
-
 from typemerge._base.errors import UsageError
 from typemerge._base.text import encode
 from typemerge.codeview._kinds import Leaf

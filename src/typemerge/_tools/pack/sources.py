@@ -1,7 +1,5 @@
 """Pairs each input with the name of its copy."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from itertools import count

@@ -1,7 +1,5 @@
 """Puts many files into a folder, all or none. The folder may hold other packs, so it cannot be replaced whole."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress

@@ -4,8 +4,6 @@ There is no lock. A file is complete before it gets its name, and the system giv
 builds that ask at once. The others then compare theirs with it.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping

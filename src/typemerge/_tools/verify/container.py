@@ -1,7 +1,5 @@
 """Checks the container: its header and directory, and the pages and free page map of MSF or the chunks of MSFZ."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from typemerge._base.errors import Malformed

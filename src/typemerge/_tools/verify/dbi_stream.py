@@ -1,7 +1,5 @@
 """Checks the DBI stream's own tables, and the streams of frame data that it names."""
 
-from __future__ import annotations
-
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """`verify --dia`: what Microsoft's own reader says of a PDB."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from typemerge._base.errors import UsageError

@@ -1,7 +1,5 @@
 """`typemerge verify`: checks PDBs, objects and libraries, and changes nothing."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial

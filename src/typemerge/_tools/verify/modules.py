@@ -1,7 +1,5 @@
 """Checks the streams of a PDB's modules, one at a time."""
 
-from __future__ import annotations
-
 from typemerge._tools.verify._symbols import ModuleChecker, find_subsections
 from typemerge._tools.verify._tables import first_other_name
 from typemerge._tools.verify._types import Indices

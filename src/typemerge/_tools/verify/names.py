@@ -1,7 +1,5 @@
 """Checks the info stream and /names, and the serialized map that the info stream shares with the hash adjusters."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile

@@ -1,7 +1,5 @@
 """Checks the debug sections of one object. It is judged alone: no type server or /Yc object is looked for."""
 
-from __future__ import annotations
-
 from typemerge._base.errors import Malformed
 from typemerge._inputs.objects import Section
 from typemerge._tools.verify._symbols import ModuleChecker, find_subsections

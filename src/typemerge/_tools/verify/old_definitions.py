@@ -1,7 +1,5 @@
 """Finds definitions from before an edit, which a linker brought along by merging a whole type server."""
 
-from __future__ import annotations
-
 from typemerge._base.text import decode
 from typemerge._merge._uses import UNUSED, Uses
 from typemerge._tools.explain._survey import fingerprints

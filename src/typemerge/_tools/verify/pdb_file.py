@@ -1,7 +1,5 @@
 """Checks a PDB, from the container inwards. A part that cannot be read hides only what depends on it."""
 
-from __future__ import annotations
-
 from typemerge._base.files import Buffer
 from typemerge._tools.verify.container import check_container, open_container
 from typemerge._tools.verify.dbi_stream import check_dbi

@@ -1,7 +1,5 @@
 """Checks the globals and publics streams."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from typemerge._base.errors import Malformed

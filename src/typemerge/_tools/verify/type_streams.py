@@ -1,7 +1,5 @@
 """Checks TPI and IPI, and their hash streams."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from typemerge._base.errors import Malformed

@@ -5,8 +5,6 @@ page maps. The superblock lists the pages that list the pages of the directory, 
 streams, their sizes, and their pages.
 """
 
-from __future__ import annotations
-
 import struct
 
 MAGIC = b"Microsoft C/C++ MSF 7.00\r\n\x1aDS\0\0\0"

@@ -1,7 +1,5 @@
 """An MSF file as one of a job's outputs, with the page size that it turns out to need."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from typemerge._base.errors import LimitError, UsageError

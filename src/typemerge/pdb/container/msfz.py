@@ -4,8 +4,6 @@ Chunks are compressed one by one, and a table lists them. The directory gives ea
 a range of the file or of the decompressed chunks, which count as one array in the order of the table.
 """
 
-from __future__ import annotations
-
 import struct
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Writes an MSFZ file as one of a job's outputs. Chunks are compressed on threads and written in their order."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor

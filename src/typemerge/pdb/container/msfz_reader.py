@@ -1,7 +1,5 @@
 """Reads the streams of an MSFZ file. Every size is checked when it is opened, and chunks are expanded on demand."""
 
-from __future__ import annotations
-
 import zlib
 from bisect import bisect_right
 from collections import Counter

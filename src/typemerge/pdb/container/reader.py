@@ -1,7 +1,5 @@
 """What the readers of both containers offer. Their faults carry offsets in the file."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
