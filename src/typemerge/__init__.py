@@ -26,8 +26,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that the name is public.
     from typemerge._tools.explain.dump import DumpResult as DumpResult, dump as dump
     from typemerge._tools.explain.odr import OdrResult as OdrResult, odr as odr
     from typemerge._tools.explain.stats import StatsResult as StatsResult, stats as stats
-    from typemerge._tools.hash.job import add_hashes as add_hashes
-    from typemerge._tools.hash.result import HashResult as HashResult
+    from typemerge._tools.hash.job import HashResult as HashResult, add_hashes as add_hashes
     from typemerge._tools.info.job import InfoResult as InfoResult, info as info
     from typemerge._tools.pack.job import PackResult as PackResult, pack as pack
     from typemerge._tools.publish.job import PublishResult as PublishResult, publish as publish
@@ -51,8 +50,7 @@ else:
         "_tools.explain.dump": ["DumpResult", "dump"],
         "_tools.explain.odr": ["OdrResult", "odr"],
         "_tools.explain.stats": ["StatsResult", "stats"],
-        "_tools.hash.job": ["add_hashes"],
-        "_tools.hash.result": ["HashResult"],
+        "_tools.hash.job": ["HashResult", "add_hashes"],
         "_tools.info.job": ["InfoResult", "info"],
         "_tools.pack.job": ["PackResult", "pack"],
         "_tools.publish.job": ["PublishResult", "publish"],

@@ -9,8 +9,7 @@ from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases
 from typemerge._cli.process import report
 from typemerge._cli.reports import json_option, wrote_json
-from typemerge._tools.hash.job import add_hashes
-from typemerge._tools.hash.result import HashResult
+from typemerge._tools.hash.job import HashResult, add_hashes
 from typemerge.ghash.hashers import AUTO
 
 

@@ -1,20 +1,46 @@
 """The passes of `typemerge hash`."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
 
 from typemerge._base.errors import UsageError
-from typemerge._base.files import StrPath
+from typemerge._base.files import InputFile, StrPath, open_input, path_list
+from typemerge._base.results import TimedResult
 from typemerge._base.session import Session
-from typemerge._tools.hash.batch import Batch, real_path
-from typemerge._tools.hash.files import Mode, ScannedFile
-from typemerge._tools.hash.result import HashResult
+from typemerge._inputs.objects import InputObject, scan_inputs
+from typemerge._inputs.paths import expand_inputs, without_sidecars
+from typemerge._inputs.response import expand_response_files, sources_of
 from typemerge._tools.hash.sections import SectionWork, refresh_thin_archive
 from typemerge._tools.hash.sidecars import Bases, SidecarWork
-from typemerge.coff.identify import FileKind
+from typemerge._tools.hash.work import STEPS, FileWork, HashedInput, Mode, Status, noting_error
+from typemerge._tools.pieces import Piece, Source, cut_file, first_of_each, run_on_pieces
+from typemerge.coff.identify import FileKind, identify
 from typemerge.ghash.debug_h import ALGORITHMS
 from typemerge.ghash.hashers import AUTO, BLAKE3, Hasher, find_hasher
 from typemerge.ghash.sidecar import SUFFIX
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HashResult(TimedResult):
+    errors: tuple[str, ...]  # One for each file that failed and is as it was. Its objects are not in `inputs`.
+    warnings: tuple[str, ...]
+    inputs: tuple[HashedInput, ...] = field(repr=False)
+    files_changed: tuple[str, ...] = field(repr=False)
+
+    _IN_JSON = ("ok", "counts", "inputs", "files_changed", "errors", "warnings", "phases")
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many inputs were hashed, stripped, current, stale or skipped."""
+        found = Counter(hashed.status for hashed in self.inputs)
+        return {status: found[status] for status in get_args(Status)}
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors and not self.counts["stale"]
 
 
 def add_hashes(
@@ -48,31 +74,30 @@ def add_hashes(
     mode = _choose_mode(output is not None, hasher != AUTO, sidecar, check, strip)
     chosen = _choose_hasher(hasher, sidecar)
     session = Session(jobs, strict, on_warning, on_progress)
-    batch = Batch(session)
+    errors: list[str] = []
     with session.job("hash", time_trace):
         with session.phase("scan inputs"):
-            files = batch.scan(batch.expand(inputs))
-            thin_archives = []
-            if not (sidecar or check or output is not None):
-                thin_archives = [scanned for scanned in files if scanned.thin]
-                files = _with_thin_members_loose(files) if thin_archives else files
-            paths = [scanned.file.path for scanned in files]
+            sources = _scan(session, inputs, errors)
+            thin_archives = [] if sidecar or check or output is not None else [s for s in sources if s.thin]
+            sources = _with_thin_members_loose(sources) if thin_archives else sources
+            paths = [source.file.path for source in sources]
             outputs = {} if output is None else _outputs_under(os.fspath(output) or os.curdir, paths)
             session.will_write(*outputs.values(), *(path + SUFFIX for path in paths if sidecar))
         if sidecar:
-            bases = Bases(() if strip else files, session.warn)
-            batch.run(files, lambda scanned: SidecarWork(scanned, mode, chosen, bases))
+            bases = Bases(() if strip else sources, session.warn)
+            done = _run(session, sources, lambda s: SidecarWork(s, mode, chosen, bases), errors)
         else:
-            batch.run(files, lambda scanned: SectionWork(scanned, mode, chosen, outputs.get(scanned.file.path)))
-        for scanned in thin_archives:
-            with batch.isolating():
-                batch.changed += filter(None, [refresh_thin_archive(scanned.file.path, chosen)])
+            done = _run(session, sources, lambda s: SectionWork(s, mode, chosen, outputs.get(s.file.path)), errors)
+        changed = [work.changed for work in done]
+        for source in thin_archives:
+            with noting_error(errors):
+                changed.append(refresh_thin_archive(_scan_file(source.file.path), chosen))
     return HashResult(
-        errors=tuple(batch.errors),
+        errors=tuple(errors),
         warnings=tuple(session.warnings),
-        inputs=tuple(batch.inputs),
+        inputs=tuple(hashed for work in done for hashed in work.inputs),
         files_read=tuple(session.files_read),
-        files_changed=tuple(batch.changed),
+        files_changed=tuple(filter(None, changed)),
         _timeline=session.timeline,
     )
 
@@ -99,15 +124,62 @@ def _choose_hasher(choice: str, sidecar: bool) -> Hasher:
     return hasher
 
 
-def _with_thin_members_loose(files: Iterable[ScannedFile]) -> list[ScannedFile]:
+def _scan(session: Session, inputs: StrPath | Iterable[StrPath], errors: list[str]) -> list[Source]:
+    """A file that is named twice is scanned once."""
+    arguments = expand_response_files(path_list(inputs))
+    if not arguments:
+        raise UsageError("no input files")
+    paths: list[str] = []
+    for argument in arguments:
+        with noting_error(errors):
+            paths += expand_inputs(argument).paths
+    paths = without_sidecars(paths)
+    sources = []
+    for path in first_of_each(paths, _real_path):
+        with noting_error(errors):
+            sources.append(_scan_file(path))
+    members = [piece.obj.file.path for source in sources for piece in source.pieces]
+    session.has_read([*sources_of(*arguments), *paths, *members])
+    return sources
+
+
+def _scan_file(path: str) -> Source:
+    file, data = open_input(path)
+    if (kind := identify(data)) in (FileKind.PDB, FileKind.LTCG, FileKind.BITCODE):
+        return Source(file, kind, [Piece(InputObject(file, 0, file.size, path))])
+    source = cut_file(file, data, scan_inputs([path], every_member=False))
+    for piece in source.pieces:
+        if piece.unusable and identify(piece.obj.view()) is FileKind.OBJECT:  # A damaged one is not just skipped.
+            raise piece.unusable
+    return source
+
+
+def _real_path(path: str) -> str:
+    return os.path.normcase(os.path.realpath(path))
+
+
+def _with_thin_members_loose(sources: Iterable[Source]) -> list[Source]:
     """Each member's file once, since it must not be replaced twice."""
-    loose: dict[str, ScannedFile] = {}
-    for scanned in files:
-        objs = [(part.obj, part._replace(member=None)) for part in scanned.parts if part.obj and scanned.thin]
-        members = [ScannedFile(obj.file, FileKind.OBJECT, False, [part]) for obj, part in objs]
-        for file in members if scanned.thin else [scanned]:
-            loose.setdefault(real_path(file.file.path), file)
-    return list(loose.values())
+    loose: list[Source] = []
+    for source in sources:
+        members = (Source(piece.obj.file, FileKind.OBJECT, [piece._replace(member=None)]) for piece in source.pieces)
+        loose += members if source.thin else [source]
+    return first_of_each(loose, lambda source: _real_path(source.file.path))
+
+
+def _run(
+    session: Session, sources: Iterable[Source], begin: Callable[[Source], FileWork], errors: list[str]
+) -> list[FileWork]:
+    """Return the work on those files that did not fail."""
+    works: dict[InputFile, FileWork] = {}
+    for source in sources:
+        with noting_error(errors):
+            works[source.file] = begin(source)
+            session.resources.enter_context(works[source.file].unfinished)
+    begun = [work.source for work in works.values()]
+    run_on_pieces(session, "inputs", begun, lambda item: works[item.source.file].take_steps(item), STEPS)
+    errors += (work.errors[0] for work in works.values() if work.errors)
+    return [work for work in works.values() if not work.errors]
 
 
 def _outputs_under(folder: str, paths: Sequence[str]) -> dict[str, str]:

@@ -1,20 +1,21 @@
-"""Writes the copies. Objects are rewritten side by side, and enter their archives in order."""
+"""Names and writes the copies. Objects are rewritten side by side, and enter their archives in order."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from typemerge._base.errors import faults_in
-from typemerge._base.files import Buffer
+from typemerge._base.files import InputFile, file_identity, open_input
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
-from typemerge._inputs.pieces import Piece
+from typemerge._inputs.objects import Scan, scan_inputs
 from typemerge._inputs.servers import Server
 from typemerge._tools.pack.objects import Outcome, Packer
-from typemerge._tools.pack.sources import Source
 from typemerge._tools.pack.staging import Staging
-from typemerge.coff.archive_writer import ArchiveWriter
+from typemerge._tools.pieces import Copy, Item, Source, cut_file, first_of_each, run_on_pieces
 
 _STEPS = ("renumber", "add to archive", "write")
 
@@ -26,52 +27,48 @@ class Unpacked(NamedTuple):
     reason: str
 
 
-class _Item(NamedTuple):
-    source: Source
-    piece: Piece | None  # None ends an archive.
-
-    @property
-    def name(self) -> str:
-        return self.piece.obj.name if self.piece else self.source.file.path
-
-
 class Copies:
-    def __init__(self, session: Session, stage: Staging, packer: Packer) -> None:
+    """Any input but a PDB gets a copy. A file that is given twice gets one, as linkers read it once."""
+
+    def __init__(self, session: Session, stage: Staging, paths: Sequence[str], reserved_names: Iterable[str]) -> None:
+        self.scan = Scan()
         self.packed = 0
         self.unpacked: list[Unpacked] = []
         self.servers: dict[str, Server] = {}  # Those that such objects still need, by their names in the pack.
         self._session = session
         self._stage = stage
-        self._packer = packer
         self._open = ExitStack()
-        self._archive: ArchiveWriter | None = None
+        self._sources: list[Source] = []
+        for path in first_of_each(paths, lambda path: file_identity(path) or path):
+            file, data = open_input(path)
+            scan = scan_inputs([path], every_member=False)
+            self.scan.add(scan)
+            if not scan.pdbs:
+                self._sources.append(cut_file(file, data, scan))
+        self.names = _output_names([os.path.basename(source.file.path) for source in self._sources], reserved_names)
 
-    def write(self, sources: Sequence[Source]) -> None:
-        items = [_Item(s, piece) for s in sources for piece in [*s.pieces, *([None] if s.is_archive else [])]]
-        size = sum(piece.obj.size for _, piece in items if piece)
+    def write(self, packer: Packer) -> None:
+        copies = {
+            source.file: self._begin(source, name) for source, name in zip(self._sources, self.names, strict=True)
+        }
         with self._open:
-            self._session.run("write copies", items, self._copy, _STEPS, size)
+            run_on_pieces(self._session, "write copies", self._sources, partial(self._copy, packer, copies), _STEPS)
         for name, server in self.servers.items():
             Path(self._stage.new(name)).write_bytes(server.file.view())
 
-    def _copy(self, item: _Item) -> Task:
-        source, piece = item
-        if piece is None:
-            yield
-            self._add_to_archive(source, None, b"")
-            return
-        if piece.unusable:
-            why_not = str(piece.unusable).removeprefix(f"{item.name}: ")
-            outcome = Outcome(piece.obj.view(), why_not=why_not, warn=True)
-        else:
-            outcome = self._packer.rewrite(piece.obj)
+    def _begin(self, source: Source, name: str) -> Copy:
+        return Copy(source, lambda: self._open.enter_context(open(self._stage.new(name), "xb")), embed=True)
+
+    def _copy(self, packer: Packer, copies: dict[InputFile, Copy], item: Item) -> Task:
+        outcome = item.piece and packer.rewrite(item.piece)
         yield
-        self._note(item.name, outcome)
-        if source.is_archive:
-            self._add_to_archive(source, piece, outcome.data)
-        else:
-            yield
-            Path(self._stage.new(source.output)).write_bytes(outcome.data)
+        if item.piece and outcome:
+            self._note(item.name, outcome)
+            copies[item.source.file].replace(item.piece, outcome.data)
+        del outcome
+        yield
+        if item.is_last:
+            copies[item.source.file].finish()
 
     def _note(self, name: str, outcome: Outcome) -> None:
         self.packed += outcome.packed
@@ -85,14 +82,19 @@ class Copies:
         if outcome.warn:
             self._session.warn(f"{name}: {outcome.why_not}; {consequence}")
 
-    def _add_to_archive(self, source: Source, piece: Piece | None, data: Buffer) -> None:
-        with faults_in(source.file.path):
-            if self._archive is None:
-                file = self._open.enter_context(open(self._stage.new(source.output), "xb"))  # noqa: SIM115
-                self._archive = ArchiveWriter(file, source.file.view(), embed=True)
-            if piece and piece.member:
-                self._archive.replace(piece.member, data)
-            else:
-                self._archive.finish()
-                self._archive = None
-                self._open.close()
+
+def _output_names(wanted: Sequence[str], reserved: Iterable[str]) -> list[str]:
+    """The first input of a name keeps it; later ones get -2, -3 and so on. As on Windows, case makes no difference."""
+    given = {name.casefold() for name in reserved}
+    spoken_for = given | {name.casefold() for name in wanted}
+    numbers = {name: count(2) for name in spoken_for}
+    names = []
+    for name in wanted:
+        if name.casefold() in given:
+            stem, extension = os.path.splitext(name)
+            numbered = (f"{stem}-{number}{extension}" for number in numbers[name.casefold()])
+            name = next(other for other in numbered if other.casefold() not in spoken_for)
+            spoken_for.add(name.casefold())
+        given.add(name.casefold())
+        names.append(name)
+    return names

@@ -21,7 +21,6 @@ from typemerge._merge.types import TypeMerge
 from typemerge._tools.pack.copies import Copies, Unpacked
 from typemerge._tools.pack.objects import Packer
 from typemerge._tools.pack.server import AGE, add_filler, check_recordable, unique_name
-from typemerge._tools.pack.sources import Sources
 from typemerge._tools.pack.staging import staging
 from typemerge.ghash.hashers import AUTO
 from typemerge.pdb.container.msf_output import MsfOutput
@@ -85,8 +84,8 @@ def pack(
         with session.phase("scan inputs"):
             given = expand_inputs(inputs)
             fixed_names = [LIST_NAME, *([pdb] if pdb else [])]
-            found = Sources(given.paths, fixed_names)
-            scan, names = found.scan, [source.output for source in found.sources]
+            copies = Copies(session, stage, given.paths, fixed_names)
+            scan, names = copies.scan, copies.names
             session.will_write(*map(stage.final, names + fixed_names), depfile or None, json)
         with session.phase("find dependencies"):
             finder = ServerFinder(None, path_list(search_paths))
@@ -111,8 +110,7 @@ def pack(
                     unnamed.commit()
             name = pdb or unique_name(format_guid(guid))
             packer.refer_to(guid, re.sub("(?i)%_PDB%", lambda _: name, pdb_alt_path or "%_PDB%"))
-            copies = Copies(session, stage, packer)
-            copies.write(found.sources)
+            copies.write(packer)
         with session.phase("move into place"):
             servers = [name, *copies.servers]
             session.will_write(*map(stage.final, servers[1:] if pdb else servers))
@@ -121,13 +119,12 @@ def pack(
             outputs = tuple(map(stage.final, names))
             write_file(stage.new(LIST_NAME), _response_file(outputs))
             session.stage_depfile(depfile or None, stage.final(LIST_NAME))
-            bytes_before = sum(map(os.path.getsize, read))
             result = PackResult(
                 pdb=stage.final(name),
                 guid=format_guid(guid),
                 response_file=stage.final(LIST_NAME),
                 outputs=outputs,
-                bytes_before=bytes_before,
+                bytes_before=sum(map(os.path.getsize, read)),
                 bytes_after=bytes_after,
                 packed_objects=copies.packed,
                 unpacked_objects=tuple(copies.unpacked),

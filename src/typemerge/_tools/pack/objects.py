@@ -18,6 +18,7 @@ from typemerge._inputs.objects import InputObject
 from typemerge._inputs.servers import Server
 from typemerge._tools.pack._renumber import Renumberer, Unsafe, count_dropped
 from typemerge._tools.pack.server import reference_section, unique_name
+from typemerge._tools.pieces import Piece
 from typemerge.codeview.index_map import IndexMap, Space
 from typemerge.codeview.references import C13_SIGNATURE, TYPESERVER2
 from typemerge.coff._object import ObjectFile
@@ -75,8 +76,10 @@ class Packer:
             if user in self._obstacles:
                 self._needed_by.setdefault(pch_object, user)
 
-    def rewrite(self, obj: InputObject) -> Outcome:
-        data = obj.view()
+    def rewrite(self, piece: Piece) -> Outcome:
+        obj, data = piece.obj, piece.obj.view()
+        if piece.unusable:
+            return Outcome(data, why_not=str(piece.unusable).removeprefix(f"{obj.name}: "), warn=True)
         if obj.types is None:
             return Outcome(data)
         if obj not in self._maps:  # The search for it has given the warning.
