@@ -6,10 +6,10 @@ Symbols keep their indices, because sections that no table describes hold such i
 
 cimport cython
 from libc.stdlib cimport qsort
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memset, strncpy
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, count_up_to, extend, fault, load16, load32, release, start_of, store16, store32,
+    Bytes, Vector, append, borrow, count_up_to, fault, load16, load32, release, start_of, store16, store32,
     u8, u16, u32, u64, uninitialized,
 )
 from typemerge.coff._object cimport (
@@ -25,15 +25,19 @@ cdef enum:
     IMAGE_SYM_DEBUG = -2
     IMAGE_SYM_DTYPE_FUNCTION = 2
     AUX_LINE_NUMBERS = 8  # In the auxiliary entry of a function.
+    DEBUG_CHARACTERISTICS = 0x42300040  # Initialized data, aligned to 4, discardable, readable.
     # Owners of extents, other than sections' data.
     OF_OTHERS = -1
     OF_TABLES = -2
 
 
 cdef struct SectionPlan:
+    SectionHeader header  # With its new name, and its pointers as they were.
     Bytes content
     bint changed  # It has `content`, which is empty if it is removed.
+    bint renamed
     bint placed
+    bint removed
     u32 number  # The new one; 0 if it is removed.
     u32 pointer
 
@@ -49,23 +53,14 @@ cdef struct Splice:  # What began at `old_end` now begins at `new_end`.
     u64 new_end
 
 
-cdef SectionPlan new_plan(object content, bint changed, u32 number, list held) except *:
-    cdef SectionPlan plan
-    memset(&plan, 0, sizeof(SectionPlan))
-    plan.changed, plan.number = changed, number
-    if content is not None:
-        plan.content = borrow(content, held)
-    return plan
-
-
 cdef int by_start(const void* first, const void* second) noexcept nogil:
     cdef u64 a = (<const Extent*>first).start, b = (<const Extent*>second).start
     return (a > b) - (a < b)
 
 
-def splice_object(ObjectFile coff, dict contents, dict names, removed, list added, size_t added_at):
-    """`added` lists (name, data, characteristics) for the sections that go in after the first `added_at`."""
-    cdef Splicer splicer = Splicer(coff, contents, removed, added, added_at)
+def splice_object(ObjectFile coff, contents, names, removed, added, size_t added_at):
+    """`added` is None, or the name and data of a section that goes in after the first `added_at`."""
+    cdef Splicer splicer = Splicer(coff, contents, names, removed, added, added_at)
     with nogil:
         splicer.find_extents()
         splicer.lay_out(NULL)
@@ -75,24 +70,7 @@ def splice_object(ObjectFile coff, dict contents, dict names, removed, list adde
         splicer.lay_out(out)
         splicer.write_headers(out)
         splicer.write_symbols(out)
-    for number, name in names.items():
-        set_name(splicer.header(out, splicer.plans[splicer.index_of(number)].number), name)
-    for which, (name, _, characteristics) in enumerate(added):
-        number = splicer.plans[coff.section_count + which].number
-        set_name(splicer.header(out, number), name)
-        splicer.header(out, number).Characteristics = characteristics
-    if names:
-        splicer.rename_symbols(out, names)
     return result
-
-
-cdef int set_name(void* field, bytes name) except -1:
-    """Section headers and symbols both start with their name."""
-    if len(name) > 8:
-        raise ValueError(name)
-    memset(field, 0, 8)
-    memcpy(field, <const char*>name, len(name))
-    return 0
 
 
 @cython.final
@@ -100,33 +78,39 @@ cdef int set_name(void* field, bytes name) except -1:
 cdef class Splicer:
     cdef ObjectFile coff
     cdef list held
-    cdef Vector plan_store, extents, splices
-    cdef SectionPlan* plans  # The old sections, then the added ones.
+    cdef Vector extents, splices
+    cdef SectionPlan* plans  # The old sections, then the one that may be added.
     cdef size_t plan_count, new_count
     cdef u64 copied, size  # How much of the old file is dealt with, and of the new one written.
 
-    def __cinit__(self, ObjectFile coff, dict contents, removed, list added, size_t added_at):
-        cdef size_t index, which, old_count = coff.section_count
-        self.coff, self.plan_count, self.held = coff, old_count + len(added), []
-        self.plans = <SectionPlan*>extend(&self.plan_store, self.plan_count * sizeof(SectionPlan))
-        for index in range(self.plan_count):
-            self.plans[index] = new_plan(None, False, 1, self.held)
+    def __cinit__(self, ObjectFile coff, contents, names, removed, added, size_t added_at):
+        cdef size_t index, old_count = coff.section_count
+        self.coff, self.plan_count = coff, old_count + 1
+        self.held = [bytearray(self.plan_count * sizeof(SectionPlan))]
+        self.plans = <SectionPlan*>start_of(self.held[0])
+        for index in range(old_count):
+            self.plans[index].header = coff.headers[index]
         for number, content in contents.items():
-            self.plans[self.index_of(number)] = new_plan(content, True, 1, self.held)
+            self.change(self.index_of(number), content)
+        for number, name in names.items():
+            self.rename(self.index_of(number), name)
         for number in removed:
-            self.plans[self.index_of(number)] = new_plan(None, True, 0, self.held)
+            self.change(self.index_of(number), b"")
+            self.plans[self.index_of(number)].removed = True
         for index in range(old_count + 1):
-            for which in range(self.plan_count - old_count if index == added_at else 0):
+            if added and index == added_at:
                 self.new_count += 1
-                self.plans[old_count + which] = new_plan(added[which][1], True, <u32>self.new_count, self.held)
-            if index < old_count and self.plans[index].number:
+                self.plans[old_count].number = <u32>self.new_count
+                self.plans[old_count].header.Characteristics = DEBUG_CHARACTERISTICS
+                self.rename(old_count, added[0])
+                self.change(old_count, added[1])
+            if index < old_count and not self.plans[index].removed:
                 self.new_count += 1
                 self.plans[index].number = <u32>self.new_count
         if not coff.bigobj and self.new_count > MOST_PLAIN_SECTIONS:
             fault(0, "there is no room for more than {:,} sections; compile with /bigobj", MOST_PLAIN_SECTIONS)
 
     def __dealloc__(self):
-        release(&self.plan_store)
         release(&self.extents)
         release(&self.splices)
 
@@ -135,10 +119,14 @@ cdef class Splicer:
             raise IndexError(number)
         return number - 1
 
-    cdef SectionHeader* header(self, u8* out, u32 number) except NULL nogil:
-        if not number:
-            fault(0, "a removed section has no header")
-        return <SectionHeader*>(out + self.coff.section_table) + (number - 1)
+    cdef int change(self, size_t index, content) except -1:
+        self.plans[index].content, self.plans[index].changed = borrow(content, self.held), True
+        return 0
+
+    cdef int rename(self, size_t index, bytes name) except -1:
+        strncpy(<char*>self.plans[index].header.Name, name, sizeof(self.plans.header.Name))
+        self.plans[index].renamed = True
+        return 0
 
     cdef u64 headers_end(self) noexcept nogil:
         return self.coff.section_table + <u64>self.coff.section_count * sizeof(SectionHeader)
@@ -255,20 +243,15 @@ cdef class Splicer:
         for index in range(self.plan_count):
             if not self.plans[index].number:
                 continue
-            header = self.header(out, self.plans[index].number)
-            memset(header, 0, sizeof(SectionHeader))
-            if index < self.coff.section_count:
-                memcpy(header, &self.coff.headers[index], sizeof(SectionHeader))
-                header.PointerToRawData = self.moved(header.PointerToRawData)
-                header.PointerToRelocations = self.moved(header.PointerToRelocations)
-                header.PointerToLinenumbers = self.moved(header.PointerToLinenumbers)
+            header = <SectionHeader*>(out + self.coff.section_table) + (self.plans[index].number - 1)
+            header[0] = self.plans[index].header
+            header.PointerToRawData = self.moved(header.PointerToRawData)
+            header.PointerToRelocations = self.moved(header.PointerToRelocations)
+            header.PointerToLinenumbers = self.moved(header.PointerToLinenumbers)
             if self.plans[index].changed:
                 header.PointerToRawData = self.plans[index].pointer
                 header.SizeOfRawData = <u32>self.plans[index].content.size
         return 0
-
-    cdef u8* entry_of(self, u8* out, size_t index) noexcept nogil:
-        return out + self.moved(<u32>self.coff.symbol_table) + index * self.coff.symbol_size
 
     cdef void set_section(self, u8* entry, u32 number) noexcept nogil:
         if self.coff.bigobj:
@@ -279,7 +262,7 @@ cdef class Splicer:
     cdef int write_symbols(self, u8* out) except -1 nogil:
         cdef Symbol symbol
         cdef size_t index = 0, size = self.coff.symbol_size, first_retired = self.coff.symbol_count, last_retired = 0
-        cdef u8* table = self.entry_of(out, 0)
+        cdef u8* table = out + self.moved(<u32>self.coff.symbol_table)
         cdef u8* entry
         while index < self.coff.symbol_count:
             self.coff.symbol(index, &symbol)
@@ -290,7 +273,7 @@ cdef class Splicer:
             elif symbol.SectionNumber > 0:
                 self.set_section(entry, self.plans[symbol.SectionNumber - 1].number)
                 if defines_section(&symbol):
-                    self.write_definition(&symbol, entry + size)
+                    self.write_definition(&symbol, entry)
                 elif symbol.NumberOfAuxSymbols and symbol.Type >> 4 & 3 == IMAGE_SYM_DTYPE_FUNCTION:
                     store32(entry + size + AUX_LINE_NUMBERS, self.moved(load32(entry + size + AUX_LINE_NUMBERS)))
             index += 1 + symbol.NumberOfAuxSymbols
@@ -307,7 +290,8 @@ cdef class Splicer:
             memcpy(entry + (aux + 1) * size, entry, size)
         return 0
 
-    cdef int write_definition(self, const Symbol* symbol, u8* aux) except -1 nogil:
+    cdef int write_definition(self, const Symbol* symbol, u8* entry) except -1 nogil:
+        cdef u8* aux = entry + self.coff.symbol_size
         cdef const SectionPlan* plan = &self.plans[symbol.SectionNumber - 1]
         cdef u32 named = self.coff.associated_section(symbol)
         if not named and load16(aux + AUX_NUMBER) == <u16>symbol.SectionNumber:
@@ -318,6 +302,8 @@ cdef class Splicer:
             store16(aux + AUX_NUMBER, <u16>self.plans[named - 1].number)
             if self.coff.bigobj:
                 store16(aux + AUX_HIGH_NUMBER, <u16>(self.plans[named - 1].number >> 16))
+        if plan.renamed:  # A symbol starts with its name.
+            memcpy(entry, plan.header.Name, sizeof(plan.header.Name))
         if plan.changed:
             store32(aux + AUX_LENGTH, <u32>plan.content.size)
             if load32(aux + AUX_CHECKSUM):
@@ -342,14 +328,4 @@ cdef class Splicer:
                     if symbol.SectionNumber > 0 and not self.plans[symbol.SectionNumber - 1].number:
                         fault(self.coff.offset_of(&relocations.entries[which]),
                               "a relocation refers to section {}, so it stays", symbol.SectionNumber)
-        return 0
-
-    cdef int rename_symbols(self, u8* out, dict names) except -1:
-        cdef Symbol symbol
-        cdef size_t index = 0
-        while index < self.coff.symbol_count:
-            self.coff.symbol(index, &symbol)
-            if defines_section(&symbol) and symbol.SectionNumber in names:
-                set_name(self.entry_of(out, index), names[symbol.SectionNumber])
-            index += 1 + symbol.NumberOfAuxSymbols
         return 0

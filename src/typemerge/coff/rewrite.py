@@ -4,8 +4,7 @@ MSVC ends an object with .chks64, which holds a 64-bit checksum for each section
 published. Incremental links compare the values to find what changed, so ours need only follow the contents.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
 
 from xxhash import xxh3_64_digest
 
@@ -13,14 +12,7 @@ from typemerge._base.files import Buffer
 from typemerge.coff._object import ObjectFile
 from typemerge.coff._rewrite import splice_object
 
-DEBUG_CHARACTERISTICS = 0x42300040  # Initialized data, aligned to 4, discardable, readable.
 _CHECKSUM_SIZE = 8
-
-
-class NewSection(NamedTuple):
-    name: bytes  # At most 8 bytes.
-    data: Buffer
-    characteristics: int = DEBUG_CHARACTERISTICS
 
 
 def rewrite_object(
@@ -29,10 +21,11 @@ def rewrite_object(
     contents: Mapping[int, Buffer] | None = None,
     names: Mapping[int, bytes] | None = None,
     remove: Collection[int] = (),
-    add: Sequence[NewSection] = (),
+    add: tuple[bytes, Buffer] | None = None,
 ) -> bytearray:
     """The object with these changes. Sections are given by their numbers in `data`, which count from 1.
 
+    `add` is the name and the data of a new debug section. Names have at most 8 bytes.
     A section with new contents keeps its relocations. Symbols keep their indices. Raises `Malformed`, also if a
     section to remove is needed by a relocation, an external symbol or a COMDAT.
     """
@@ -42,23 +35,18 @@ def rewrite_object(
         if size == _CHECKSUM_SIZE * coff.section_count and number not in remove:
             if number == coff.section_count:
                 added_at -= 1  # It stays last, in case a linker looks for it only there.
-            changed[number] = _checksums(data[offset : offset + size], changed, remove, add, added_at)
+            table = bytearray(data[offset : offset + size])
+            for which, content in changed.items():
+                # The old value may cover the relocations too, so it is part of the new one.
+                table[_entry(which)] = xxh3_64_digest(content, seed=int.from_bytes(table[_entry(which)], "little"))
+            if add:
+                table[added_at * _CHECKSUM_SIZE : added_at * _CHECKSUM_SIZE] = xxh3_64_digest(add[1])
+            for which in sorted(set(remove), reverse=True):
+                del table[_entry(which + 1 if add and which > added_at else which)]
+            changed[number] = table
             break
-    return splice_object(coff, changed, dict(names or {}), remove, list(add), added_at)
+    return splice_object(coff, changed, names or {}, remove, add, added_at)
 
 
-def _checksums(
-    old: Buffer, changed: Mapping[int, Buffer], remove: Collection[int], add: Sequence[NewSection], added_at: int
-) -> bytearray:
-    def entry(number: int) -> slice:
-        return slice((number - 1) * _CHECKSUM_SIZE, number * _CHECKSUM_SIZE)
-
-    table = bytearray(old)
-    for number, content in changed.items():
-        # The old value may cover the relocations too, so it is part of the new one.
-        table[entry(number)] = xxh3_64_digest(content, seed=int.from_bytes(old[entry(number)], "little"))
-    end = added_at * _CHECKSUM_SIZE
-    table[end:end] = b"".join(xxh3_64_digest(section.data) for section in add)
-    for number in sorted(set(remove), reverse=True):
-        del table[entry(number + len(add) if number > added_at else number)]
-    return table
+def _entry(number: int) -> slice:
+    return slice((number - 1) * _CHECKSUM_SIZE, number * _CHECKSUM_SIZE)

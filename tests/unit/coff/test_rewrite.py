@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from typemerge._base.errors import Malformed
 from typemerge.coff.archive import members
 from typemerge.coff.archive_writer import ArchiveWriter
-from typemerge.coff.rewrite import NewSection, rewrite_object
+from typemerge.coff.rewrite import rewrite_object
 
 from support.objects import SECTION, archive, coff, sections_of
 from support.running import put
 from support.tools import FIXTURES, llvm, run
 
-NEW = NewSection(b".new", b"added")
+NEW = (b".new", b"added")
 FIELDS = ("name", "virtual_size", "address", "size", "data", "relocations", "lines", "count", "line_count", "flags")
 
 
@@ -47,7 +47,7 @@ def test_any_mix_of_changes(plan, bigobj):
     before = coff([(f"s{n}", data) for n, (data, _) in enumerate(plan, 1)], bigobj=bigobj)
     contents = {n: change for n, (_, change) in enumerate(plan, 1) if isinstance(change, bytes)}
     remove = [n for n, (_, change) in enumerate(plan, 1) if change == "remove"]
-    after = rewrite_object(before, contents=contents, names=dict.fromkeys(contents, b"x"), remove=remove, add=[NEW])
+    after = rewrite_object(before, contents=contents, names=dict.fromkeys(contents, b"x"), remove=remove, add=NEW)
     kept = [("x", contents[n]) if n in contents else (f"s{n}", data) for n, (data, _) in enumerate(plan, 1)]
     expected = [section for n, section in enumerate(kept, 1) if n not in remove] + [(".new", b"added")]
     assert sections_of(bytes(after)) == expected
@@ -57,13 +57,13 @@ def test_any_mix_of_changes(plan, bigobj):
 @pytest.mark.parametrize("name", ["a.obj", "x86/b.obj", "arm64/c.obj"])
 def test_removing_undoes_adding(name):
     before = (FIXTURES / name).read_bytes()
-    assert rewrite_object(rewrite_object(before, add=[NEW]), remove=[len(sections_of(before)) + 1]) == before
+    assert rewrite_object(rewrite_object(before, add=NEW), remove=[len(sections_of(before)) + 1]) == before
 
 
 @pytest.mark.parametrize("pointer", [0, 100])
 def test_bss_has_a_size_and_no_data(pointer):
     before = with_header(coff([(".bss", b"", 0x80), (".a", b"abc")]), 1, size=1 << 30, data=pointer)
-    after = rewrite_object(before, contents={2: b"longer"}, add=[NEW])
+    after = rewrite_object(before, contents={2: b"longer"}, add=NEW)
     assert (header(after, 1)["size"], bool(header(after, 1)["data"])) == (1 << 30, bool(pointer))
     assert sections_of(bytes(after))[1:] == [(".a", b"longer"), (".new", b"added")]
 
@@ -78,12 +78,12 @@ def test_overlapping_sections_keep_what_they_share():
     ]
     assert sections_of(bytes(rewrite_object(before, remove=[1]))) == [(".b", b"bc"), (".c", b"ef")]
     with pytest.raises(Malformed, match="overlaps the headers"):
-        rewrite_object(with_header(before, 2, data=4), add=[NEW])
+        rewrite_object(with_header(before, 2, data=4), add=NEW)
 
 
 def test_chks64_stays_last_with_an_entry_for_each_section():
     before = coff([(".a", b"a"), (".b", b"b"), (".c", b"c"), (".chks64", b"A" * 8 + b"B" * 8 + b"C" * 8 + bytes(8))])
-    after = sections_of(bytes(rewrite_object(before, contents={3: b"z"}, remove=[1], add=[NEW])))
+    after = sections_of(bytes(rewrite_object(before, contents={3: b"z"}, remove=[1], add=NEW)))
     assert [name for name, _ in after] == [".b", ".c", ".new", ".chks64"]
     kept, changed, added, own = struct.unpack("8s8s8s8s", after[-1][1])
     assert (kept, own) == (b"B" * 8, bytes(8))
@@ -94,7 +94,7 @@ def test_a_full_plain_object_is_refused():
     count = 0xFEFF
     full = struct.pack("<HHIIIHH", 0x8664, count, 0, 0, 0, 0, 0) + bytes(SECTION.size * count)
     with pytest.raises(Malformed, match="/bigobj"):
-        rewrite_object(full, add=[NEW])
+        rewrite_object(full, add=NEW)
 
 
 @pytest.mark.parametrize("functions", [3, 33_000], ids=["plain", "bigobj"])
@@ -106,7 +106,7 @@ def test_the_linked_image_does_not_change(functions):
     source += f".data\n.rept 70000\n.quad f{functions - 1}\n.endr\n"  # More relocations than a header can count.
     before = assemble(source)
     grown = number_of(before, ".grown")
-    after = rewrite_object(before, contents={grown: b"12345678"}, remove=[number_of(before, ".gone")], add=[NEW])
+    after = rewrite_object(before, contents={grown: b"12345678"}, remove=[number_of(before, ".gone")], add=NEW)
     images = []
     for data in before, after:
         discarded = ["/merge:.gone=.zz", "/merge:.grown=.zz", "/merge:.new=.zz"]
@@ -147,7 +147,7 @@ def test_damage_is_refused_or_carried_over(damage):
     for offset, byte in damage:
         data[offset % 400 if offset % 2 else -offset] = byte
     try:
-        assert b"added" in rewrite_object(data, add=[NEW])
+        assert b"added" in rewrite_object(data, add=NEW)
     except Malformed as fault:
         assert fault.cause
 
@@ -180,7 +180,7 @@ def test_archives_match_what_llvm_ar_builds_from_the_new_members(style, monkeypa
 
     flag = flags.get(style, f"--format={style.removesuffix('64')}")
     old = {name: (FIXTURES / fixture).read_bytes() for name, fixture in names.items()}
-    new = {name: rewrite_object(data, add=[NEW]) for name, data in old.items()}
+    new = {name: rewrite_object(data, add=NEW) for name, data in old.items()}
     changes = new if style == "embedded" else {name: new[name] for name in list(new)[:2]}
     ours = rewritten(build("old.a", old, flag), changes, embed=style == "embedded")
     theirs = build("new.a", old | changes, "--format=gnu" if style == "embedded" else flag)

@@ -19,7 +19,7 @@ from typemerge._tools.hash.work import (
 from typemerge._tools.pieces import Copy, Piece, Source
 from typemerge.coff._object import ObjectFile
 from typemerge.coff.identify import FileKind
-from typemerge.coff.rewrite import NewSection, rewrite_object
+from typemerge.coff.rewrite import rewrite_object
 from typemerge.ghash.debug_h import SECTION_NAME, UnusableHashes, pack_debug_h, read_debug_h
 from typemerge.ghash.hashed import HashedTypes
 from typemerge.ghash.hashers import Hasher
@@ -97,7 +97,7 @@ def _add(obj: InputObject, hasher: Hasher) -> tuple[Verdict, Buffer | None]:
         return IRREGULAR, None
     section = pack_debug_h(types.digests)
     if obj.hashes is None:
-        return ("hashed", ""), rewrite_object(obj.view(), add=[NewSection(SECTION_NAME, section)])
+        return ("hashed", ""), rewrite_object(obj.view(), add=(SECTION_NAME, section))
     if bytes(obj.view(obj.hashes)) == section:
         return ("current", ""), None
     return ("hashed", ""), rewrite_object(obj.view(), contents={obj.hashes.number: section})
