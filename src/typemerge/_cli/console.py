@@ -7,7 +7,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from types import TracebackType
 
 from typemerge._base.spans import Span, Total
 from typemerge._base.text import printable
@@ -29,7 +28,7 @@ class Console:
     def __enter__(self) -> Console:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._draw("")
 
     def warn(self, message: str) -> None:

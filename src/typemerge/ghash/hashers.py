@@ -25,10 +25,6 @@ class Hasher(NamedTuple):
     function: str | Callable[[bytes], bytes]  # The name of a function in the kernel, or a callable.
     registered: bool = True  # Only a registered name means the same function in another process.
 
-    @property
-    def in_kernel(self) -> bool:
-        return isinstance(self.function, str)
-
 
 XXH64 = Hasher("xxh64", 8, "xxh64")
 XXH3 = Hasher("xxh3", 8, "xxh3")

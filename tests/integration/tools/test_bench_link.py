@@ -7,7 +7,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import click
 import pytest
 
 import typemerge
@@ -113,19 +112,13 @@ def test_every_option_of_link_is_taken():
     assert names(link.command) <= names(bench.link_bench_command)
 
 
-def test_options_of_any_kind_are_passed_on_as_typed(monkeypatch):
-    options = [
-        click.Option(["--pair"], multiple=True, callback=lambda _, __, values: dict(v.split("=") for v in values)),
-        click.Option(["--two"], nargs=2, type=int),
-        click.Option(["--on/--off"], default=True),
-        click.Option(["-q", "--quiet"], count=True),
-        click.Option(["--flag"], is_flag=True),
-        click.Option(["--unused"], default="x"),
-    ]
-    monkeypatch.setattr(link.command, "params", options)
-    typed = ["--pair", "a=b", "--pair=@c=d", "--two", "1", "2", "--off", "-qq", "--flag"]
-    passed = ["--pair=a=b", "--pair=@c=d", "--two", "1", "2", "--off", "--quiet", "--quiet", "--flag"]
-    assert bench._WithLinkOptions("link").make_context("link", typed).params == {"options": passed}
+def test_the_options_of_link_are_passed_on_as_typed():
+    options = [option for option in link.command.params if option.opts[0].startswith("-")]
+    # Options of other kinds would not be turned back into words.
+    assert all(option.nargs == 1 and not (option.count or option.secondary_opts) for option in options)
+    typed = ["--stream", "a=b", "--stream=@c=d", "-j", "02", "--exact"]
+    passed = ["--stream=a=b", "--stream=@c=d", "--exact", "--jobs=02"]
+    assert bench.link_bench_command.make_context("link", typed).params["options"] == passed
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import copy
 import sys
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
@@ -84,23 +83,13 @@ class _WithLinkOptions(click.Command):
         # The values as they were typed: what an option's type has made of one may not turn back into text.
         typed = self.make_parser(ctx).parse_args(list(args))[0]
         rest = super().parse_args(ctx, args)
-        ctx.params["options"] = [word for option in self._passed_on for word in _words(option, typed)]
+        words: list[str] = []
+        for option in self._passed_on:
+            if option.name in typed:
+                name, values = max(option.opts, key=len), typed[option.name]
+                words += (name if option.is_flag else f"{name}={v}" for v in (values if option.multiple else [values]))
+        ctx.params["options"] = words
         return rest
-
-
-def _words(option: click.Option, typed: Mapping[Any, Any]) -> Iterator[str]:
-    if option.name not in typed:
-        return
-    name, value = max(option.opts, key=len), typed[option.name]
-    if option.count:
-        yield from [name] * value
-    elif option.secondary_opts:
-        yield name if value else option.secondary_opts[0]
-    elif option.is_flag:
-        yield from [name] * (option.is_bool_flag or value == option.flag_value)
-    else:
-        for each in value if option.multiple else [value]:
-            yield from (name, *each) if option.nargs > 1 else (f"{name}={each}",)
 
 
 def _percentage(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
@@ -136,7 +125,7 @@ def _percentage(context: click.Context, parameter: click.Parameter, value: str |
 )
 @_plot
 @click.option("-o", "--output", metavar="FILE", help="The PDB to write. [default: a temporary file]")
-def link_bench_command(json_path: str | None, markdown: str | None, plot: str | None, **arguments: Any) -> None:
+def link_bench_command(json_path: str | None, markdown: str | None, plot: str | None, **arguments: Any) -> int:
     """Time whole links, each in a fresh process: wall, CPU, peak memory and phases.
 
     The options after -o are those of `typemerge link`, and are passed to it.
@@ -166,15 +155,14 @@ def link_bench_command(json_path: str | None, markdown: str | None, plot: str | 
     if "-" not in (json_path, markdown):
         bench_tables.print_blocks(blocks)
     wrote_json(json_path or None, result)
-    if markdown:
-        text = bench_tables.as_markdown([*blocks, *(f"Warning: {warning}" for warning in result.warnings)])
-        if markdown == "-":
-            sys.stdout.write(text)
-        else:
-            write_file(markdown, text.encode())
+    text = bench_tables.as_markdown([*blocks, *(f"Warning: {warning}" for warning in result.warnings)])
+    if markdown == "-":
+        sys.stdout.write(text)
+    elif markdown:
+        write_file(markdown, text.encode())
     if plot:
         bench_plots.plot_runs(plot, result)
-    click.get_current_context().exit(_STATUSES[result.verdict])
+    return _STATUSES[result.verdict]
 
 
 def _reports(plot: str | None, *texts: str | None) -> list[str]:

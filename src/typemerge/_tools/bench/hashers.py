@@ -1,6 +1,6 @@
 """`typemerge bench hash`: the speed and the quality of each hasher, on the user's own records."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import perf_counter_ns
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typemerge._base.results import Result
 from typemerge._base.session import Session
 from typemerge._inputs.dependencies import Dependencies
 from typemerge._inputs.gather import gather
-from typemerge._inputs.objects import InputObject
+from typemerge._inputs.objects import Scan
 from typemerge._merge.digest_sources import DigestOrigin, DigestSources, RecordSource
 from typemerge._merge.types import TypeMerge
 from typemerge._tools.bench.baseline import describe_machine
@@ -71,17 +71,13 @@ class _Computing(DigestSources):
         return merger.look_up(hashed), DigestOrigin("computed")
 
 
-class _Workload(NamedTuple):
-    objects: Sequence[InputObject]
-    dependencies: Dependencies
-
-    def time(self, choice: str | HashFunction, jobs: int) -> tuple[int, int]:
-        """The time spent hashing, and that of the whole merge."""
-        sources = _Computing(choice)
-        merge = TypeMerge(Session(jobs), (MemoryStream(), MemoryStream()), StringTable(), sources)
-        began = perf_counter_ns()
-        merge.merge(*self)
-        return sum(sources.times), perf_counter_ns() - began
+def _time(choice: str | HashFunction, jobs: int, scan: Scan, dependencies: Dependencies) -> tuple[int, int]:
+    """The time spent hashing, and that of the whole merge."""
+    sources = _Computing(choice)
+    merge = TypeMerge(Session(jobs), (MemoryStream(), MemoryStream()), StringTable(), sources)
+    began = perf_counter_ns()
+    merge.merge(scan.objects, dependencies)
+    return sum(sources.times), perf_counter_ns() - began
 
 
 def bench_hash(
@@ -113,12 +109,11 @@ def bench_hash(
     choices = [hashers] if isinstance(hashers, str) else hashers
     chosen = {choice: find_hasher(choice) for choice in choices} or _registered(session)
     scan, dependencies = gather(session, inputs, search_paths)
-    work = _Workload(scan.objects, dependencies)
 
     # Which records are distinct is settled by their bytes. This also warms the page cache.
     distinct = MemoryStream(), MemoryStream()
     merge = TypeMerge(session, distinct, StringTable(), _Computing(XXH64.name), exact=True)
-    merge.merge(*work)
+    merge.merge(scan.objects, dependencies)
     records, size = sum(merged.records for merged in merge.inputs), sum(merged.bytes for merged in merge.inputs)
     if not any(stream.count for stream in distinct):
         raise InputError("no input holds CodeView types, so there is nothing to hash")
@@ -128,8 +123,10 @@ def bench_hash(
         if on_progress:
             on_progress("hashers", done, runs * len(chosen))
         # On several threads, the time of hashing would include waiting for the GIL.
-        hash_ns, merge_ns = work.time(choice, 1)
-        times[choice].append((hash_ns, merge_ns if session.jobs == 1 else work.time(choice, session.jobs)[1]))
+        hash_ns, merge_ns = _time(choice, 1, scan, dependencies)
+        if session.jobs > 1:
+            _, merge_ns = _time(choice, session.jobs, scan, dependencies)
+        times[choice].append((hash_ns, merge_ns))
 
     figures = []
     for choice, hasher in chosen.items():
@@ -139,7 +136,7 @@ def bench_hash(
             HasherFigures(
                 name=hasher.name,
                 width=hasher.width,
-                python_call=not hasher.in_kernel,
+                python_call=callable(hasher.function),
                 hash_ns=hash_ns,
                 ns_per_record=hash_ns / records,
                 gb_per_second=size / hash_ns,

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from ctypes import byref, c_int64, c_size_t, c_uint32, c_void_p, sizeof
+from ctypes import byref, c_int64, c_size_t, c_void_p, sizeof
 from typing import IO, Any
 
 assert sys.platform == "win32"
@@ -26,20 +26,9 @@ class _Accounting(ctypes.Structure):  # JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
     _fields_ = (("TotalUserTime", c_int64), ("TotalKernelTime", c_int64), ("rest", c_int64 * 4))
 
 
-class _BasicLimits(ctypes.Structure):  # JOBOBJECT_BASIC_LIMIT_INFORMATION
-    _fields_ = (
-        ("TimeLimits", c_int64 * 2),
-        ("LimitFlags", c_uint32),
-        ("WorkingSetSizes", c_size_t * 2),
-        ("ActiveProcessLimit", c_uint32),
-        ("Affinity", c_size_t),
-        ("Classes", c_uint32 * 2),
-    )
-
-
 class _ExtendedLimits(ctypes.Structure):  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION
     _fields_ = (
-        ("BasicLimitInformation", _BasicLimits),
+        ("BasicLimitInformation", c_int64 * 8),
         ("IoInfo", c_int64 * 6),
         ("MemoryLimits", c_size_t * 2),
         ("PeakProcessMemoryUsed", c_size_t),

@@ -6,6 +6,7 @@ meanwhile: in memory they would grow with the inputs and not with the unique typ
 
 import threading
 from collections.abc import Iterable
+from functools import cache
 from typing import IO, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
@@ -47,7 +48,7 @@ class Packer:
         self._maps: dict[InputObject, IndexMap | _Saved] = {}
         self._obstacles: dict[InputObject, str] = {}
         self._shared_gaps: dict[Server | InputObject | None, bool] = {}
-        self._server_names: dict[Server, str] = {}
+        self._name_of = cache(lambda server: unique_name(xxh3_64_hexdigest(server.file.view())))
         self._used_creators = set(dependencies.pch_object_of.values())
         self._needed_by: dict[InputObject, InputObject] = {}
         self._reference = b""
@@ -117,9 +118,7 @@ class Packer:
         if (server := self._dependencies.server_of.get(obj)) is None:
             return outcome
         assert obj.types is not None
-        if server not in self._server_names:
-            self._server_names[server] = unique_name(xxh3_64_hexdigest(server.file.view()))
-        name = self._server_names[server]
+        name = self._name_of(server)
         _, _, guid, age = TYPESERVER2.unpack_from(data, obj.types.offset + len(C13_SIGNATURE))
         moved = rewrite_object(data, contents={obj.types.number: reference_section(guid, name, age)})
         return outcome._replace(data=moved, server=(server, name))
