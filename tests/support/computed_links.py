@@ -10,7 +10,7 @@ import pefile
 
 import typemerge
 from typemerge._dropin.job import DropIn
-from typemerge._dropin.request import Request
+from typemerge._request import Request
 
 from support.debug_info import DebugInfo
 from support.random_links import Verdict, described_differences

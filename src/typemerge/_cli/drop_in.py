@@ -3,18 +3,16 @@
 A link in which typemerge has no part goes to the linker before anything else is imported.
 """
 
-from __future__ import annotations
-
 import sys
 
-from typemerge._base.errors import TypemergeError
-from typemerge._dropin.request import Request
+import typemerge
+from typemerge._request import Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from typemerge._base.session import Session
+    from typemerge._base.spans import Total
 
 _HELP = """\
 Usage: typemerge-link [ARGUMENTS OF lld-link OR link.exe]
@@ -45,26 +43,35 @@ Options:
 """
 
 
-def run() -> NoReturn:
+def run() -> "NoReturn":
     _run(mingw=False)
 
 
-def run_mingw() -> NoReturn:
+def run_mingw() -> "NoReturn":
     _run(mingw=True)
 
 
-def _run(mingw: bool) -> NoReturn:
+def _run(mingw: bool) -> "NoReturn":
     arguments = sys.argv[1:]
     try:
-        request = Request(arguments, mingw)
+        request = _request(arguments, mingw)
         if request.is_passed_on and not (request.log or {"--help", "--version"} & {*arguments}):
             request.linker.become(request.as_given)
-    except (TypemergeError, OSError):
+    except (typemerge.TypemergeError, OSError):
         request = None  # It fails again below, where that is reported.
 
     from typemerge._cli.process import exit_status, run_process
 
     run_process(lambda: exit_status(lambda: _main(arguments, mingw, request)))
+
+
+def _request(arguments: list[str], mingw: bool) -> Request:
+    request = Request(arguments, mingw)
+    if request.least_input and request.wants_pdb and not request.why_the_linkers:
+        from typemerge._dropin.command_files import is_small
+
+        request.why_the_linkers = "its inputs are below TYPEMERGE_MIN_INPUT" if is_small(request) else None
+    return request
 
 
 def _main(arguments: list[str], mingw: bool, request: Request | None) -> int:
@@ -76,7 +83,7 @@ def _main(arguments: list[str], mingw: bool, request: Request | None) -> int:
         print(_HELP, end="")
         return 0
     try:
-        request = request or Request(arguments, mingw)
+        request = request or _request(arguments, mingw)
         if "--version" in arguments:
             request.log = None
         status = DropIn(request, report, _print_time).run()
@@ -87,7 +94,7 @@ def _main(arguments: list[str], mingw: bool, request: Request | None) -> int:
     return 0 if arguments == ["--version"] and request.linker.is_microsofts else status
 
 
-def _print_time(session: Session) -> None:
+def _print_time(phases: "list[Total]") -> None:
     from typemerge._cli.console import print_phases
 
-    print_phases(session.timeline.totals())
+    print_phases(phases)

@@ -12,7 +12,7 @@ from typemerge._base.errors import UsageError
 from typemerge._base.version import VERSION
 from typemerge._cli import commands
 from typemerge._cli.process import exit_status, run_process
-from typemerge._inputs.response import expand_response_files, sources_of
+from typemerge._response import expand_response_files, sources_of
 
 
 class _LazyGroup(click.Group):

@@ -18,15 +18,15 @@ from typemerge._base.session import Session
 from typemerge._base.text import decode, encode
 from typemerge._base.warning_kinds import Notice, WarningKind, kind_of
 from typemerge._dropin.abilities import abilities_of
-from typemerge._dropin.command_line import CommandLine
+from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.link_exe import LinkExe
-from typemerge._dropin.link_exe_command import LinkExeCommand
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.lld import Lld
 from typemerge._dropin.options import link_options, number_of
 from typemerge._dropin.running import Run, Runner, is_bus_error, is_crash
 from typemerge._link.options import LinkOptions
 from typemerge._placement.report import LayoutMismatch, LoadReport
+from typemerge._request import LinkExeCommand
 from typemerge.coff.image import Image
 from typemerge.coff.stamp import Stamp, reserving_object
 
@@ -38,10 +38,10 @@ if TYPE_CHECKING:  # The passes take long to import, so that is done only once t
 _MISSING_TYPES = "4099"  # The linkers' number for that warning.
 
 
-def kind_of_linker(line: CommandLine, image: str, runner: Runner, flavor: Sequence[str]) -> LinkerKind:
-    if isinstance(line, LinkExeCommand):
-        return LinkExe(line, image)
-    return Lld(line, image, runner.linker, abilities_of(runner, flavor))
+def kind_of_linker(files: CommandFiles, image: str, runner: Runner, flavor: Sequence[str]) -> LinkerKind:
+    if isinstance(files.line, LinkExeCommand):
+        return LinkExe(files, image)
+    return Lld(files, image, runner.linker, abilities_of(runner, flavor))
 
 
 class _LinkerFailed(Exception):
@@ -165,11 +165,10 @@ class Attempt:
         return self._kind.other_inputs()
 
     def load_report(self) -> LoadReport:
-        line = self._kind.line
-        lazy = list(filter(None, map(line.find, line.lazy_names())))
+        line, files = self._kind.line, self._kind.files
         reorders_code = any(map(line.values, ("order", "call-graph-ordering-file")))
-        whole = [path for name in self._kind.whole_libraries for path in line.matches(name)]
-        return LoadReport(self._kind.load_order(), lazy, whole, reorders_code, self._kind.removed())
+        whole = [path for name in self._kind.whole_libraries for path in files.matches(name)]
+        return LoadReport(self._kind.load_order(), files.lazy_objects(), whole, reorders_code, self._kind.removed())
 
     def plan_stamp(self, image: Image, pdb_path: str) -> Stamp:
         return self._kind.plan_stamp(image, pdb_path)._replace(destination=self._kind.image)

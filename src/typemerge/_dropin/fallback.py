@@ -8,22 +8,22 @@ from typemerge._base.errors import InputError, TypemergeError
 from typemerge._base.files import open_input
 from typemerge._base.outputs import Outputs, refuse_overwriting, write_file
 from typemerge._base.session import Session
-from typemerge._dropin.command_line import ENVIRONMENT_ARGUMENTS
+from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.options import pdb_name
-from typemerge._dropin.request import Request
 from typemerge._dropin.running import Runner
 from typemerge._dropin.staging import scratch_folder, shortened
 from typemerge._link.options import source_link_names
+from typemerge._request import ENVIRONMENT_ARGUMENTS, Request
 
 
-def fall_back(request: Request, runner: Runner, flavor: Sequence[str]) -> int:
+def fall_back(request: Request, files: CommandFiles, runner: Runner, flavor: Sequence[str]) -> int:
     line = request.line
     stripped = line.last("pdbstripped")
-    if request.linker.is_microsofts or not (stripped or line.values("sourcelink")) or not (image := line.image):
+    if request.linker.is_microsofts or not (stripped or line.values("sourcelink")) or not (image := files.images[0]):
         return runner.link_as_given(request.as_given)
     pdb = pdb_name(line, image)
     try:
-        refuse_overwriting(filter(None, (image, pdb, stripped)), line.files_read())
+        refuse_overwriting(filter(None, (image, pdb, stripped)), files.files_read())
     except TypemergeError:
         stripped = None  # lld then says that it ignores the option.
 

@@ -7,24 +7,25 @@ import time
 from collections.abc import Callable
 
 from typemerge._base.errors import BlockedOutputError, InputError, TypemergeError, describe
-from typemerge._dropin.command_line import CommandLine
-from typemerge._dropin.request import Request
+from typemerge._dropin.command_files import CommandFiles, gnu_values
 from typemerge._dropin.running import Runner, replay
+from typemerge._request import CommandLine, Request
 
 TYPE_CHECKING = False  # A link that is passed on and logged needs no `typing`, nor what is imported further down.
 if TYPE_CHECKING:
-    from typemerge._base.session import Session
+    from typemerge._base.spans import Total
 
 
 class DropIn:
-    """`report` takes a level and a message. `on_time` gets the finished link if /time was given."""
+    """`report` takes a level and a message. `on_time` gets the link's phases if /time was given."""
 
     def __init__(
-        self, request: Request, report: Callable[[str, str], None], on_time: Callable[[Session], None]
+        self, request: Request, report: Callable[[str, str], None], on_time: Callable[[list[Total]], None]
     ) -> None:
         self._request = request
         self._report = report
         self._on_time = on_time
+        self._files = CommandFiles(request.line)
         self._runner = Runner(request.linker)
         self._flavor = request.linker.flavor("link") if request.mingw else request.flavor
         self._pdb_by: str | None = None
@@ -60,7 +61,7 @@ class DropIn:
             raise InputError(f"{self._reason} (an error because of TYPEMERGE_FALLBACK=error)")
         from typemerge._dropin.fallback import fall_back
 
-        status = fall_back(request, self._runner, self._flavor)
+        status = fall_back(request, self._files, self._runner, self._flavor)
         if status == 0:  # A link that fails has its own messages, and no PDB to explain.
             self._pdb_by = "linker"
             self._report("note", f"{request.linker.name} writes the PDB itself: {self._reason}")
@@ -85,11 +86,12 @@ class DropIn:
 
             arguments, *said = translate(self._runner, request.flavor, request.gnu_arguments)
             request.line = CommandLine(arguments)
+            self._files = CommandFiles(request.line)
         if not request.line.wants_pdb:
             return self._pass_on(None)
-        if not (image := request.line.image):
+        if not (image := self._files.images[0]):
             raise InputError("no /out names the image")
-        if not (kind := kind_of_linker(request.line, image, self._runner, self._flavor)).writes_pdb:
+        if not (kind := kind_of_linker(self._files, image, self._runner, self._flavor)).writes_pdb:
             return self._pass_on(None)
         while True:
             attempt = Attempt(kind, self._runner, self._flavor, may_link_again=not request.must_not_fall_back)
@@ -97,7 +99,7 @@ class DropIn:
                 status, out, err = attempt.run()
                 break
             except LayoutMismatch as mismatch:  # A link with a map cannot raise it.
-                kind = kind_of_linker(request.line, image, self._runner, self._flavor)
+                kind = kind_of_linker(self._files, image, self._runner, self._flavor)
                 kind.why_a_map = str(mismatch)
         replay(said[0] + out, said[1] + err)
         if status:
@@ -109,7 +111,7 @@ class DropIn:
         for warning in attempt.session.warnings:
             self._report("warning", warning)
         if request.line.is_on("time"):
-            self._on_time(attempt.session)
+            self._on_time(attempt.session.timeline.totals())
         return status
 
     def _refuse_a_pdb_over_an_input(self) -> None:
@@ -118,12 +120,13 @@ class DropIn:
 
         line = self._request.line
         if (pdb := line.last("pdb")) and os.path.isfile(pdb) and not pdb.lower().endswith(".pdb"):
-            refuse_overwriting([pdb], line.files_read())
+            refuse_overwriting([pdb], self._files.files_read())
 
     def _log(self, path: str, status: int | None, wall_ns: int) -> None:
         from typemerge._dropin.log import append_to_log
 
-        image, links = self._request.image, self._runner.links
+        image = self._files.images[0] or next(reversed(gnu_values(self._request.gnu_arguments, "-o")), None)
+        links = self._runner.links
         entry = {
             "image": image and os.path.abspath(image),
             "pdb_by": self._pdb_by,

@@ -13,13 +13,14 @@ from typemerge._base.errors import InputError, Malformed, UsageError, faults_in
 from typemerge._base.files import file_identity, open_input
 from typemerge._base.outputs import writing_to
 from typemerge._base.text import base_name, decode
-from typemerge._dropin.link_exe_command import LinkExeCommand
+from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.link_exe_log import LinkExeLog, without_log
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.running import Run
 from typemerge._dropin.staging import scratch_folder
 from typemerge._dropin.survey import survey
 from typemerge._placement.report import LoadedObject
+from typemerge._request import LinkExeCommand
 from typemerge.coff._object import ObjectFile
 from typemerge.coff.features import features_of, pack_vc_feature
 from typemerge.coff.identify import LTCG_CLASS, FileKind
@@ -47,9 +48,9 @@ class LinkExe(LinkerKind):
     stripped_names_statics = True
     variables_in_arguments = ("_LINK_",)
 
-    def __init__(self, line: LinkExeCommand, image: str) -> None:
-        super().__init__(line, image)
-        self._inputs = line.inputs()
+    def __init__(self, files: CommandFiles, image: str) -> None:
+        super().__init__(files, image)
+        self._inputs = files.inputs()
         self._named: dict[str, list[str]] = {}  # The same by `_ascii` of their base names, each once.
         for path in {os.path.abspath(path): path for path in self._inputs}.values():
             self._named.setdefault(_ascii(base_name(path)), []).append(path)
@@ -71,9 +72,7 @@ class LinkExe(LinkerKind):
         if parts := list(filter(None, line.values("verbose"))):
             raise UsageError(f"/verbose:{parts[0]} prints lines that cannot be told from the rest of /verbose")
         self.refuse_other_machines()
-        for found in survey(
-            [*self._inputs, *filter(None, map(line.find_library, line.values("defaultlib")))], (LTCG_CLASS,)
-        ):
+        for found in survey([*self._inputs, *self.files.default_libraries()], (LTCG_CLASS,)):
             self.refuse_other_machines(found)
             if found.kind is FileKind.LTCG:
                 raise InputError(f"{found.name}: compiled with /GL")
@@ -175,13 +174,13 @@ class LinkExe(LinkerKind):
         for spellings in self._log.spellings(library):
             # A character that the code page lacks has become `?`, which as a wildcard finds it again.
             found = (match_wildcards(text) or [text] * os.path.isfile(text) for text in spellings)
-            yield from next(filter(None, found), None) or self.line.matches(library)
+            yield from next(filter(None, found), None) or self.files.matches(library)
 
     def _default_objects(self) -> list[str]:
         """/DEFAULTLIB can name an object too."""
         named = set(self._objects)
         others = (name for library, name, _ in self.load_order() if not library and name not in named)
-        return list(filter(None, (self.line.find(name) for name in others if name.lower().endswith(".obj"))))
+        return list(filter(None, (self.files.find(name) for name in others if name.lower().endswith(".obj"))))
 
     def _export_file(self) -> list[str]:
         """It writes one beside the import library, and links it. That has the records of the exports."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.outputs import Outputs
 from typemerge._base.text import encode
-from typemerge._dropin.command_line import CommandLine
+from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.running import Run
 from typemerge._dropin.survey import Found
 from typemerge._placement.report import LayoutRules, LoadedObject
@@ -38,8 +38,9 @@ class LinkerKind(ABC):
     variables_in_arguments: tuple[str, ...]  # Unset for the linker, as `arguments` includes their words.
     lld_version: int | None = None
 
-    def __init__(self, line: CommandLine, image: str) -> None:
-        self.line = line
+    def __init__(self, files: CommandFiles, image: str) -> None:
+        self.files = files
+        self.line = files.line
         self.image = image
         self.why_a_map: str | None = None  # With no such reason, the addresses are computed.
         # `prepare` sets these.
@@ -66,7 +67,7 @@ class LinkerKind(ABC):
     @property
     def whole_libraries(self) -> list[str]:
         """The names of the files of which it takes every member."""
-        return self.line.file_names() if "" in (named := self.line.values("wholearchive")) else named
+        return self.files.names() if "" in (named := self.line.values("wholearchive")) else named
 
     @abstractmethod
     def prepare(self, cleanup: ExitStack) -> None:

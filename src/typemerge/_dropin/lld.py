@@ -15,15 +15,15 @@ from typemerge._base.outputs import Outputs, write_file
 from typemerge._base.text import decode, encode
 from typemerge._dropin._subsections import has_odd_subsection
 from typemerge._dropin.abilities import Abilities, forget_abilities
-from typemerge._dropin.command_line import ENVIRONMENT_ARGUMENTS, PDB_OPTIONS, WITH_PDB, CommandLine, LinkerArgument
+from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.lld_log import LldLog, without_log
 from typemerge._dropin.lto import BITCODE_MAGICS, LtoObjects
-from typemerge._dropin.real_linker import RealLinker
 from typemerge._dropin.running import Run
 from typemerge._dropin.staging import Staging, scratch_folder, shortened
 from typemerge._dropin.survey import head_of, survey
 from typemerge._placement.report import LoadedObject
+from typemerge._request import ENVIRONMENT_ARGUMENTS, PDB_OPTIONS, WITH_PDB, LinkerArgument, RealLinker
 from typemerge.coff.identify import FileKind, identify
 from typemerge.coff.image import Image
 from typemerge.coff.stamp import Stamp, plan_stamp, without_symbols
@@ -49,9 +49,9 @@ class Lld(LinkerKind):
 
     variables_in_arguments = ENVIRONMENT_ARGUMENTS
 
-    def __init__(self, line: CommandLine, image: str, linker: RealLinker, abilities: Abilities) -> None:
-        super().__init__(line, image)
-        self.believes_debug_h = line.choice("debug", *WITH_PDB) != "noghash"
+    def __init__(self, files: CommandFiles, image: str, linker: RealLinker, abilities: Abilities) -> None:
+        super().__init__(files, image)
+        self.believes_debug_h = self.line.choice("debug", *WITH_PDB) != "noghash"
         self.lld_version = abilities.version
         self._linker = linker
         self._abilities = abilities
@@ -94,9 +94,9 @@ class Lld(LinkerKind):
             arguments.append(f"/implib:{staging.redirect_import_library(library)}")
         if self._abilities.saves_lto_objects:
             # Asked for even with no bitcode in sight: an object may name a library that has some.
-            self._lto = cleanup.enter_context(LtoObjects(line, image, staging.image))
+            self._lto = cleanup.enter_context(LtoObjects(self.files, image, staging.image))
             arguments.append("/lldsavetemps:prelink")
-        self._check_inputs([*map(line.find, line.file_names()), *map(line.find_library, line.values("defaultlib"))])
+        self._check_inputs([*map(self.files.find, self.files.names()), *self.files.default_libraries()])
         folding = line.choice("opt", "icf", "safeicf", "noicf") or "ref" * self.removes_code  # REF turns ICF on.
         with_mingw = (
             "ref" if self.removes_code and line.values("lldmingw") else None
@@ -117,8 +117,8 @@ class Lld(LinkerKind):
 
     def named_inputs(self) -> list[str]:
         """Not those in the folders of LIB: lld looks in folders of its own first, so we wait for its log."""
-        lazy = set(self.line.lazy_names())
-        paths = (self.line.find(name, in_lib=False) for name in self.line.file_names() if name not in lazy)
+        lazy = set(self.files.lazy_names())
+        paths = (self.files.find(name, in_lib=False) for name in self.files.names() if name not in lazy)
         self._named = [path for path in paths if path and _kind_of(path) not in _NOT_NATIVE]
         return self._named
 
@@ -148,7 +148,7 @@ class Lld(LinkerKind):
         if self._lto:
             self._lto.find_more(self._files_read())
         if not failed:
-            lazy = {os.path.realpath(path) for path in map(self.line.find, self.line.lazy_names()) if path}
+            lazy = set(map(os.path.realpath, self.files.lazy_objects()))
             self._order = [name for name in self._log.objects(lazy) if not name.endswith(RESERVING_OBJECT)]
         if self._lto and not failed:
             self._order, self._lto_objects = self._lto.replace_bitcode(self._order)
@@ -251,7 +251,7 @@ class Lld(LinkerKind):
     def _files_read(self) -> list[str]:
         """lld does not name a library that it takes whole."""
         in_lib = not any(map(self.line.values, _OWN_SEARCH))
-        paths = (*self._log.files, *(self.line.find(name, in_lib) for name in self.whole_libraries))
+        paths = (*self._log.files, *(self.files.find(name, in_lib) for name in self.whole_libraries))
         return [path for path in dict.fromkeys(paths) if path and not path.endswith(RESERVING_OBJECT)]
 
 

@@ -13,7 +13,7 @@ from typemerge._base.files import file_identity
 from typemerge._base.locks import lock_file
 from typemerge._base.outputs import move_file, writing_to
 from typemerge._base.text import base_name
-from typemerge._dropin.command_line import CommandLine
+from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.survey import Found, survey
 from typemerge.coff.identify import FileKind
 
@@ -24,13 +24,13 @@ _SET_ASIDE = ".typemerge-kept"
 class LtoObjects(ExitStack):
     """Finds the objects after the link. The end of the `with` block removes them, unless the user asked for them."""
 
-    def __init__(self, line: CommandLine, image: str, staged_image: str) -> None:
+    def __init__(self, files: CommandFiles, image: str, staged_image: str) -> None:
         super().__init__()
-        self._line = line
+        self._files = files
         self._image = image
         self._staged_folder = os.path.dirname(staged_image)
         self._prefix = f"{os.path.basename(image)}.lto."
-        self._are_wanted = bool({"", "prelink"}.intersection(line.words("lldsavetemps")))
+        self._are_wanted = bool({"", "prelink"}.intersection(files.line.words("lldsavetemps")))
         self._folders: dict[str, str] = {}  # Where lld may save objects, by real path.
         self._sources: dict[
             tuple[str, str], tuple[tuple[object, int], str]
@@ -58,7 +58,7 @@ class LtoObjects(ExitStack):
         if not self.has_bitcode:
             return
         self._add_folder(os.path.dirname(self._image))
-        if any(base_name(name).startswith(self._prefix) for name in self._line.file_names()):
+        if any(base_name(name).startswith(self._prefix) for name in self._files.names()):
             raise InputError("an input is named like the objects of link-time optimization")
         for _, folder in sorted(self._folders.items()):
             with writing_to(folder or "."):

@@ -8,7 +8,7 @@ from typemerge._base.errors import InputError
 from typemerge._base.outputs import write_file
 from typemerge._dropin.running import Runner, is_long
 from typemerge._dropin.staging import scratch_folder
-from typemerge._inputs.response import quote_argument
+from typemerge._response import quote_argument
 
 # The printed arguments are joined by spaces with no quotes, so a space within one travels as this.
 _SPACE = "\x1f"

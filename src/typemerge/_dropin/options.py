@@ -5,10 +5,9 @@ import re
 
 from typemerge._base.errors import UsageError
 from typemerge._base.text import base_name
-from typemerge._dropin.command_line import CommandLine
 from typemerge._dropin.linker_kind import LinkerKind
-from typemerge._dropin.request import incremental_setting
 from typemerge._link.options import LinkOptions
+from typemerge._request import CommandLine, incremental_setting
 
 
 def pdb_name(line: CommandLine, image: str) -> str:
@@ -19,7 +18,7 @@ def pdb_name(line: CommandLine, image: str) -> str:
 
 def link_options(kind: LinkerKind) -> LinkOptions:
     line, image = kind.line, kind.image
-    pdb = pdb_name(line, line.usual_image or image)
+    pdb = pdb_name(line, kind.files.images[1] or image)
     own = {"_pdb": base_name(pdb), "_ext": os.path.splitext(image)[1][1:]}
 
     def expand(variable: re.Match[str]) -> str:

@@ -12,8 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from typemerge._base.errors import InputError, describe
-from typemerge._dropin.command_line import ENVIRONMENT_ARGUMENTS
-from typemerge._dropin.real_linker import RealLinker
+from typemerge._request import ENVIRONMENT_ARGUMENTS, RealLinker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from typemerge._base.outputs import Outputs, write_file, writing_to
 from typemerge._base.temporary import temporaries
 from typemerge._base.text import encode
 from typemerge._dropin.running import is_long
-from typemerge._inputs.response import quote_argument
+from typemerge._response import quote_argument
 
 
 @contextmanager

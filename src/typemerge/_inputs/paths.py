@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath, exists, path_list
-from typemerge._inputs.response import ENCODING_CURE, expand_response_files, sources_of
+from typemerge._response import ENCODING_CURE, expand_response_files, sources_of
 from typemerge.ghash.sidecar import SUFFIX
 
 

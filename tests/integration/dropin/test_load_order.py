@@ -8,7 +8,7 @@ import pytest
 
 from typemerge._dropin.job import DropIn
 from typemerge._dropin.lld import Lld
-from typemerge._dropin.request import Request
+from typemerge._request import Request
 
 from support.drop_in import ENTRY, SMALL, drop_in, lld, writer_of
 from support.pdbs import Pdb

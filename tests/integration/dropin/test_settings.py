@@ -9,7 +9,7 @@ import pytest
 
 import typemerge
 
-from support.drop_in import SMALL, assert_ours, drop_in, lld, log, posix_only, start, writer_of
+from support.drop_in import SMALL, assert_ours, drop_in, lld, log, posix_only, script, start, writer_of
 from support.running import put
 from support.tools import run
 
@@ -78,8 +78,22 @@ def test_a_link_that_is_passed_on_loads_next_to_nothing(flags):
     command = [sys.executable, "-S", "-X", "importtime", "-c", code, "@link.rsp", *flags]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert ("typemerge._dropin.request" in loaded, Path("app.exe").exists()) == (True, True)
+    assert ("typemerge._request" in loaded, Path("app.exe").exists()) == (True, True)
     assert not loaded & {"re", "typing", "subprocess", "shutil", "enum", "contextlib"}
+
+
+@posix_only
+def test_an_incremental_pass_of_link_exe_loads_five_modules():
+    put("link.rsp", '/DEBUG "a b.obj"'.encode("utf-16"))
+    script("bin/link", "touch linked")
+    code = "import os, sys; print('start', file=sys.stderr); from typemerge._cli.drop_in import run; run()"
+    settings = {"TYPEMERGE_LINKER": "link", "PYTHONPATH": str(Path(typemerge.__file__).parents[1])}
+    settings["PATH"] = f"bin{os.pathsep}{os.defpath}"
+    command = [sys.executable, "-S", "-X", "importtime", "-c", code, "@link.rsp"]
+    said = subprocess.run(command, env=settings, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in said.partition("start\n")[2].splitlines()}
+    assert loaded == {"typemerge", *(f"typemerge.{name}" for name in ("_cli", "_cli.drop_in", "_request", "_response"))}
+    assert Path("linked").exists()
 
 
 def test_help_needs_no_linker():

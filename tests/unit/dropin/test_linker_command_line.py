@@ -2,8 +2,8 @@
 
 import pytest
 
-from typemerge._dropin.command_line import CommandLine
-from typemerge._dropin.link_exe_command import LinkExeCommand
+from typemerge._dropin.command_files import CommandFiles
+from typemerge._request import CommandLine, LinkExeCommand
 
 from support.running import put
 
@@ -50,7 +50,7 @@ def test_posix_quoting(text, words):
     [("dir/a.obj b.obj", "a.exe"), ("a.obj /DLL", "a.dll"), ("a.obj /out:x /OUT:y.exe", "y.exe"), ("a /def:d", None)],
 )
 def test_the_images_name(given, image):
-    assert CommandLine(given.split()).image == image
+    assert CommandFiles(CommandLine(given.split())).images[0] == image
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_def_file_names_the_image_as_each_linker_was_seen_to(text, for_lld, fo
     """None stands for a file that this linker rejects."""
     arguments = [put("a.obj", ""), f"/def:{put('x.def', text)}"]
     for kind, image in ((CommandLine, for_lld), (LinkExeCommand, for_link_exe)):
-        assert image is None or kind(arguments).image == image
+        assert image is None or CommandFiles(kind(arguments)).images[0] == image
 
 
 @pytest.mark.parametrize(
@@ -91,6 +91,5 @@ def test_inputs_are_found_as_the_linker_finds_them(monkeypatch, tmp_path):
     monkeypatch.setenv("LIB", "none;two")
     monkeypatch.setenv("_LINK_", "/wholearchive:c.lib")
     given = ["a", str(tmp_path / "a.obj"), "b.lib", "missing.lib", "/libpath:one"]
-    line = CommandLine(given)
-    found = [path.replace("\\", "/") for name in line.file_names() for path in line.matches(name)]
+    found = [path.replace("\\", "/") for path in CommandFiles(CommandLine(given)).inputs()]
     assert found == ["a.obj", (tmp_path / "a.obj").as_posix(), "one/b.lib", "two/c.lib"]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import typemerge
-from typemerge._inputs import response
+from typemerge import _response as response
 
 from support import records as r
 from support.objects import archive, types_object

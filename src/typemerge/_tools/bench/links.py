@@ -17,8 +17,8 @@ from typemerge._base.text import encode, json_text, printable
 from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.objects import scan_inputs
 from typemerge._inputs.paths import InputPaths, expand_inputs
-from typemerge._inputs.response import expand_response_files, quote_argument
 from typemerge._inputs.servers import ServerFinder
+from typemerge._response import expand_response_files, quote_argument
 from typemerge._tools.bench import gate
 from typemerge._tools.bench.baseline import MOST_RUNS, Recording, describe_machine, fingerprint, read_baseline
 from typemerge._tools.bench.estimates import LEAST_RUNS

@@ -15,7 +15,7 @@ from typing import IO
 
 from typemerge._base.errors import InputError, TypemergeError, describe
 from typemerge._base.text import decode
-from typemerge._inputs.response import split_arguments
+from typemerge._response import split_arguments
 from typemerge._tools.bench import phases
 from typemerge._tools.bench.series import Run, Series
 

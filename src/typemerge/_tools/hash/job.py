@@ -12,7 +12,7 @@ from typemerge._base.results import TimedResult
 from typemerge._base.session import Session
 from typemerge._inputs.objects import InputObject, scan_inputs
 from typemerge._inputs.paths import expand_inputs, without_sidecars
-from typemerge._inputs.response import expand_response_files, sources_of
+from typemerge._response import expand_response_files, sources_of
 from typemerge._tools.hash.sections import SectionWork, refresh_thin_archive
 from typemerge._tools.hash.sidecars import Bases, SidecarWork
 from typemerge._tools.hash.work import STEPS, FileWork, HashedInput, Mode, Status, noting_error

@@ -14,10 +14,10 @@ from typemerge._base.session import Session
 from typemerge._base.text import encode, json_text
 from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.paths import expand_inputs
-from typemerge._inputs.response import quote_argument
 from typemerge._inputs.servers import ServerFinder
 from typemerge._merge.digest_sources import DigestSources
 from typemerge._merge.types import TypeMerge
+from typemerge._response import quote_argument
 from typemerge._tools.pack.copies import Copies, Unpacked
 from typemerge._tools.pack.objects import Packer
 from typemerge._tools.pack.server import AGE, add_filler, check_recordable, unique_name

@@ -1,13 +1,17 @@
 """Response files (`@file`), read as lld-link reads them, or on request as link.exe or GNU's tools do.
 
-The drop-in reads them even for a link that it only passes on, so `re` and the like are loaded only when needed.
+The drop-in reads them even for a link that it only passes on, so this imports as little as `_request.py` does.
 """
 
 import codecs
 import os
-from collections.abc import Callable, Iterable
+import stat
 
-from typemerge._base.errors import InputError, describe
+import typemerge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
 
 ENCODING_CURE = "save it as UTF-8, or as UTF-16 with a byte-order mark"
 MOST_DEPTH = 32
@@ -20,7 +24,8 @@ _FREE_CHARACTERS = 256 * 1024
 _PIECE = r'(\\*)"|([ \t\r\n]+)|[^\\" \t\r\n]+|\\+'
 # A backslash escapes any character, also between quotes of either kind.
 _GNU_PIECE = r"""([ \t\r\n]+)|"((?:[^"\\]|\\.)*+)"?|'((?:[^'\\]|\\.)*+)'?|((?:[^ \t\r\n"'\\]|\\.?)++)"""
-_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+# Python has these two built in, whereas "utf-16-le" and "utf-8-sig" are modules.
+_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
 class ListedArgument(str):
@@ -30,25 +35,25 @@ class ListedArgument(str):
 
 
 def expand_response_files(
-    arguments: Iterable[str], split: Callable[[str], list[str]] | None = None, encoding: str | None = None
+    arguments: "Iterable[str]", split: "Callable[[str], list[str]] | None" = None, encoding: str | None = None
 ) -> list[str]:
     """`split` cuts a file's text into arguments; by default it is `split_arguments`. See `read_text` for `encoding`."""
     expanded: list[str] = []
-    seen: set[str] = set()
+    seen: set[object] = set()
     files_left, characters_left = MOST_FILES, _FREE_CHARACTERS
 
-    def add_file(path: str, chain: tuple[str, ...], identities: tuple[str, ...]) -> None:
+    def add_file(name: str, chain: tuple[str, ...], identities: tuple[object, ...]) -> None:
         nonlocal files_left, characters_left
-        if not os.path.exists(path):
-            raise InputError(f"{path or '@'}: no such response file{f' (named in {chain[-1]})' if chain else ''}")
-        if (identity := os.path.normcase(os.path.realpath(path))) in identities:
-            raise InputError(f"{path}: the response file includes itself")
+        path, status = _locate(name, chain)
+        # Some network file systems on Windows number no files.
+        if (identity := (status.st_dev, status.st_ino or os.path.realpath(path))) in identities:
+            raise typemerge.InputError(f"{path}: the response file includes itself")
         text = read_text(path, encoding)
         files_left -= 1
         characters_left += (0 if identity in seen else MOST_GROWTH * len(text)) - len(text)
         seen.add(identity)
         if len(chain) >= MOST_DEPTH or files_left < 0 or characters_left < 0:
-            raise InputError(
+            raise typemerge.InputError(
                 f"{path}: response files pass the limit of {MOST_DEPTH} levels, of {MOST_FILES:,} files,"
                 f" or of growing {MOST_GROWTH} times by repeating each other"
             )
@@ -56,14 +61,14 @@ def expand_response_files(
         attributes = {"sources": chain}
         for word in (split or split_arguments)(text):
             if word.startswith("@"):
-                add_file(_locate(word[1:], chain), chain, (*identities, identity))
+                add_file(word[1:], chain, (*identities, identity))
             else:
                 expanded.append(ListedArgument(word))
                 expanded[-1].__dict__ = attributes  # Shared: a dictionary each would take more room than the words.
 
     for argument in arguments:
         if argument.startswith("@"):
-            add_file(_locate(argument[1:], ()), (), ())
+            add_file(argument[1:], (), ())
         else:
             expanded.append(argument)
     return expanded
@@ -128,7 +133,7 @@ def split_gnu_arguments(text: str) -> list[str]:
 def quote_argument(argument: str) -> str:
     """The reverse of `split_arguments`, for one argument."""
     if "\n" in argument or "\r" in argument:
-        raise InputError(f"{argument}: a response file cannot hold a line break within a name")
+        raise typemerge.InputError(f"{argument}: a response file cannot hold a line break within a name")
     if argument.split() == [argument] and '"' not in argument:
         return argument
     # Backslashes are doubled before a quote.
@@ -136,34 +141,45 @@ def quote_argument(argument: str) -> str:
     return '"' + '\\"'.join(pieces) + '"'
 
 
-def _locate(path: str, chain: tuple[str, ...]) -> str:
+def _locate(path: str, chain: tuple[str, ...]) -> tuple[str, os.stat_result]:
     """Linkers look in the working folder; other tools beside the including file."""
     spellings = [path, path.replace("\\", "/")]
     if chain:
         spellings.append(os.path.join(os.path.dirname(chain[-1]), spellings[1]))
-    return next(filter(os.path.isfile, spellings), path)
+    for spelling in spellings:
+        try:
+            if stat.S_ISREG((status := os.stat(spelling)).st_mode):
+                return spelling, status
+        except (OSError, ValueError):
+            continue
+    if os.path.exists(path):
+        raise typemerge.InputError(f"{path}: {'is a folder' if os.path.isdir(path) else 'not a regular file'}")
+    raise typemerge.InputError(f"{path or '@'}: no such response file{f' (named in {chain[-1]})' if chain else ''}")
 
 
 def read_text(path: str, encoding: str | None = None) -> str:
-    """A byte-order mark names the encoding. Without one it is `encoding`, a linker's, or else UTF-8."""
-    if not os.path.isfile(path):  # Opening a pipe would wait for a writer.
-        raise InputError(f"{path}: {'is a folder' if os.path.isdir(path) else 'not a regular file'}")
+    """A byte-order mark names the encoding. Without one it is `encoding`, a linker's, or else UTF-8.
+
+    `path` must be a regular file, since opening a pipe would wait for a writer.
+    """
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             data = file.read()
     except OSError as error:
-        raise InputError(f"{path}: {describe(error)}") from error
+        from typemerge._base.errors import describe
+
+        raise typemerge.InputError(f"{path}: {describe(error)}") from error
     bom = next(filter(data.startswith, _BOMS), b"")
     name = _BOMS.get(bom) or encoding or "utf-8"
     is_strict = bom or not (encoding or os.name == "posix")  # There a file's name may hold any bytes.
     try:
-        text = data[len(bom) :].decode(name, "strict" if is_strict else "surrogateescape")
+        text = data.decode(name, "strict" if is_strict else "surrogateescape").removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path}: offset {len(bom) + error.start:#x}: not text in {name.upper()}; {ENCODING_CURE}"
+        raise typemerge.InputError(
+            f"{path}: offset {error.start:#x}: not text in {name.upper()}; {ENCODING_CURE}"
         ) from None
     if "\0" in text:
-        raise InputError(f"{path}: not text, as it holds null characters; {ENCODING_CURE}")
+        raise typemerge.InputError(f"{path}: not text, as it holds null characters; {ENCODING_CURE}")
     if not text.isascii():
         from typemerge._base.files import nameable
 
