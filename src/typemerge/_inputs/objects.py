@@ -6,11 +6,12 @@ Nothing stays open or mapped. Later passes map just the parts that they need.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError, Malformed, faults_in
-from typemerge._base.files import InputFile, nameable, open_input
+from typemerge._base.files import Buffer, InputFile, nameable, open_input
 from typemerge._base.text import counted, some
 from typemerge.codeview.references import (
     C13_SIGNATURE,
@@ -50,7 +51,7 @@ class InputObject:
         self.member = member  # Its name in the archive, or its path if it is loose.
         self.library = library
         self.name = f"{library}({member})" if library else member
-        self.content: bytes | None = None  # Of an object so small that opening it again would be most of the work.
+        self.content: Buffer | None = None  # While it is kept mapped, or if opening it would be most of the work.
         self.machine = 0
         self.types: Section | None = None  # .debug$T or .debug$P.
         self.records_start = 0  # Where in that section its own records start.
@@ -67,22 +68,28 @@ class InputObject:
 
     def view(self, section: Section | None = None) -> memoryview:
         """Map one section, or the whole object."""
-        return self._view(section.offset, section.size) if section else self._view(0, self.size)
-
-    def type_views(self) -> tuple[memoryview, memoryview | None]:
-        """Its own type records and its .debug$H. One mapping serves both."""
-        assert self.types is not None
-        if self.hashes is None:
-            return self.view(self.types)[self.records_start :], None
-        start = min(self.types.offset, self.hashes.offset)
-        both = self._view(start, max(part.offset + part.size for part in (self.types, self.hashes)) - start)
-        types, hashes = (both[part.offset - start :][: part.size] for part in (self.types, self.hashes))
-        return types[self.records_start :], hashes
-
-    def _view(self, offset: int, size: int) -> memoryview:
+        offset, size = (section.offset, section.size) if section else (0, self.size)
         if self.content is not None:
             return memoryview(self.content)[offset : offset + size]
         return self.file.view(self.offset + offset, size)
+
+    def open(self) -> ObjectFile:
+        with faults_in(self.name):
+            return ObjectFile(self.view())
+
+    def type_views(self) -> tuple[memoryview, memoryview | None]:
+        """Its own type records and its .debug$H."""
+        with self.kept_mapped():
+            return self.view(self.types)[self.records_start :], self.hashes and self.view(self.hashes)
+
+    @contextmanager
+    def kept_mapped(self) -> Iterator[None]:
+        """Meanwhile one mapping serves all views. Opening a file is slow on Windows."""
+        before, self.content = self.content, self.view()
+        try:
+            yield
+        finally:
+            self.content = before
 
 
 class Scan:

@@ -9,11 +9,12 @@ from typemerge._inputs.objects import InputObject, Scan, scan_inputs
 from typemerge._inputs.servers import ServerFinder
 from typemerge._link.linker_protocol import Linker
 from typemerge._link.modules.module import Module
-from typemerge._link.modules.writer import ModuleWriter
+from typemerge._link.modules.writer import BuiltModule, ModuleWriter
 from typemerge._link.options import LinkOptions
 from typemerge._link.tables.entries import TableEntries
 from typemerge._merge.digest_sources import DigestSources
 from typemerge._merge.types import TypeMerge
+from typemerge._placement.computed.kept import KeptSections
 from typemerge.codeview.index_map import IndexMap
 from typemerge.ghash.merger import MemoryStream
 from typemerge.pdb.container.msf_output import MsfOutput
@@ -47,6 +48,11 @@ class Context:
         self.scan = Scan()
         self.servers = ServerFinder(options.output, options.search_paths)
 
+        # work_ahead. `recall` gives what the last link's placer saved of an object that has not changed since.
+        self.recall: Callable[[InputObject], bytes | None] = lambda obj: None
+        self.kept_ahead: KeptSections | None = None
+        self.built_ahead: dict[InputObject, BuiltModule] = {}
+
         # choose_modules
         self.modules: list[Module] = []
 
@@ -54,6 +60,7 @@ class Context:
         self.ids: MemoryStream | TpiWriter = MemoryStream() if options.image else self.pdb.ipi
         self.types = TypeMerge(session, (self.pdb.tpi, self.ids), self.pdb.names, digests, options.exact)
         self.index_maps: dict[InputObject, IndexMap | None] = {}  # Each is dropped when its module is built.
+        self.on_index_map: Callable[[InputObject, IndexMap], None] = lambda obj, index_map: None  # On any thread.
         self.server_count = 0
 
         # build_modules

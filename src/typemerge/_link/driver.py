@@ -2,19 +2,13 @@
 
 from functools import partial
 
-from typemerge._link.ahead import Ahead
+from typemerge._link.ahead import drop_stale_modules, work_ahead
 from typemerge._link.context import Context
 from typemerge._link.inputs import choose_modules, scan_inputs
-from typemerge._link.modules.build import (
-    build_ahead,
-    build_modules,
-    build_object_module,
-    build_type_library,
-    drop_stale_modules,
-)
+from typemerge._link.modules.build import build_modules, build_object_module, build_type_library
 from typemerge._link.outputs import attach_files, commit, write_outputs
 from typemerge._link.program import find_program
-from typemerge._link.types import end_merge, merge_loose_types, merge_types
+from typemerge._link.types import end_merge, merge_types
 
 
 def run_link(ctx: Context) -> None:
@@ -32,24 +26,18 @@ def _stage_link(ctx: Context) -> None:
     scan_inputs(ctx)
     attach_files(ctx)
     loose = [obj for obj in ctx.scan.objects if not obj.library]
-    ahead = Ahead()
-
-    def meanwhile() -> None:
-        merge_loose_types(ctx, loose)
-        build_ahead(ctx, ahead, loose)
-
-    ctx.linker.wait(loose, meanwhile)
+    ctx.linker.wait(loose, partial(work_ahead, ctx, loose, loose))
 
     # What is in the program. With no image, that is every input.
-    program = find_program(ctx, ahead)
-    drop_stale_modules(ctx, program, ahead)
+    program = find_program(ctx)
+    drop_stale_modules(ctx, program)
     choose_modules(ctx, program)
 
     # The types, and then each module's symbols.
     if program:
         merge_types(ctx, ctx.objects)
         end_merge(ctx)
-        build_modules(ctx, partial(build_object_module, ctx, program, ahead))
+        build_modules(ctx, program, partial(build_object_module, ctx, program))
     else:
         build_type_library(ctx)
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from typemerge._base.errors import InputError
 from typemerge._base.text import some
 from typemerge._inputs.objects import InputObject
-from typemerge._link.ahead import Ahead
 from typemerge._link.context import Context
 from typemerge._link.inputs import scan_more
 from typemerge._link.modules.imports import Imports
@@ -36,7 +35,7 @@ class Program(NamedTuple):
     imports: Imports
 
 
-def find_program(ctx: Context, ahead: Ahead) -> Program | None:
+def find_program(ctx: Context) -> Program | None:
     """None for a type library."""
     options, session = ctx.options, ctx.session
     if not options.image:
@@ -59,7 +58,7 @@ def find_program(ctx: Context, ahead: Ahead) -> Program | None:
     if options.layout and report:
         from typemerge._placement.computed.placer import ComputedPlacer
 
-        placer = ComputedPlacer(session, linked, options.layout, report, ahead.kept, ahead.recall)
+        placer = ComputedPlacer(session, linked, options.layout, report, ctx.kept_ahead, ctx.recall)
     else:
         from typemerge._placement.from_map.placer import MapPlacer
 

@@ -1,54 +1,52 @@
 """The passes that merge the types."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 from typemerge._base.errors import LimitError
 from typemerge._base.pipeline import Task
 from typemerge._base.text import some
 from typemerge._inputs.dependencies import resolve_dependencies
-from typemerge._inputs.objects import InputObject, distinct, warn_of_missing_types
+from typemerge._inputs.objects import InputObject, warn_of_missing_types
 from typemerge._link.context import Context
 from typemerge._merge.types import OnMerged
 from typemerge.codeview.index_map import IndexMap
-from typemerge.codeview.references import PrecompReference
 from typemerge.pdb.tpi import TooManyTypes
 
-# It is called with each object's index map, on any thread.
-Watcher: TypeAlias = Callable[[InputObject, IndexMap], None]
 
+def merge_types(
+    ctx: Context,
+    objects: Sequence[InputObject],
+    then: Callable[[InputObject], Task] | None = None,
+    later_steps: Sequence[str] = (),
+) -> None:
+    """Merge those that are not merged yet, the loose ones first, and keep the index maps for their modules.
 
-def merge_loose_types(ctx: Context, loose: Sequence[InputObject], watcher: Watcher | None = None) -> None:
-    """Loose objects are always linked, so this need not wait for the linker, unless a /Yc object is in a library."""
-    offered = {obj.precompiled for obj in ctx.scan.objects if not obj.library}
-    if all(obj.reference[:2] in offered for obj in loose if isinstance(obj.reference, PrecompReference)):
-        merge_types(ctx, distinct(loose), watcher)
-
-
-def merge_types(ctx: Context, objects: Sequence[InputObject], watcher: Watcher | None = None) -> None:
-    """Merge those that are not merged yet, the loose ones first, and keep the index maps for their modules."""
+    Each object's task goes on with `then`, whose first step is free and whose others are named by `later_steps`.
+    """
 
     def keep_map(obj: InputObject, index_map: IndexMap | None) -> Task:
-        if watcher and index_map:
-            watcher(obj, index_map)
+        if index_map:
+            ctx.on_index_map(obj, index_map)
         has_use = ctx.options.image or (obj.symbols and not ctx.options.types_only)
         ctx.index_maps[obj] = index_map if has_use else None
-        yield from ()
+        yield from then(obj) if then else ()
 
     for batch in ([obj for obj in objects if not obj.library], objects):
-        batch = [obj for obj in batch if obj not in ctx.index_maps]
+        batch = [obj for obj in batch if obj not in ctx.index_maps and obj not in ctx.built_ahead]
         if batch or ctx.scan.pdbs:
-            merge_each(ctx, batch, keep_map)
+            merge_each(ctx, batch, keep_map, later_steps)
 
 
-def merge_each(ctx: Context, objects: Sequence[InputObject], on_merged: OnMerged | None) -> None:
+def merge_each(
+    ctx: Context, objects: Sequence[InputObject], on_merged: OnMerged | None, later_steps: Sequence[str]
+) -> None:
     session = ctx.session
     with session.phase("find dependencies"):
         dependencies = resolve_dependencies(objects, ctx.scan.pdbs, ctx.scan.objects, ctx.servers, session.warn)
         session.has_read(server.name for server in dependencies.servers)
     with session.phase("merge types"):
         try:
-            ctx.types.merge(objects, dependencies, on_merged)
+            ctx.types.merge(objects, dependencies, on_merged, later_steps)
         except TooManyTypes as error:
             largest = sorted(ctx.types.inputs, key=lambda merged: -merged.new_bytes)[:3]
             shares = [f"{merged.name} ({merged.new_bytes:,} bytes)" for merged in largest if merged.new_bytes]

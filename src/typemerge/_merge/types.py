@@ -5,7 +5,7 @@ The order is lld's: /Yc objects, type servers, then the other objects, and withi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:  # A link without type servers does not load it.
 # is None if the object depends on a file that is missing.
 OnMerged: TypeAlias = Callable[[InputObject, IndexMap | None], Task]
 
-_OBJECT_STEPS = ("hash", "number", "store", "commit", "finish")
+_OBJECT_STEPS = ("hash", "number", "store")
 _SERVER_STEPS = ("read", "name files", "hash", "number", "store")
 
 
@@ -89,9 +89,13 @@ class TypeMerge:
         return self.merger.collisions
 
     def merge(
-        self, objects: Sequence[InputObject], dependencies: Dependencies, on_merged: OnMerged | None = None
+        self,
+        objects: Sequence[InputObject],
+        dependencies: Dependencies,
+        on_merged: OnMerged | None = None,
+        later_steps: Sequence[str] = ("commit", "finish"),
     ) -> None:
-        """Merge these objects after those of earlier calls."""
+        """Merge these objects after those of earlier calls. `later_steps` name those that `on_merged` adds."""
         run = self._session.run
         pch_objects = [obj for obj in dependencies.precompiled if obj not in self.precompiled]
         servers = [server for server in dependencies.servers if server not in self.server_maps]
@@ -104,7 +108,8 @@ class TypeMerge:
         self._sources.begin(files + [server.name for server in servers])
         run("precompiled types", pch_objects, self._merge_pch_object, _OBJECT_STEPS, _size_of(pch_objects))
         run("type servers", servers, self._merge_server, _SERVER_STEPS, sum(server.file.size for server in servers))
-        run("objects", objects, partial(self._merge_object, dependencies, on_merged), _OBJECT_STEPS, _size_of(objects))
+        task = partial(self._merge_object, dependencies, on_merged)
+        run("objects", objects, task, (*_OBJECT_STEPS, *later_steps), _size_of(objects))
         self._sources.finish(self._session.warn)
         if self._collided:
             self._session.warn(
@@ -167,6 +172,12 @@ class TypeMerge:
         self.server_maps[server] = IndexMap(spaces[0], spaces[-1])
 
     def _merge_object(self, dependencies: Dependencies, on_merged: OnMerged | None, obj: InputObject) -> Task:
+        with obj.kept_mapped():
+            index_map = yield from self._merge_own_types(dependencies, obj)
+            if on_merged:
+                yield from on_merged(obj, index_map)
+
+    def _merge_own_types(self, dependencies: Dependencies, obj: InputObject) -> Generator[None, None, IndexMap | None]:
         run, server, rank = None, dependencies.server_of.get(obj), 0
         index_map: IndexMap | None = NO_TYPES
         if obj in self.precompiled:
@@ -189,11 +200,10 @@ class TypeMerge:
         if run:
             self.merger.store(run.pending)
             own = Space(run.pending.types.source.borrowed, run.pending.types.entries())
-            index_map, run = IndexMap(own, own), None
+            index_map = IndexMap(own, own)
         if self._usage and index_map:
             self._usage.add_object(server, self.used_entries(obj, index_map), rank)
-        if on_merged:
-            yield from on_merged(obj, index_map)
+        return index_map
 
     def _look_up_object(self, obj: InputObject, pch_object: InputObject | None) -> _Run:
         assert obj.types is not None

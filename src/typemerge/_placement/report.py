@@ -11,7 +11,7 @@ class LayoutRules(NamedTuple):
 
     lld_version: int | None  # None for link.exe.
     is_mingw: bool
-    removes: bool  # As under /opt:ref.
+    removes_code: bool  # As under /opt:ref.
     options: bytes  # The command's /merge, /alternatename and /aligncomm, as an object's directives would have them.
 
 

@@ -8,49 +8,48 @@ tables that span the modules are sorted anew.
 
 from functools import partial
 
-from typemerge._link.ahead import Ahead
+from typemerge._link.ahead import drop_stale_modules, work_ahead
 from typemerge._link.context import Context, Incremental
 from typemerge._link.incremental.modules import add_typedefs, module_task, plan_reuse, read_ahead
 from typemerge._link.incremental.saving import carry_over, load_state, save_state
 from typemerge._link.incremental.types import drop_dead_types, note_used_types, reuse_types
 from typemerge._link.inputs import choose_modules, scan_inputs
-from typemerge._link.modules.build import build_ahead, build_modules, drop_stale_modules
+from typemerge._link.modules.build import build_modules
 from typemerge._link.outputs import attach_files, write_outputs
 from typemerge._link.program import find_program
-from typemerge._link.types import merge_loose_types, merge_types, warn_if_no_types
+from typemerge._link.types import merge_types, warn_if_no_types
 
 
 def stage_relink(ctx: Context) -> None:
     relink = load_state(ctx)
     ctx.scan_files = relink.inputs.scan
-    watcher = partial(note_used_types, ctx, relink)
+    ctx.recall = lambda obj: relink.saved_addresses(obj)[0]
+    ctx.on_index_map = partial(note_used_types, ctx, relink)
 
     scan_inputs(ctx)
     reuse_types(ctx, relink)
     attach_files(ctx)
     loose = [obj for obj in ctx.scan.objects if not obj.library]
     changed = [obj for obj in loose if not relink.saved(obj)]
-    ahead = Ahead(lambda obj: relink.saved_addresses(obj)[0])
 
     def meanwhile() -> None:
-        merge_loose_types(ctx, changed, watcher)
-        build_ahead(ctx, ahead, loose)
+        work_ahead(ctx, loose, changed)
         carry_over(ctx, relink, ctx.scan.objects)
         read_ahead(ctx, relink, ctx.scan.objects)
 
     ctx.linker.wait(changed, meanwhile)
 
-    program = find_program(ctx, ahead)
-    drop_stale_modules(ctx, program, ahead)
+    program = find_program(ctx)
+    drop_stale_modules(ctx, program)
     choose_modules(ctx, program)
     plan_reuse(ctx, relink, program)
     carry_over(ctx, relink, relink.reused)
     ctx.incremental = Incremental(len(relink.reused), len(ctx.objects) - len(relink.reused), relink.reason)
 
-    merge_types(ctx, [obj for obj in ctx.objects if obj not in relink.reused], watcher)
+    merge_types(ctx, [obj for obj in ctx.objects if obj not in relink.reused])
     warn_if_no_types(ctx)
     drop_dead_types(ctx, relink)
-    build_modules(ctx, partial(module_task, ctx, relink, program, ahead))
+    build_modules(ctx, program, partial(module_task, ctx, relink, program))
     add_typedefs(ctx, relink)
 
     write_outputs(ctx, program)

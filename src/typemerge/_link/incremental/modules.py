@@ -10,7 +10,6 @@ from typemerge._base.errors import Malformed
 from typemerge._base.pipeline import Task
 from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.objects import InputObject
-from typemerge._link.ahead import Ahead
 from typemerge._link.context import Context
 from typemerge._link.incremental._record_runs import mark_used
 from typemerge._link.incremental.relink import OldModule, Previous, Relink
@@ -19,7 +18,7 @@ from typemerge._link.incremental.state_file import Piece, join_parts, split_part
 from typemerge._link.incremental.types import sound_servers
 from typemerge._link.modules._apply import externals_fit
 from typemerge._link.modules._globals import check_globals
-from typemerge._link.modules.build import apply, build, place_and_build, without_typedefs
+from typemerge._link.modules.build import Apply, place_and_build
 from typemerge._link.modules.content import ModuleContent, Part, Parts
 from typemerge._link.modules.writer import has_losses
 from typemerge._link.program import Program
@@ -58,12 +57,10 @@ def plan_reuse(ctx: Context, relink: Relink, program: Program | None) -> None:
         ctx.session.run("find addresses", objects, task, ("follow",), sum(obj.size for obj in objects if program))
 
 
-def module_task(
-    ctx: Context, relink: Relink, program: Program | None, ahead: Ahead, obj: InputObject, number: int, types: bytes
-) -> Task:
+def module_task(ctx: Context, relink: Relink, program: Program | None, obj: InputObject, apply: Apply) -> Task:
     if relink.previous and obj in relink.reused:
-        return _reuse(ctx, relink, relink.previous, program, obj, number)
-    return _build_and_save(ctx, relink, program, ahead, obj, number, types)
+        return _reuse(ctx, relink, relink.previous, obj, apply)
+    return _build_and_save(ctx, relink, program, obj, apply)
 
 
 def add_typedefs(ctx: Context, relink: Relink) -> None:
@@ -75,20 +72,11 @@ def add_typedefs(ctx: Context, relink: Relink) -> None:
         ctx.entries.globals.add(HashedSymbols(relink.typedefs.marked(marks)))
 
 
-def _build_and_save(
-    ctx: Context, relink: Relink, program: Program | None, ahead: Ahead, obj: InputObject, number: int, types: bytes
-) -> Task:
-    table = None
-    if program:
-        table, built = place_and_build(ctx, program, ahead, obj, types)
-    else:
-        built = build(obj, ctx.index_maps.pop(obj), types, None)
-    builder, content, _ = built
-    # Most typedefs come from headers, so the state has each once for all modules.
-    content, typedefs = without_typedefs(content)
-    module = apply(content, table, program, number)
+def _build_and_save(ctx: Context, relink: Relink, program: Program | None, obj: InputObject, apply: Apply) -> Task:
+    builder, content, typedefs, table, _ = built = place_and_build(ctx, program, obj)
+    module = apply(content, table)
     yield
-    files = ctx.module_writer.finish_module(obj, built._replace(content=content))
+    number, files = len(ctx.pdb.modules), ctx.module_writer.finish_module(obj, built)
     write = ctx.module_writer.add(obj, module, files)
     relink.used_typedefs.append(used_typedefs := relink.typedefs.add(typedefs))
     yield
@@ -129,16 +117,14 @@ def _read(relink: Relink, obj: InputObject) -> OldModule:
     return OldModule(content, words(bytes(files)), bytes(used_typedefs))
 
 
-def _reuse(
-    ctx: Context, relink: Relink, previous: Previous, program: Program | None, obj: InputObject, number: int
-) -> Task:
+def _reuse(ctx: Context, relink: Relink, previous: Previous, obj: InputObject, apply: Apply) -> Task:
     saved = previous.state.modules[relink.inputs.keys[obj]]
     content, files, used_typedefs = relink.old_modules.pop(obj) if obj in relink.old_modules else _read(relink, obj)
     with previous.checking():
-        module = apply(content, relink.reused[obj], program, number)
+        module = apply(content, relink.reused[obj])
     relink.reused[obj] = None
     yield
-    write = ctx.module_writer.add(obj, module, files)
+    number, write = len(ctx.pdb.modules), ctx.module_writer.add(obj, module, files)
     relink.used_typedefs.append(used_typedefs)
     _remember(ctx, relink, obj, number, saved.hash, [relink.writer.moved[piece] for piece in saved.pieces])
     yield

@@ -21,7 +21,7 @@ from typemerge.pdb.container.reader import FileSlices
 from typemerge.pdb.cursor import Cursor
 
 SUFFIX = ".relink"
-VERSION = 3
+VERSION = 4
 MAGIC = b"TMRELINK"
 HEADER = struct.Struct("<8sI")  # Magic and version.
 TRAILER = struct.Struct("<QQ")  # The index's offset and hash.

@@ -5,5 +5,5 @@ from typemerge.coff._layout import ImageLayout
 
 def externals_fit(externals: Buffer, table: SectionTable) -> bool: ...
 def apply_fixups(
-    parts: Parts, externals: Buffer, table: SectionTable, image: ImageLayout, module: int
+    parts: Parts, externals: Buffer, table: SectionTable, image: ImageLayout, module: int, function_types: Buffer
 ) -> tuple[Buffer, bool]: ...

@@ -7,10 +7,11 @@ from typemerge._base.native.buffers cimport (
     store64, u8, u16, u32, u64,
 )
 from typemerge._link.modules.fixups cimport (
-    FORM_MASK, IS_EXTERNAL, MODULE_NUMBER, OFFSET_AND_SECTION, TARGET_SHIFT, UNASKED, External, Fixup,
+    FORM_MASK, IS_EXTERNAL, MODULE_NUMBER, OFFSET_AND_SECTION, TARGET_SHIFT, TYPE_OF_FUNCTION, UNASKED, External, Fixup,
     state_of_external, width_of_form,
 )
 from typemerge._placement._table cimport PLACED, PublicSymbol, SectionTable, address_of, find_public, state_of
+from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview.indices cimport checked_size
 from typemerge.coff._layout cimport ImageLayout
 from typemerge.coff.relocations cimport ADDRESS32, ADDRESS64, SECTION_NUMBER, SECTION_OFFSET
@@ -39,17 +40,17 @@ def externals_fit(externals, SectionTable table not None):
     return True
 
 
-def apply_fixups(parts, externals, SectionTable table not None, ImageLayout image not None, u16 module):
-    """Fill in each part's fields, in place. `module` counts from 0.
+def apply_fixups(parts, externals, SectionTable table not None, ImageLayout image not None, u16 module, function_types):
+    """Fill in each part's fields, in place. `module` counts from 0. `function_types` has a u32 for each id.
 
     Returns the global records without the variables that are not in the image, and whether a field leads to another
     object's duplicate of what this object defines.
     """
     held = []
-    cdef Bytes named = borrow(externals, held)
+    cdef Bytes named = borrow(externals, held), types = borrow(function_types, held)
     cdef Bytes data[4]
     cdef Bytes fixups[4]
-    cdef size_t part, at
+    cdef size_t part, at, position
     cdef Fixup fixup
     cdef Target target = Target(0, 0, False, False)
     cdef u32 last = 0xFFFFFFFFU
@@ -67,6 +68,11 @@ def apply_fixups(parts, externals, SectionTable table not None, ImageLayout imag
                         fault(fixup.at, "an address is outside its record")
                     if fixup.kind & FORM_MASK == MODULE_NUMBER:
                         store16(<u8*>data[part].data + fixup.at, module + 1)
+                        continue
+                    if fixup.kind & FORM_MASK == TYPE_OF_FUNCTION:
+                        position = fixup.addend - <size_t>FIRST_INDEX
+                        if position < types.size // 4:
+                            memcpy(<u8*>data[part].data + fixup.at, types.data + 4 * position, 4)
                         continue
                     if fixup.kind // IS_EXTERNAL != last:  # A function's variables all count from its address.
                         last = fixup.kind // IS_EXTERNAL

@@ -15,7 +15,7 @@ from typemerge._base.native.buffers cimport (
     store16, store32, sweep, u8, u16, u32,
 )
 from typemerge._link.modules.fixups cimport (
-    FORM_MASK, IS_EXTERNAL, MODULE_NUMBER, OFFSET_AND_SECTION, TARGET_SHIFT, External, Fixup,
+    FORM_MASK, IS_EXTERNAL, MODULE_NUMBER, OFFSET_AND_SECTION, TARGET_SHIFT, TYPE_OF_FUNCTION, External, Fixup,
 )
 from typemerge._link.modules.relocated cimport (
     NO_OFFSET, RelocatedField, RelocationReader, read_relocations, release_reader,
@@ -77,10 +77,9 @@ cdef class ModuleBuilder:
     cdef readonly bint addressed
     cdef list held
     cdef Space spaces[2]
-    cdef Bytes function_types
     cdef bint is_for_image  # Otherwise it is for a type library, which takes only what needs no address.
     cdef Output symbols, lines, globals, frames, fpo
-    cdef Vector checksums, strings, scratch
+    cdef Vector typedefs, checksums, strings, scratch
     cdef Vector scopes  # The offset of each open scope's record.
     cdef Vector string_fields  # The offset in the stream of each symbol's reference to the string table,
     cdef Vector file_fields  # and of each file checksum's.
@@ -90,12 +89,10 @@ cdef class ModuleBuilder:
     cdef RelocationReader relocations
     cdef const RelocatedField* field  # The section's next one. The last is followed by one at the highest offset.
 
-    def __cinit__(self, index_map, function_types):
-        """`function_types` has the type of each merged id, for procedures."""
-        self.held = []
+    def __cinit__(self, index_map):
+        self.held, self.field = [], &NO_FIELD
         self.spaces[0] = make_space(index_map.types.borrowed, index_map.types.own, self.held)
         self.spaces[1] = make_space(index_map.items.borrowed, index_map.items.own, self.held)
-        self.function_types, self.field = borrow(function_types, self.held), &NO_FIELD
         append32(&self.symbols.data, CV_SIGNATURE_C13)
 
     def __dealloc__(self):
@@ -105,6 +102,7 @@ cdef class ModuleBuilder:
         release_output(&self.frames)
         release_output(&self.fpo)
         release_reader(&self.relocations)
+        release(&self.typedefs)
         release(&self.checksums)
         release(&self.strings)
         release(&self.scratch)
@@ -156,6 +154,7 @@ cdef class ModuleBuilder:
                 at += size
 
     def finish(self):
+        """Also returns the typedefs and constants, which are the globals that need no address."""
         cdef size_t at, symbol_bytes
         cdef u8 end[4]
         while self.scopes.size:
@@ -185,7 +184,9 @@ cdef class ModuleBuilder:
             release(&self.checksums)
         self.held.clear()  # The index map can go, though this builder may live on until there is an image.
         parts = Parts(take_part(&self.symbols), take_part(&self.globals), take_part(&self.frames), take_part(&self.fpo))
-        return ModuleContent(parts, symbol_bytes, contents(&self.relocations.externals))
+        typedefs = contents(&self.typedefs)
+        release(&self.typedefs)
+        return ModuleContent(parts, symbol_bytes, contents(&self.relocations.externals)), typedefs
 
     def move_strings(self, content, strings, files):
         """Make what `finish` returned refer to the PDB's string table, and return its source files' offsets there.
@@ -349,12 +350,15 @@ cdef class ModuleBuilder:
             self.forbid_addresses(at + (name or size) if has_fixed_layout(kind) else at, at + size)
             for which in range(count):
                 self.forbid_addresses(at + (fields[which] >> 1), at + (fields[which] >> 1) + 4)
-        record = extend(&self.symbols.data, padded)
+        cdef bint is_typedef = not self.scopes.size and is_typedef_or_constant(kind)
+        record = extend(&self.typedefs if is_typedef else &self.symbols.data, padded)
         store32(record + padded - 4, 0)
         memcpy(record, source, size)
         store16(record, <u16>(padded - 2))
         for which in range(count):
             self.remap(record + (fields[which] >> 1), fields[which] & ITEM)
+        if is_typedef:
+            return 0
         if string:
             append32(&self.string_fields, <u32>(offset + string))
         if opens_scope(kind):
@@ -363,10 +367,10 @@ cdef class ModuleBuilder:
         elif closes_scope(kind):
             self.close_scope(record, offset)
         if is_procedure(kind):
-            self.name_type(record)
+            self.name_type(record, offset)
         if is_procedure(kind) or kind == Sym.S_ANNOTATION:
             self.add_reference(record, padded, offset)
-        if kind in (Sym.S_GDATA32, Sym.S_GTHREAD32) or not self.scopes.size and is_typedef_or_constant(kind):
+        if kind in (Sym.S_GDATA32, Sym.S_GTHREAD32):
             self.symbols.data.size = offset
             return self.add_global(record, size, at)
         if kind in (Sym.S_LDATA32, Sym.S_LTHREAD32) and not self.scopes.size:
@@ -394,14 +398,14 @@ cdef class ModuleBuilder:
         store32(opener + SCOPE_END, <u32>offset)
         store16(record + 2, Sym.S_INLINESITE_END if inlined else Sym.S_END)
 
-    cdef void name_type(self, u8* record) noexcept nogil:
-        """In an object a procedure may name its id; in a PDB it names its type."""
+    cdef int name_type(self, u8* record, size_t offset) except -1 nogil:
+        """In an object a procedure may name its id; in a PDB it names its type. The ids may not all be stored yet."""
         cdef Sym kind = kind_in_pdb(<Sym>record_kind(record))
-        cdef size_t position = load32(record + PROC_TYPE) - <size_t>FIRST_INDEX
-        if kind != <Sym>record_kind(record):
-            store16(record + 2, kind)
-            if position < self.function_types.size // 4:
-                store32(record + PROC_TYPE, load32(self.function_types.data + 4 * position))
+        cdef Fixup fixup = Fixup(<u32>offset + PROC_TYPE, TYPE_OF_FUNCTION, load32(record + PROC_TYPE))
+        if kind == <Sym>record_kind(record):
+            return 0
+        store16(record + 2, kind)
+        return append(&self.symbols.fixups, &fixup, sizeof(Fixup))
 
     cdef void remap(self, u8* field, u32 stream) noexcept nogil:
         cdef u32 index = load32(field), entry = DROPPED

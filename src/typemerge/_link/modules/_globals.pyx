@@ -2,36 +2,11 @@
 
 from libc.string cimport memcpy
 
-from typemerge._base.native.buffers cimport Bytes, Vector, append, borrow, contents, fault, release, u32
+from typemerge._base.native.buffers cimport Bytes, borrow, fault
 from typemerge._link.modules.fixups cimport FORM_MASK, Fixup, width_of_form
-from typemerge.codeview._kinds cimport Sym
-from typemerge.codeview.indices cimport checked_size, record_kind
+from typemerge.codeview.indices cimport checked_size
 from typemerge.codeview.leaves cimport skip_name
-from typemerge.codeview.symbols cimport NAMED_NAME, NAMED_OFFSET, is_typedef_or_constant, symbol_name
-
-
-def split_typedefs(data, fixups):
-    """The records without the typedefs and constants, the fixups for that, and the typedefs and constants."""
-    held = []
-    cdef Bytes records = borrow(data, held), given = borrow(fixups, held)
-    cdef Vector others = Vector(NULL, 0, 0), moved = others, typedefs = others
-    cdef size_t at = 0, number = 0, size
-    try:
-        with nogil:
-            append(&moved, given.data, given.size)
-            while at < records.size:
-                size = checked_size(records, at)
-                append(&typedefs if is_typedef_or_constant(<Sym>record_kind(records.data + at)) else &others,
-                       records.data + at, size)
-                at += size
-                while number < moved.size // sizeof(Fixup) and (<Fixup*>moved.data)[number].at < at:
-                    (<Fixup*>moved.data)[number].at -= <u32>typedefs.size
-                    number += 1
-        return bytearray(contents(&others)), contents(&moved), contents(&typedefs)
-    finally:
-        release(&others)
-        release(&moved)
-        release(&typedefs)
+from typemerge.codeview.symbols cimport NAMED_NAME, NAMED_OFFSET, symbol_name
 
 
 def check_globals(data, fixups=b""):

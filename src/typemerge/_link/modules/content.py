@@ -12,7 +12,7 @@ class Part(NamedTuple):
 
 class Parts(NamedTuple):
     stream: Part  # The module's own stream: its symbols, then its lines. Empty if it needs none.
-    globals: Part  # Its records for the table of global symbols.
+    globals: Part  # Its records for the table of global symbols, but for typedefs and constants.
     frame_data: Part
     fpo: Part
 

@@ -8,6 +8,7 @@ from typemerge.coff.relocations cimport ADDRESS64, SECTION_NUMBER
 
 cdef enum:
     # A fixup's form is a relocation's `Effect`, or one of these.
+    TYPE_OF_FUNCTION = 13  # The type of the function whose id is the addend. It has no target.
     OFFSET_AND_SECTION = 14  # An offset and then its section's number, which is how symbols give an address.
     MODULE_NUMBER = 15  # That of the module itself, from 1. It has no target.
     FORM_MASK = 15

@@ -18,9 +18,9 @@ def carry_over(ctx: Context, path: str) -> None:
     stream = pdb.whole_dbi()
     if stream is None or not stream.modules:  # A type server.
         return
-    builder = ModuleBuilder(ctx.types.server_maps[ctx.servers.add_input(file)], b"")
+    builder = ModuleBuilder(ctx.types.server_maps[ctx.servers.add_input(file)])
     pdb.parse(stream.header.records_stream, "symbol records", builder.add_global_records)
-    ctx.entries.globals.add(HashedSymbols(builder.finish().parts.globals.data))
+    ctx.entries.globals.add(HashedSymbols(builder.finish()[1]))
     lost = [
         f"stream {decode(name)}"
         for name, number in pdb.info.named_streams.items()

@@ -16,6 +16,7 @@ from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules.content import ModuleContent
 from typemerge._link.modules.module import Module, ModuleKind
 from typemerge._link.tables.entries import TableEntries
+from typemerge._placement._table import SectionTable
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
 from typemerge.pdb._gsi import HashedSymbols
 from typemerge.pdb.dbi import ModuleEntry
@@ -33,7 +34,9 @@ _count_losses = attrgetter(*_LOSSES)
 class BuiltModule(NamedTuple):
     builder: ModuleBuilder
     content: ModuleContent
-    files: Sequence[int] | None = None  # What `take_strings` has returned, if it has been called.
+    typedefs: bytes  # With the constants. Most come from headers, so they are merged apart from the module.
+    table: SectionTable | None  # None in a type library.
+    files: Sequence[int] | None = None  # The offsets of its source files' names, once those are in the PDB.
 
 
 class AddressedModule(NamedTuple):
@@ -58,16 +61,15 @@ class ModuleWriter:
         self._unknown_kinds: dict[int, list[str]] = {}
         self._displaced: list[str] = []
 
-    def take_strings(self, obj: InputObject, builder: ModuleBuilder, content: ModuleContent) -> Sequence[int]:
+    def take_strings(self, obj: InputObject, built: BuiltModule) -> Sequence[int]:
         """Move a new module's strings into the PDB. Returns the offsets of its source files' names there."""
         with faults_in(obj.name, ".debug$S"):
-            files = builder.move_strings(content, self._pdb.names.add, self._add_file)
+            files = built.builder.move_strings(built.content, self._pdb.names.add, self._add_file)
         return array("I", files) if files else ()
 
     def finish_module(self, obj: InputObject, built: BuiltModule) -> Sequence[int]:
         """Note what a new module has lost, and `take_strings` unless that has been done."""
-        builder, content, files = built
-        files = self.take_strings(obj, builder, content) if files is None else files
+        builder, files = built.builder, self.take_strings(obj, built) if built.files is None else built.files
         if any(lost := _count_losses(builder)):
             for counts, count in zip(self._losses.values(), lost, strict=True):
                 if count:

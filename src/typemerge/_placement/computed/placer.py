@@ -115,8 +115,7 @@ class ComputedPlacer:
             self._kept = KeptSections(self._rules, self._report.removed)
 
         def task(obj: InputObject) -> Task:
-            earlier = ahead.summary_of(obj) or self._recall(obj)
-            summary = yield from self._kept.summarize(obj, earlier, lambda: ObjectFile(obj.view()))
+            summary = yield from self._kept.summarize(obj, ahead.summary_of(obj) or self._recall(obj))
             yield
             self._kept.add(obj, summary)
 
