@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 
-from typemerge._base.errors import Malformed
+from typemerge._base.errors import faults_in
 from typemerge._base.files import file_identity
 from typemerge._base.text import encode
 from typemerge._inputs.objects import InputObject
@@ -68,10 +68,8 @@ def import_aliases(objects: Iterable[InputObject], dlls: Collection[str]) -> lis
 
 
 def defined_names(obj: InputObject) -> set[bytes]:
-    try:
+    with faults_in(obj.name):
         return ObjectFile(obj.view()).externals()[0]
-    except Malformed as fault:
-        raise fault.within(obj.name) from None
 
 
 def _loaded_for(cause: str, members: Mapping[InputObject, set[bytes]]) -> InputObject | None:

@@ -1,7 +1,7 @@
 """What `true_names.py` needs to know of an object."""
 
 from typemerge._base.native.buffers cimport Bytes, load32, u8, u32
-from typemerge._placement.from_map._search cimport SectionSearch
+from typemerge._placement.from_map._sections cimport Sections
 from typemerge.coff._object cimport (
     IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_WEAK_EXTERNAL, ObjectFile, Symbol,
     defines_section,
@@ -26,38 +26,33 @@ def has_only_ascii_names(ObjectFile coff not None):
     return not (bits | long_bits) & 0x80808080U
 
 
-def symbols_of(ObjectFile coff not None):
+def symbols_of(Sections obj not None):
     """(name, section number, value, whether it is public, the default's name if it is weak) for each named symbol."""
     cdef size_t index = 0
+    cdef ObjectFile coff = obj.coff
     cdef Symbol symbol, default
     found = []
     while index < coff.symbol_count:
         coff.symbol(index, &symbol)
         if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL and symbol.NumberOfAuxSymbols:
             coff.symbol(load32(symbol.entry + coff.symbol_size), &default)
-            found.append((name_of(coff, &symbol), 0, 0, True, name_of(coff, &default)))
+            found.append((obj.name_of(&symbol), 0, 0, True, obj.name_of(&default)))
         elif symbol.StorageClass in (IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_STATIC) and not defines_section(&symbol):
             public = symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL
-            found.append((name_of(coff, &symbol), symbol.SectionNumber, symbol.Value, public, b""))
+            found.append((obj.name_of(&symbol), symbol.SectionNumber, symbol.Value, public, b""))
         index += 1 + symbol.NumberOfAuxSymbols
     return found
 
 
-def section_of(SectionSearch search not None, u32 number):
+def section_of(Sections obj not None, u32 number):
     """Its name, and the number of the section that it is associated with, or 0."""
     cdef Bytes name
-    if not 0 < number <= search.coff.section_count:
+    if not 0 < number <= obj.coff.section_count:
         raise IndexError(number)
-    search.coff.read_section_name(number - 1, search.coff.file.size, &name)
-    return name.data[:name.size], search.places[number - 1].parent
+    obj.coff.read_section_name(number - 1, obj.coff.file.size, &name)
+    return name.data[:name.size], obj.places[number - 1].parent
 
 
-def fits(SectionSearch search not None, u32 number, long long rva):
+def fits(Sections obj not None, u32 number, long long rva):
     """Whether the image holds the section's bytes at this address."""
-    return 0 < number <= search.coff.section_count and rva > 0 and search.fits(number - 1, <u32>rva, False)
-
-
-cdef bytes name_of(ObjectFile coff, const Symbol* symbol):
-    cdef Bytes name
-    coff.symbol_name(symbol, &name)
-    return name.data[:name.size]
+    return 0 < number <= obj.coff.section_count and rva > 0 and obj.fits(number - 1, <u32>rva, False)

@@ -6,14 +6,12 @@ leads". Following those derivations through a new map and image gives the new ad
 
 from libc.string cimport memcpy
 
-from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, contents, extend, fault, release, u32, u64,
-)
+from typemerge._base.native.buffers cimport Bytes, append, borrow, contents, fault, start_of, u32, u64, uninitialized
 from typemerge._placement._table cimport NO_ADDRESS, UNKNOWN, SectionTable
-from typemerge._placement.from_map._map cimport Entry, MapIndex, static_key
-from typemerge._placement.from_map._search cimport (
+from typemerge._placement.from_map._index cimport Entry, MapIndex, static_key
+from typemerge._placement.from_map._sections cimport (
     FOUND, GROUP_IN_MAP, IN_MAP, NO_GROUP_IN_MAP, NOT_LOADED, OPEN, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY,
-    UNWIND_TABLE, Derivation, SectionPlace, SectionSearch, UnwindRun, derivation_at,
+    UNWIND_TABLE, Derivation, SectionPlace, Sections, UnwindRun, derivation_at,
 )
 from typemerge._placement.references cimport Reference, target_of
 from typemerge.coff._layout cimport ImageLayout
@@ -41,36 +39,29 @@ cdef struct Piece:
     u32 crc
 
 
-def table_of(SectionSearch search not None):
-    cdef SectionTable table = SectionTable(search.coff.section_count, search.image, search.map)
-    cdef Vector saved = Vector(NULL, 0, 0)
-    cdef Header header = Header(
-        MAGIC, search.map.fingerprint(search.owner), search.coff.section_count,
-        <u32>(search.derivations.size // sizeof(Derivation)),
-    )
-    cdef const UnwindRun* runs = <const UnwindRun*>search.unwind_runs.data
+def table_of(Sections obj not None):
+    cdef SectionTable table = SectionTable(obj.coff.section_count, obj.image, obj.map)
+    cdef u32 derivation_count = <u32>(obj.derivations.size // sizeof(Derivation)), size
+    cdef Header header = Header(MAGIC, obj.map.fingerprint(obj.owner), obj.coff.section_count, derivation_count)
     cdef const SectionPlace* place
+    cdef UnwindRun run
     cdef size_t index
-    cdef u32 size
-    try:
-        with nogil:
-            append(&saved, &header, sizeof(Header))
-            append(&saved, search.derivations.data, search.derivations.size)
-            for index in range(search.coff.section_count):
-                place, size = &search.places[index], search.coff.headers[index].SizeOfRawData
-                if place.progress == FOUND:
-                    add_piece(table, &saved, search, index, Piece(place.derivation, <u32>index + 1, size, 0, 0))
-                    if place.copy:
-                        add_piece(table, &saved, search, index, Piece(place.copy - 1, 0, size, 0, 0))
-                elif place.progress in (OPEN, NOT_LOADED, UNWIND_TABLE) and size and search.is_live(index):
-                    table.set_state(index, UNKNOWN if place.progress == OPEN else NO_ADDRESS)
-            for index in range(search.unwind_runs.size // sizeof(UnwindRun)):
-                add_piece(table, &saved, search, runs[index].section,
-                          Piece(runs[index].derivation, 0, runs[index].size, 0, 0))
-        table.saved = contents(&saved)
-        return table
-    finally:
-        release(&saved)
+    with nogil:
+        obj.scratch.size = 0
+        append(&obj.scratch, &header, sizeof(Header))
+        append(&obj.scratch, obj.derivations.data, obj.derivations.size)
+        for index in range(obj.coff.section_count):
+            place, size = &obj.places[index], obj.coff.headers[index].SizeOfRawData
+            if place.progress == FOUND:
+                add_piece(table, obj, index, Piece(place.derivation, <u32>index + 1, size, 0, 0))
+                if place.copy:
+                    add_piece(table, obj, index, Piece(place.copy - 1, 0, size, 0, 0))
+            elif place.progress in (OPEN, NOT_LOADED, UNWIND_TABLE) and size and obj.is_live(index):
+                table.set_state(index, UNKNOWN if place.progress == OPEN else NO_ADDRESS)
+        for run in (<UnwindRun*>obj.unwind_runs.data)[:obj.unwind_runs.size // sizeof(UnwindRun)]:
+            add_piece(table, obj, run.section, Piece(run.derivation, 0, run.size, 0, 0))
+    table.saved = contents(&obj.scratch)
+    return table
 
 
 def table_from_saved(data, ImageLayout image not None, MapIndex map not None, u32 owner):
@@ -78,7 +69,6 @@ def table_from_saved(data, ImageLayout image not None, MapIndex map not None, u3
     held = []
     cdef Bytes saved = borrow(data, held)
     cdef Header header = Header(0, 0, 0, 0)
-    cdef Vector addresses = Vector(NULL, 0, 0)
     cdef Piece piece
     cdef size_t at
     memcpy(&header, saved.data, min(saved.size, sizeof(Header)))
@@ -90,28 +80,25 @@ def table_from_saved(data, ImageLayout image not None, MapIndex map not None, u3
     if header.fingerprint != map.fingerprint(owner):
         return None
     cdef SectionTable table = SectionTable(header.section_count, image, map)
-    cdef u32* found = <u32*>extend(&addresses, 4 * <size_t>header.derivation_count)
-    cdef bint holds
-    try:
-        with nogil:
-            holds = follow(<const Derivation*>(saved.data + sizeof(Header)), header.derivation_count, image, map, owner,
-                           found)
-            for at in range((saved.size - pieces) // sizeof(Piece) if holds else 0):
-                memcpy(&piece, saved.data + pieces + at * sizeof(Piece), sizeof(Piece))
-                put_piece(table, &piece, found[piece.derivation] if piece.derivation < header.derivation_count else 0)
-        return table if holds else None
-    finally:
-        release(&addresses)
+    addresses = uninitialized(4 * <size_t>header.derivation_count)
+    cdef u32* found = <u32*>start_of(addresses)
+    cdef const Derivation* derivations = <const Derivation*>(saved.data + sizeof(Header))
+    with nogil:
+        holds = follow(derivations, header.derivation_count, image, map, owner, found)
+        for at in range((saved.size - pieces) // sizeof(Piece) if holds else 0):
+            memcpy(&piece, saved.data + pieces + at * sizeof(Piece), sizeof(Piece))
+            put_piece(table, &piece, found[piece.derivation] if piece.derivation < header.derivation_count else 0)
+    return table if holds else None
 
 
-cdef int add_piece(SectionTable table, Vector* saved, SectionSearch search, size_t index, Piece piece) except -1 nogil:
+cdef int add_piece(SectionTable table, Sections obj, size_t index, Piece piece) except -1 nogil:
     """It gets the flags of the section with this index, and its CRC if it is the whole of that."""
     cdef Bytes data
-    search.coff.section_data(index, &data)
-    piece.flags = search.coff.headers[index].Characteristics
+    obj.coff.section_data(index, &data)
+    piece.flags = obj.coff.headers[index].Characteristics
     piece.crc = crc32(data.data, data.size) if piece.size == data.size else 0
-    append(saved, &piece, sizeof(Piece))
-    return put_piece(table, &piece, derivation_at(search, piece.derivation).rva)
+    append(&obj.scratch, &piece, sizeof(Piece))
+    return put_piece(table, &piece, derivation_at(obj, piece.derivation).rva)
 
 
 cdef int put_piece(SectionTable table, const Piece* piece, u32 rva) except -1 nogil:

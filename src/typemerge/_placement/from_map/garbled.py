@@ -1,26 +1,24 @@
 """Looks for names outside ASCII among the inputs of link.exe. If there are any, `true_names.py` mends the map's."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-from typemerge._base.errors import Malformed
+from typemerge._base.errors import faults_in
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._base.text import decode, encode
 from typemerge._inputs.objects import InputObject, Scan, distinct
-from typemerge._placement.from_map._map import MapIndex, MapPart
-from typemerge._placement.from_map._names import has_only_ascii_names, symbols_of
-from typemerge._placement.from_map._search import SectionSearch
+from typemerge._placement.from_map._index import MapIndex
+from typemerge._placement.from_map._lines import MapPart
+from typemerge._placement.from_map._names import has_only_ascii_names
+from typemerge._placement.from_map._sections import Sections
 from typemerge._placement.from_map.linker_map import LinkerMap, Part
 from typemerge._placement.owners import owner_key, owner_name, split_owner
-from typemerge.coff._layout import ImageLayout
+from typemerge._placement.placer import LinkedImage
 from typemerge.coff._object import ObjectFile
-from typemerge.coff.directories import Directories
-from typemerge.coff.image import Image
 
 
 def find_spelling(
-    session: Session, scan: Scan, map: LinkerMap, spellings: list[bytes], image: Image
+    session: Session, scan: Scan, map: LinkerMap, spellings: list[bytes], linked_image: LinkedImage
 ) -> Callable[[Part, MapPart], None] | None:
     """What mends each part of the map, or None if all names are in ASCII. `spellings` are those of the map's owners."""
     names = {obj: encode(owner_name(obj.library, obj.member)) for obj in distinct([*scan.objects, *scan.imports])}
@@ -40,7 +38,7 @@ def find_spelling(
     foreign = _with_other_names(session, list(linked))
     if not foreign and all(old == new for old, new in owners.items()):
         return None
-    from typemerge._placement.from_map.true_names import Line, Symbol, TrueNames, from_ansi
+    from typemerge._placement.from_map.true_names import Line, TrueNames, from_ansi
 
     garbled = {spelling for obj in foreign for spelling in linked[obj]}
     # A DLL's name also stands for its imports, which no object defines.
@@ -50,19 +48,18 @@ def find_spelling(
     def is_in_doubt(owner: bytes) -> bool:
         return owner not in sound
 
-    layout, lines = ImageLayout(image), {}
+    image, layout, directories, _ = linked_image
+    lines = {}
     for part in map.parts:
         read = MapPart(map.file.view(part.offset, part.size), part.statics, layout, True)
         lines[part] = [Line(*line) for line in read.lines_of(is_in_doubt)]
     starts = {group: image.sections[group.section - 1].rva + group.offset for group in map.groups}
     groups = {group.name: range(start, start + group.size) for group, start in starts.items()}
-    true_names = TrueNames(map.file.path, (line for own in lines.values() for line in own), groups, Directories(image))
+    true_names = TrueNames(map.file.path, (line for own in lines.values() for line in own), groups, directories)
     for obj, own in linked.items():
         if obj in foreign or garbled.intersection(own):
-            with _opened(obj) as coff:
-                # The map spells out the DEL with which one symbol of each import library starts.
-                symbols = [Symbol(row[0].replace(b"\x7f", b"\\177"), *row[1:]) for row in symbols_of(coff)]
-                true_names.add_object(SectionSearch(coff, layout, MapIndex(), 0), symbols, own)
+            with faults_in(obj.name):
+                true_names.add_object(Sections(ObjectFile(obj.view()), layout, MapIndex(), 0), own)
     true_names.finish()
     return lambda part, read: read.respell(
         is_in_doubt, [line.name or from_ansi(line.spelling) for line in lines[part]], owners
@@ -73,19 +70,11 @@ def _with_other_names(session: Session, objects: list[InputObject]) -> set[Input
     found = set()
 
     def look(obj: InputObject) -> Task:
-        with _opened(obj) as coff:
-            is_ascii = has_only_ascii_names(coff)
+        with faults_in(obj.name):
+            is_ascii = has_only_ascii_names(ObjectFile(obj.view()))
         yield
         if not is_ascii:
             found.add(obj)
 
     session.run("check names", objects, look, ("read", "note"), sum(obj.size for obj in objects))
     return found
-
-
-@contextmanager
-def _opened(obj: InputObject) -> Iterator[ObjectFile]:
-    try:
-        yield ObjectFile(obj.view())
-    except Malformed as fault:
-        raise fault.within(obj.name) from None

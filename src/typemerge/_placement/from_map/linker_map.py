@@ -1,6 +1,6 @@
 """The text that `/map` makes lld-link and link.exe write: its headings, and a number for each owner.
 
-The lines between the headings are read by `_map`.
+The lines between the headings are read by `_lines`.
 """
 
 import re

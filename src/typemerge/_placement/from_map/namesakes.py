@@ -17,12 +17,13 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from typemerge._inputs.objects import InputObject
-from typemerge._placement.from_map._namesakes import give_up_shared_code, open_statics, place_at, survey
-from typemerge._placement.from_map._search import SectionSearch
+from typemerge._placement.from_map._namesakes import give_up_shared_code, open_statics, survey
+from typemerge._placement.from_map._search import place, place_at
+from typemerge._placement.from_map._sections import Sections
 from typemerge._placement.load_order import LoadOrder
 
-# Opens an object with what is known of its places so far. With True, what the `with` block finds is kept.
-Opener: TypeAlias = Callable[[InputObject, bool], AbstractContextManager[SectionSearch]]
+# Opens an object with what is known of its places so far.
+Opener: TypeAlias = Callable[[InputObject], AbstractContextManager[Sections]]
 
 
 class _Survey(NamedTuple):
@@ -98,14 +99,14 @@ class Namesakes:
             if (address := found.own_code if is_in_order else found.plain_code) is not None:
                 self._proven[obj] = address
                 continue
-            with self._opened(obj, False) as search:
-                if give_up_shared_code(search):
+            with self._opened(obj) as known:
+                if give_up_shared_code(known):
                     self.undecided.add(obj)
         return sorted(candidates, key=lambda obj: (obj not in self.loaded, self._proven.get(obj, 1 << 32)))
 
     def _survey(self, obj: InputObject, claims: int = 0) -> _Survey:
-        with self._opened(obj, False) as search:
-            return _Survey._make(survey(search, claims))
+        with self._opened(obj) as known:
+            return _Survey._make(survey(known, claims))
 
     def _place_publics(self, objects: Sequence[InputObject]) -> list[InputObject]:
         """The first object with a COMDAT gets it, as in the linker. Returns those that are not ruled out by now."""
@@ -116,8 +117,8 @@ class Namesakes:
                 candidates.append(obj)
                 if now is None or now.is_possible:
                     self.loaded.add(obj)
-                    with self._opened(obj, True) as search:
-                        search.place()
+                    with self._opened(obj) as known:
+                        place(known)
         return candidates
 
     def _place_statics(self, objects: Sequence[InputObject]) -> None:
@@ -126,8 +127,8 @@ class Namesakes:
             by_targets: dict[int, dict[int, list[int]]] = {}
             alike: dict[int, list[_Open]] = {}
             for obj in objects:
-                with self._opened(obj, False) as search:
-                    for signature, section, live, associated, bounds in open_statics(search, places, by_targets):
+                with self._opened(obj) as known:
+                    for signature, section, live, associated, bounds in open_statics(known, places, by_targets):
                         found = _Open(obj, section, live and obj in self.loaded, associated, bounds)
                         alike.setdefault(signature, []).append(found)
             objects = list(dict.fromkeys(section.obj for sections in alike.values() for section in sections))
@@ -174,11 +175,11 @@ class Namesakes:
         for section, rva in sorted(choices, key=lambda choice: choice[0].bounds is None):  # Code leads to its data.
             by_object.setdefault(section.obj, []).append((section.section, rva))
         for obj, sections in by_object.items():
-            with self._opened(obj, True) as search:
+            with self._opened(obj) as known:
                 if obj not in self.loaded:
                     self.loaded.add(obj)
-                    search.place()
-                place_at(search, sections)
+                    place(known)
+                place_at(known, sections)
 
 
 def _by_evidence(sections: list[_Open], places: list[int], exclusive: list[int]) -> Iterator[_Choice]:

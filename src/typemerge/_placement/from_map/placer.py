@@ -6,16 +6,17 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 
-from typemerge._base.errors import InputError, Malformed
+from typemerge._base.errors import InputError, faults_in
 from typemerge._base.files import Buffer
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
 from typemerge._base.text import decode, some
 from typemerge._inputs.objects import InputObject, Scan, distinct
 from typemerge._placement._table import SectionTable
-from typemerge._placement.from_map._map import MapIndex, MapPart, OwnerStatics
-from typemerge._placement.from_map._publics import public_records
-from typemerge._placement.from_map._search import SectionSearch
+from typemerge._placement.from_map._index import MapIndex, OwnerStatics
+from typemerge._placement.from_map._lines import MapPart
+from typemerge._placement.from_map._search import Mismatch, place
+from typemerge._placement.from_map._sections import Sections
 from typemerge._placement.from_map._tables import table_from_saved, table_of
 from typemerge._placement.from_map.garbled import find_spelling
 from typemerge._placement.from_map.link_exe_extras import absolute_publics, export_files
@@ -59,7 +60,7 @@ class MapPlacer:
         self._map = open_map(map_path, image)
         self._owner_of: dict[InputObject, int] = {}
         # For the objects that share their owner with another: how far their search has come.
-        self._namesakes: dict[InputObject, tuple[bytes, bytes, bytes]] = {}
+        self._namesakes: dict[InputObject, Sections] = {}
         # Symbols that an object names and the map lacks, each with the address that its code gives it, or 0.
         self._unlisted: dict[InputObject, list[tuple[bytes, int]]] = {}
         # It must not refer to `self`: a cycle would keep the image mapped, and Windows could then not replace it.
@@ -79,12 +80,12 @@ class MapPlacer:
         if self._map.by_link_exe:
             folders = [os.path.dirname(path) for path in (self._image.name, self._map.file.path)]
             self._scan_more(export_files(self._owners.spellings, scan, folders, self._linked.directories))
-            if respell := find_spelling(self._session, scan, self._map, list(self._owners.all_spellings), self._image):
+            if respell := find_spelling(self._session, scan, self._map, list(self._owners.all_spellings), self._linked):
                 self._read_map(respell)
         if self._shortened:
             self._session.warn(f"{self._map.file.path}: {self._shortened:,} of its names had to be cut to fit a record")
         objects, not_passed = self._choose_objects(scan)
-        self._unlisted = {obj: self._unlisted.get(obj, []) for obj in objects}
+        self._unlisted = {obj: [] for obj in objects}  # In their order, whichever thread places them.
         for symbol in absolute_publics(self._map.absolutes, partial(self._holder_of_load_config, objects)):
             self.publics.add(HashedSymbols(public_record(symbol.name, self._linked.stamped_sections + 1, symbol.value)))
         paths = {self._owner(member): member.library for member in scan.imports}
@@ -96,14 +97,14 @@ class MapPlacer:
 
     def place(self, obj: InputObject, coff: ObjectFile) -> SectionTable:
         """Threads do not meet: an object marks only its own owner's entries of the index, and namesakes are done."""
-        with self._opened(None, obj, False, coff) as search:
-            if obj not in self._namesakes:
-                search.place()
-            table = table_of(search)
-        if obj not in self._namesakes:
-            self._check_explained([obj], search.unlisted)
-        if search.unlisted or obj in self._namesakes:
-            self._unlisted[obj], table.saved = search.unlisted, None
+        is_placed = obj in self._namesakes
+        with self._opened(obj, coff) as known:
+            if not is_placed:
+                place(known)
+                self._check_explained([obj], known.unlisted)
+            table = table_of(known)
+        if known.unlisted or is_placed:
+            self._unlisted[obj], table.saved = known.unlisted, None
         return table
 
     def place_again(self, obj: InputObject, saved: Buffer) -> SectionTable | None:
@@ -186,12 +187,9 @@ class MapPlacer:
         self._session.run("read map", self._map.parts, partial(self._read_part, respell), steps, self._map.file.size)
 
     def _read_part(self, respell: Callable[[Part, MapPart], None] | None, part: Part) -> Task:
-        try:
-            lines = MapPart(
-                self._map.file.view(part.offset, part.size), part.statics, self._layout, self._map.by_link_exe
-            )
-        except Malformed as fault:
-            raise fault.within(part.name, base=part.offset) from None
+        with faults_in(part.name, base=part.offset):
+            text = self._map.file.view(part.offset, part.size)
+            lines = MapPart(text, part.statics, self._layout, self._map.by_link_exe)
         if respell:
             respell(part, lines)
         yield
@@ -201,7 +199,7 @@ class MapPlacer:
             found = lines.lines_of(self._is_linkers)
             self._linker_symbols += (LinkerSymbol(name, rva, decode(owner)) for name, rva, owner in found)
             yield
-            records, shortened = public_records(lines)
+            records, shortened = lines.public_records()
             hashed = HashedSymbols(records)
             yield
             self.publics.add(hashed)
@@ -242,41 +240,40 @@ class MapPlacer:
         return loaded
 
     def _referenced_owners(self, obj: InputObject) -> list[int]:
-        with self._opened(None, obj, False) as search:
-            return search.referenced_owners()
+        with self._opened(obj) as known:
+            return known.referenced_owners()
 
     def _place_namesakes(self, group: Sequence[InputObject], order: LoadOrder) -> set[InputObject]:
         owner = self._owner_of[group[0]]
-        namesakes = Namesakes(group, order, partial(self._opened, OwnerStatics(self._index, owner)))
+        namesakes = Namesakes(group, order, partial(self._opened, shared=OwnerStatics(self._index, owner)))
         namesakes.place()
+        for obj in set(group) - namesakes.loaded:
+            self._namesakes.pop(obj, None)
         if names := [obj.name for obj in group if obj in namesakes.undecided and obj.symbols]:
             self._on_gap(
                 f"{some(names)}: some static symbols or inline functions are left out, as the map does not show whose"
                 " they are; give the objects different base names"
             )
-        self._check_explained(group, [symbol for obj in namesakes.loaded for symbol in self._unlisted[obj]])
+        self._check_explained(group, [symbol for obj in namesakes.loaded for symbol in self._namesakes[obj].unlisted])
         return namesakes.loaded
 
     @contextmanager
     def _opened(
-        self, shared: OwnerStatics | None, obj: InputObject, keep: bool, coff: ObjectFile | None = None
-    ) -> Iterator[SectionSearch]:
+        self, obj: InputObject, coff: ObjectFile | None = None, shared: OwnerStatics | None = None
+    ) -> Iterator[Sections]:
         """Go on from what is known of the object, and name it in whatever goes wrong."""
-        try:
-            search = SectionSearch(
-                coff or ObjectFile(obj.view()), self._layout, self._index, self._owner_of[obj], shared
-            )
-            if obj in self._namesakes:
-                search.restore(self._namesakes[obj])
-                search.unlisted.extend(self._unlisted[obj])
-            yield search
-        except Malformed as fault:
-            raise fault.within(obj.name) from None
-        if search.mismatch:
-            symbol, cause = search.mismatch
-            raise self._stale([obj], f"'{decode(symbol)}' {cause}")
-        if keep:
-            self._namesakes[obj], self._unlisted[obj] = search.save(), search.unlisted
+        with faults_in(obj.name):
+            coff = coff or ObjectFile(obj.view())
+            known = self._namesakes.get(obj) or Sections(coff, self._layout, self._index, self._owner_of[obj], shared)
+            if shared:
+                self._namesakes[obj] = known
+            known.reopen(coff)
+            try:
+                yield known
+            except Mismatch as mismatch:
+                raise self._stale([obj], str(mismatch)) from None
+            finally:
+                known.close()
 
     def _stale(self, group: Sequence[InputObject], cause: str) -> InputError:
         """The map gives a library only its base name, so it may be speaking of one that we were not given."""
@@ -299,10 +296,8 @@ class MapPlacer:
 
 
 def _commons_of(obj: InputObject) -> list[bytes]:
-    try:
+    with faults_in(obj.name):
         return ObjectFile(obj.view()).commons()
-    except Malformed as fault:
-        raise fault.within(obj.name) from None
 
 
 def _is_no_object(dlls: Collection[str], key: str) -> bool:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from typemerge._base.errors import InputError
 from typemerge._base.text import decode, encode
-from typemerge._placement.from_map._names import fits, section_of
-from typemerge._placement.from_map._search import SectionSearch
+from typemerge._placement.from_map._names import fits, section_of, symbols_of
+from typemerge._placement.from_map._sections import Sections
 from typemerge.coff.directories import SLOT_PREFIX, STUB_PREFIX, Directories
 
 _ANSI = "mbcs" if os.name == "nt" else "cp1252"
@@ -71,10 +71,12 @@ class TrueNames:
         self._addresses: dict[bytes, int] = {}  # Of the public symbols found so far.
         self._undefined: dict[bytes, Symbol] = {}
 
-    def add_object(self, search: SectionSearch, symbols: Iterable[Symbol], owners: Iterable[bytes]) -> None:
+    def add_object(self, obj: Sections, owners: Iterable[bytes]) -> None:
         """`owners` are the map's spellings of the object's name."""
         sections: defaultdict[int, list[Symbol]] = defaultdict(list)
-        for symbol in symbols:
+        for name, *rest in symbols_of(obj):
+            # The map spells out the DEL with which one symbol of each import library starts.
+            symbol = Symbol._make((name.replace(b"\x7f", b"\\177"), *rest))
             if symbol.section > 0 and (symbol.is_public or not symbol.name.startswith((b"$", b"."))):  # Not a label.
                 sections[symbol.section].append(symbol)
             elif symbol.section == 0 and not symbol.name.isascii():
@@ -84,9 +86,9 @@ class TrueNames:
                     self._undefined[symbol.name] = symbol
         absent = set()
         for number, own in sorted(sections.items()):
-            name, parent = section_of(search, number)
+            name, parent = section_of(obj, number)
             is_second_copy = own[0].is_public and own[0].name in self._addresses
-            if is_second_copy or parent in absent or not self._add_section(search, number, name, own, owners):
+            if is_second_copy or parent in absent or not self._add_section(obj, number, name, own, owners):
                 absent.add(number)
 
     def finish(self) -> None:
@@ -104,7 +106,7 @@ class TrueNames:
                 self._name_import(prefix + name)
 
     def _add_section(
-        self, search: SectionSearch, number: int, name: bytes, symbols: list[Symbol], owners: Iterable[bytes]
+        self, obj: Sections, number: int, name: bytes, symbols: list[Symbol], owners: Iterable[bytes]
     ) -> bool:
         first, group = symbols[0], self._groups.get(name)
         lines = [
@@ -112,7 +114,7 @@ class TrueNames:
             for line in self._spelled_like(first.name)
             if line.owner in owners
             and (group is None or group.start <= line.rva <= group.stop)
-            and fits(search, number, line.rva - first.value)
+            and fits(obj, number, line.rva - first.value)
         ]
         if (line := self._name_first(first.name, lines, lines)) is None:
             return False

@@ -2,7 +2,7 @@ cimport cython
 
 from typemerge._base.native.buffers cimport Vector, u8, u32, u64
 from typemerge.coff._layout cimport ImageLayout
-from typemerge._placement.from_map._map cimport Entry, MapIndex, OwnerStatics
+from typemerge._placement.from_map._index cimport Entry, MapIndex, OwnerStatics
 from typemerge._placement.references cimport Reference
 from typemerge.coff._object cimport ObjectFile, Symbol
 
@@ -21,7 +21,7 @@ cdef struct SectionPlace:
     u32 parent  # The number of the section that it is associated with, or 0.
     u32 leader  # The index of the first symbol that names it, plus 1.
     u32 derivation  # The number of the `Derivation` of its address.
-    u32 copy  # Likewise for its second copy, plus 1, or 0; see `unwind.pxd`.
+    u32 copy  # Likewise for its second copy, plus 1, or 0; see `_search.pyx`.
     u8 progress
     u8 referenced  # By placed code, which shows that the linker kept it.
     u8 checked  # Its static symbols have taken their entries of the map.
@@ -54,53 +54,32 @@ cdef struct UnwindRun:
 
 
 @cython.final
-cdef class SectionSearch:
+cdef class Sections:
     cdef ObjectFile coff
     cdef ImageLayout image
     cdef MapIndex map
     cdef u32 owner
     cdef OwnerStatics shared
     cdef Vector storage, publics, statics, others, pending, scratch, derivations, unwind_runs
+    cdef Vector expectations  # Scratch space for `_namesakes.pyx`.
     cdef Vector looked_up  # A byte for each symbol: whether the map was searched for it as a reference's target.
     cdef Vector keys  # A u64 for each symbol: its `key_of`, or 0 until that is needed.
     cdef SectionPlace* places
     cdef size_t placed_code  # How many sections of code are placed.
     cdef u32 last_unwind_entry
-    cdef readonly object mismatch
     cdef readonly list unlisted
 
-    cdef int read_symbols(self) except -1 nogil
-    cdef int prefetch_map_entries(self, const Vector* numbers, size_t at) except -1 nogil
     cdef u64 key_of(self, const Symbol* symbol) except? 0 nogil
     cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil
+    cdef bytes name_of(self, const Symbol* symbol)
     cdef int is_wrapped(self, const Symbol* symbol) except -1 nogil
+    cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil
+    cdef bint names_open_section(self, const Symbol* symbol) noexcept nogil
     cdef bint is_comdat(self, size_t index) noexcept nogil
     cdef bint is_code(self, size_t index) noexcept nogil
     cdef bint is_live(self, size_t index) noexcept nogil
     cdef bint fits(self, size_t index, u32 rva, bint opcodes) except -1 nogil
-    cdef int disagree(self, const Symbol* symbol, const char* cause) except -1 with gil
-    cdef int note_missing(self, const Symbol* symbol) except -1 with gil
-    cdef int is_second_copy(self, u32 number, const Symbol* symbol) except -1 nogil
-    cdef int find_static(self, const Symbol* symbol, size_t most, u32* derivation) except -1 nogil
-    cdef int place_public(self, u32 number) except -1 nogil
-    cdef int place_statics(self, bint associated) except -1 nogil
-    cdef int complete(self) except -1 nogil
-    cdef int check_static(self, size_t index) except -1 nogil
-    cdef u32 derive(self, DerivationKind kind, u64 key, u32 rva, Reference reference) except? 0 nogil
-    cdef int set_address(self, size_t index, u32 derivation) except -1 nogil
-    cdef int follow_pending(self) except -1 nogil
-    cdef int follow_relocations(self, size_t index) except -1 nogil
-    cdef int follow(self, u32 derivation, Reference reference, const Symbol* symbol) except -1 nogil
-    cdef int check_listed(self, u32 number, const Symbol* symbol, u32 rva) except -1 nogil
-    cdef int place_group(self, size_t index) except -1 nogil
-    cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil
-    cdef int is_label(self, const Symbol* symbol) except -1 nogil
-    cdef bint names_open_section(self, u32 number, const Symbol* symbol) noexcept nogil
 
 
-cdef inline const Derivation* derivation_at(SectionSearch search, u32 number) noexcept nogil:
-    return <const Derivation*>search.derivations.data + number
-
-
-cdef inline Reference offset_by(u32 bias) noexcept nogil:
-    return Reference(0, bias, 0, 0)
+cdef inline const Derivation* derivation_at(Sections obj, u32 number) noexcept nogil:
+    return <const Derivation*>obj.derivations.data + number

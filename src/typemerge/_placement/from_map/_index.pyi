@@ -1,0 +1,16 @@
+from collections.abc import Callable
+from typing import final
+
+from typemerge._placement._table import PublicSymbols
+from typemerge._placement.from_map._lines import MapPart
+
+@final
+class MapIndex(PublicSymbols):
+    def add(self, part: MapPart, number_of: Callable[[bytes], int]) -> None: ...
+    def add_absolute(self, name: bytes, section: int, value: int) -> None: ...
+    def unexplained(self, owner: int) -> int | None: ...
+    def addresses(self, owner: int) -> list[int]: ...
+
+@final
+class OwnerStatics:
+    def __init__(self, map: MapIndex, owner: int) -> None: ...

@@ -1,3 +1,0 @@
-from typemerge._placement.from_map._map import MapPart
-
-def public_records(part: MapPart) -> tuple[bytes, int]: ...
