@@ -26,9 +26,9 @@ _AT_FDCWD, _EXCHANGE = -100, 2  # For Linux's renameat2.
 class StagedFile(io.BufferedRandom):
     """A new file, which closes the further handles that threads have opened to it."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, mode: str = "x+") -> None:
         self.idle_handles: list[io.FileIO] = []
-        super().__init__(io.FileIO(path, "x+"))
+        super().__init__(io.FileIO(path, mode))
 
     def close(self) -> None:
         try:
@@ -41,7 +41,9 @@ class StagedFile(io.BufferedRandom):
 class _Staged:
     """One output: the new file, and during a commit a second name for the old one."""
 
-    def __init__(self, path: str, like: os.stat_result | None, can_be_remade: bool, replaces_link: bool) -> None:
+    def __init__(
+        self, path: str, like: os.stat_result | None, source: str | None, can_be_remade: bool, replaces_link: bool
+    ) -> None:
         self.path = path
         self.target = _real_output(path)
         if os.path.exists(self.target) and not os.path.isfile(self.target):
@@ -49,14 +51,15 @@ class _Staged:
         if replaces_link:
             self.target = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         self._like = like
+        self._source = source
         self._can_be_remade = can_be_remade
         folder, name = os.path.split(self.target)
         with ExitStack() as names:
             self._new, self._old = names.enter_context(temporaries(folder, name if can_be_remade else None))
-            self.file = StagedFile(self._new.path)
+            self.file = StagedFile(source, "r+") if source else StagedFile(self._new.path)
             self._names = names.pop_all()
         # Who could not read the old file must not read the new one, even while it is made.
-        if sys.platform != "win32" and not os.path.islink(self.target):
+        if sys.platform != "win32" and not (source or os.path.islink(self.target)):
             with suppress(OSError):  # There may be no old file, and some file systems have no modes.
                 old = os.stat(self.target)
                 os.fchmod(self.file.fileno(), old.st_mode & 0o777)
@@ -64,6 +67,8 @@ class _Staged:
 
     def close(self) -> None:
         self.file.close()
+        if self._source:
+            move_file(self._source, self._new.path)
         if self._like is not None:
             os.utime(self._new.path, ns=(self._like.st_atime_ns, self._like.st_mtime_ns))
             os.chmod(self._new.path, stat.S_IMODE(self._like.st_mode))
@@ -121,10 +126,13 @@ class Outputs:
         while self._staged:
             self._staged.pop().discard()
 
-    def stage(self, path: str, like: os.stat_result | None = None) -> StagedFile:
-        """A new file that `commit` will put at `path`, with the permissions and times of `like` if that is given."""
+    def stage(self, path: str, like: os.stat_result | None = None, source: str | None = None) -> StagedFile:
+        """A new file that `commit` will put at `path`, with the permissions and times of `like` if that is given.
+
+        Or else `source`, a file in the same file system that another program has just made for this job.
+        """
         with writing_to(path):
-            self._staged.append(_Staged(path, like, self.can_be_remade, self.replaces_links))
+            self._staged.append(_Staged(path, like, source, self.can_be_remade, self.replaces_links))
         return self._staged[-1].file
 
     def write(self, path: str, data: Buffer) -> None:

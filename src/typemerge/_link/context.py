@@ -70,6 +70,7 @@ class Context:
         # write_outputs
         self.guid = b""
         self.incremental: Incremental | None = None
+        self.after_commit: Callable[[], None] | None = None  # If it fails, the old outputs are put back.
 
     @property
     def objects(self) -> list[InputObject]:

@@ -57,7 +57,7 @@ def commit(ctx: Context) -> None:
             from typemerge._link.result import result_of
 
             session.outputs.write(options.json, json_text(result_of(ctx).as_json()).encode())
-        session.commit()
+        session.commit(ctx.after_commit)
 
 
 def _build_tables(ctx: Context, publics: SymbolRecords, others: Sequence[NamedTask], size: int) -> None:

@@ -1,4 +1,4 @@
-"""Gives the image the name of its PDB. The image is copied beside other work, and stamped once there is a GUID."""
+"""Gives the image the name of its PDB. The image is hashed beside other work, and stamped once there is a GUID."""
 
 import os
 
@@ -18,11 +18,15 @@ class StampedImage:
         self._session = session
         self._stamp = stamp
         self._path = stamp.destination or stamp.image.name
-        self._file = session.outputs.stage(self._path, like=os.stat(stamp.image.name))
+        # The user's own image must not be lost, so it is copied. One that the drop-in has just had linked need not be.
+        self._is_copied = not stamp.destination or stamp.gap or stamp.end is not None
+        like, source = (os.stat(stamp.image.name), None) if self._is_copied else (None, stamp.image.name)
+        self._file = session.outputs.stage(self._path, like, source)
         self._hash = xxh3_128()
 
     def tasks(self) -> list[NamedTask]:
-        return [NamedTask.of("copy image", self._copy), NamedTask.of("hash image", self._hash_image)]
+        copy = [NamedTask.of("copy image", self._copy)] if self._is_copied else []
+        return [*copy, NamedTask.of("hash image", self._hash_image)]
 
     def choose_guid(self, pdb_digest: bytes) -> bytes:
         """The first half follows the PDB's content, and the second the image's.

@@ -3,11 +3,10 @@
 A stamp is planned before the PDB is written, because the PDB holds a copy of the section headers.
 """
 
-import re
 import struct
 import zlib
 from collections.abc import Sequence
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from typemerge._base.errors import InputError
 from typemerge._base.text import encode
@@ -164,13 +163,13 @@ def _in_place(stamp: Stamp) -> Stamp | None:
 
 
 def _in_reserved_space(stamp: Stamp, others: list[DebugEntry], size: int) -> Stamp | None:
-    data = stamp.image.file.view()
+    data = cast(bytes, stamp.image.file.view().obj)  # Or a mapping, which can be searched as well.
     # Its section may have been merged into any section.
     for section in sorted(stamp.sections, key=lambda section: section.flags & _ACCESS != _READ):
         end = section.raw_offset + section.raw_size
-        found = re.compile(re.escape(_RESERVED_MARK)).search(data, section.raw_offset, end - size)
-        if found and _RESERVED.unpack_from(data, found.start())[1] >= size:
-            return _with_directory(stamp, others, section.rva + found.start() - section.raw_offset, found.start())
+        found = data.rfind(_RESERVED_MARK, section.raw_offset, max(end - size, 0))  # It is near the section's end.
+        if found >= 0 and _RESERVED.unpack_from(data, found)[1] >= size:
+            return _with_directory(stamp, others, section.rva + found - section.raw_offset, found)
     return None
 
 

@@ -151,4 +151,4 @@ def test_nothing_is_open_or_mapped_at_the_commit(old_outputs, monkeypatch, incre
             cli("link", *OBJECTS, *IMAGE, "--pdb-alt-path", name, "-o", "out.pdb", *["--incremental"] * incremental)[0]
             == 0
         )
-    assert held == [False] * (8 if incremental else 6)
+    assert held == [False] * (7 if incremental else 6)

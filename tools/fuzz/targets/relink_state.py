@@ -1,7 +1,6 @@
 """The state of an incremental link. Most damage comes with fresh hashes, so that it gets past them."""
 
 import json
-import struct
 from pathlib import Path
 
 import jobs
@@ -9,6 +8,7 @@ import seeds
 from xxhash import xxh3_64_intdigest
 
 import typemerge
+from typemerge._link.incremental.state_file import HEADER
 
 from support.running import put
 
@@ -34,8 +34,8 @@ def case(rng):
     options = options if rng.random() < 0.8 else {}
     typemerge.link(inputs, "out.pdb", incremental=True, **options)
     data = bytearray(STATE.read_bytes())
-    (start,) = struct.unpack_from("<Q", data, len(data) - 16)
-    index, choice = json.loads(data[start:-16]), rng.random()
+    magic, version, start, _, _ = HEADER.unpack_from(data)
+    index, choice = json.loads(data[start:]), rng.random()
     if choice < 0.6:
         piece = rng.choice([value for value in containers(index) if is_piece(value) and value[1]])
         for _ in range(rng.randint(1, 4)):
@@ -45,7 +45,8 @@ def case(rng):
         chosen = rng.choice([value for value in containers(index) if value])
         chosen[rng.choice(list(chosen) if isinstance(chosen, dict) else range(len(chosen)))] = rng.choice(ODD_VALUES)
     text = json.dumps(index).encode()
-    data[start:] = text + struct.pack("<QQ", start, xxh3_64_intdigest(text))
+    data[start:] = text
+    HEADER.pack_into(data, 0, magic, version, start, len(text), xxh3_64_intdigest(text))
     if choice >= 0.9:
         data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
     STATE.write_bytes(data)

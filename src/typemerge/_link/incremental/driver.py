@@ -11,8 +11,8 @@ from functools import partial
 from typemerge._link.ahead import drop_stale_modules, work_ahead
 from typemerge._link.context import Context, Incremental
 from typemerge._link.incremental.modules import add_typedefs, module_task, plan_reuse, read_ahead
-from typemerge._link.incremental.saving import carry_over, load_state, save_state
-from typemerge._link.incremental.types import drop_dead_types, note_used_types, reuse_types
+from typemerge._link.incremental.saving import load_state, save_state
+from typemerge._link.incremental.types import drop_dead_types, mark_ahead, note_used_types, reuse_types
 from typemerge._link.inputs import choose_modules, scan_inputs
 from typemerge._link.modules.build import build_modules
 from typemerge._link.outputs import attach_files, write_outputs
@@ -34,7 +34,8 @@ def stage_relink(ctx: Context) -> None:
 
     def meanwhile() -> None:
         work_ahead(ctx, loose, changed)
-        carry_over(ctx, relink, ctx.scan.objects)
+        mark_ahead(ctx, relink, loose)
+        relink.inputs.scan_ahead()
         read_ahead(ctx, relink, ctx.scan.objects)
 
     ctx.linker.wait(changed, meanwhile)
@@ -43,7 +44,6 @@ def stage_relink(ctx: Context) -> None:
     drop_stale_modules(ctx, program)
     choose_modules(ctx, program)
     plan_reuse(ctx, relink, program)
-    carry_over(ctx, relink, relink.reused)
     ctx.incremental = Incremental(len(relink.reused), len(ctx.objects) - len(relink.reused), relink.reason)
 
     merge_types(ctx, [obj for obj in ctx.objects if obj not in relink.reused])

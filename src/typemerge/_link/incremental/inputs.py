@@ -3,10 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from typemerge._base.errors import InputError
 from typemerge._base.files import InputFile, file_identity, open_input
 from typemerge._inputs.objects import InputObject, Scan, Section, scan_inputs
 from typemerge._link.incremental.state import FileVersion, SavedFile, number
@@ -17,6 +19,8 @@ _SECOND = 10**9
 # clock, or where times are whole seconds, FAT's two.
 _FINE_CLOCK, _COARSE_CLOCK = _SECOND // 20, 3 * _SECOND
 _PIECE = 16 << 20
+# A file's version, and whether it is the saved one. If so, its saved rows and what they describe.
+_Recalled: TypeAlias = tuple[FileVersion, bool, Any, Scan | None]
 
 
 class Inputs:
@@ -29,6 +33,7 @@ class Inputs:
         self.keys: dict[InputObject, str] = {}  # What an object is called from link to link.
         self._saved = saved
         self._now = now
+        self._ahead: dict[str, _Recalled] = {}
         self._named: Counter[str] = Counter()
         self._hashes: dict[InputObject, int] = {}
 
@@ -50,10 +55,7 @@ class Inputs:
     def scan(self, paths: Iterable[str], every_member: bool) -> Scan:
         scan = Scan()
         for path in paths:
-            saved = self._saved.get(path)
-            version, same = self.compare(path, saved and saved.version)
-            rows = saved.objects if saved and same else None
-            found = _restore(path, version, rows) if rows is not None else None
+            version, same, rows, found = self._ahead.pop(path) if path in self._ahead else self._recall(path)
             if found is None:
                 found = scan_inputs([path], every_member, keep_small=True)
                 # A thin archive's members change without it, and the errors of unusable ones are not saved.
@@ -61,11 +63,22 @@ class Inputs:
             if same and len(found.files) == 1:
                 self.unchanged.add(path)
             self.files[path] = SavedFile(version, rows)
-            for obj in (*found.objects, *found.imports):
+            for obj in (*found.objects, *(member for member in found.imports if member.machine)):
                 self._named[obj.name] += 1
                 self.keys[obj] = f"{self._named[obj.name]}:{obj.name}"
             scan.add(found)
         return scan
+
+    def scan_ahead(self) -> None:
+        """While the linker runs: it is likely to find the same default libraries as the last time."""
+        with suppress(InputError):  # That is reported if the file is needed.
+            self._ahead = {path: self._recall(path) for path in self._saved if path not in self.files}
+
+    def _recall(self, path: str) -> _Recalled:
+        saved = self._saved.get(path)
+        version, same = self.compare(path, saved and saved.version)
+        rows = saved.objects if saved and same else None
+        return version, same, rows, _restore(path, version, rows) if rows is not None else None
 
     def member_hash(self, obj: InputObject, saved: int | None) -> int | None:
         """None for a loose object. A library is written anew for one member, so the others are known by content."""

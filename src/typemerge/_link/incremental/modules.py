@@ -126,7 +126,7 @@ def _reuse(ctx: Context, relink: Relink, previous: Previous, obj: InputObject, a
     yield
     number, write = len(ctx.pdb.modules), ctx.module_writer.add(obj, module, files)
     relink.used_typedefs.append(used_typedefs)
-    _remember(ctx, relink, obj, number, saved.hash, [relink.writer.moved[piece] for piece in saved.pieces])
+    _remember(ctx, relink, obj, number, saved.hash, saved.pieces)
     yield
     write()
 

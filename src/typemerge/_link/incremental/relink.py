@@ -42,12 +42,12 @@ class OldModule(NamedTuple):
 class Relink:
     """The previous state, the plan that is made from it, and the new state as it grows."""
 
-    def __init__(self, writer: StateWriter, previous: Previous | None, reason: str | None, now: int) -> None:
+    def __init__(self, writer: StateWriter, previous: Previous | None, reason: str | None) -> None:
         # load_state
         self.writer = writer
         self.previous = previous  # None if the link is a full one,
         self.reason = reason  # and why it is.
-        self.inputs = Inputs(previous.state.files if previous else {}, now)
+        self.inputs = Inputs(previous.state.files if previous else {}, writer.now)
 
         # reuse_types
         self.string_offsets: set[int] = set()  # Those of the previous /names.
@@ -63,7 +63,8 @@ class Relink:
 
         # merge_types and drop_dead_types
         self.used_types: dict[InputObject, bytes] = {}  # As runs of records; see `_record_runs`.
-        self.live: tuple[bytearray, ...] = ()  # A byte for each type, and for each id.
+        self.marked: set[InputObject] = set()  # Those whose types `live` had before the linker ended.
+        self.live = bytearray(), bytearray()  # A byte for each type, and for each id.
         self.blanked = b"", b""  # The types and ids that were left out for a type server's old definitions.
 
         # build_modules

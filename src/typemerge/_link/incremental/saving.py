@@ -1,7 +1,6 @@
 """The passes that open the last link's state and PDB, and write the new state."""
 
 import os
-from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
@@ -9,7 +8,6 @@ from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 from typemerge._base.errors import InputError, describe
 from typemerge._base.session import NamedTask
 from typemerge._base.version import VERSION
-from typemerge._inputs.objects import InputObject
 from typemerge._link.context import Context
 from typemerge._link.incremental.relink import Previous, Relink
 from typemerge._link.incremental.state import State, read_state
@@ -26,13 +24,12 @@ def load_state(ctx: Context) -> Relink:
     path = ctx.options.output + SUFFIX
     with ctx.session.phase("load state"):
         ctx.session.will_write(path)
-        file = ctx.session.outputs.stage(path)
-        now = os.fstat(file.fileno()).st_mtime_ns
+        writer = StateWriter(ctx.session.outputs, path)
         try:
             previous, reason = _open_previous(ctx, path), None
         except CannotRelink as refusal:
             previous, reason = None, str(refusal)
-        return Relink(StateWriter(file, path), previous, reason, now)
+        return Relink(writer, previous, reason)
 
 
 def save_state(ctx: Context, relink: Relink) -> None:
@@ -51,14 +48,7 @@ def save_state(ctx: Context, relink: Relink) -> None:
             blanked=list(map(add, relink.blanked)),
         )
         relink.writer.finish(state)
-
-
-def carry_over(ctx: Context, relink: Relink, objects: Iterable[InputObject]) -> None:
-    """Copy the pieces of those that have not changed into the new state, unless that has been done."""
-    if relink.previous:
-        pieces = [piece for saved in filter(None, map(relink.saved, objects)) for piece in saved.pieces]
-        if copies := relink.writer.carry_over(relink.previous.file, pieces):
-            ctx.session.run_side_by_side("copy state", copies, ("copy",), sum(piece.size for piece in pieces))
+        ctx.after_commit = relink.writer.update_old_file if relink.previous else None
 
 
 def _settings_of(ctx: Context) -> list[Any]:
@@ -110,7 +100,10 @@ def _open_previous(ctx: Context, path: str) -> Previous:
     pieces = state.pieces()
     shares = [pieces[start :: ctx.session.jobs] for start in range(ctx.session.jobs)]
     checks = [NamedTask.of(path, reader.check, share) for share in shares]
-    ctx.session.run_side_by_side("check state", checks, ("read",), sum(piece.size for piece in pieces))
+    try:
+        ctx.session.run_side_by_side("check state", checks, ("read",), sum(piece.size for piece in pieces))
+    except InputError:
+        raise CannotRelink(f"{path} is damaged") from None
     live = b"".join(map(reader.read, state.live))
     if 4 * live.count(0) > len(live):
         raise CannotRelink("over a quarter of the types are dead")

@@ -1,21 +1,26 @@
-"""The file that an incremental link keeps beside its PDB: binary pieces, a JSON index of them, and a trailer.
+"""The file that an incremental link keeps beside its PDB: a header, binary pieces, and a JSON index of them.
 
-The index has the hash of each piece, and the trailer that of the index. `state.py` declares the index.
+The index has the hash of each piece, and the header that of the index. `state.py` declares the index.
+
+A relink leaves the pieces that still hold where they are. It puts its new ones between and behind the old ones, and
+changes the header last, so the file is the old state or the new one at every moment.
 """
 
 import json
+import os
+import shutil
 import struct
 import threading
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, BinaryIO, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from typemerge._base.errors import Malformed
+from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import Buffer
-from typemerge._base.outputs import StagedFile
-from typemerge._base.session import NamedTask
+from typemerge._base.outputs import Outputs, replacing, writing_to
 from typemerge._base.shared_file import SharedFile
 from typemerge.pdb.container.reader import FileSlices
 from typemerge.pdb.cursor import Cursor
@@ -23,9 +28,7 @@ from typemerge.pdb.cursor import Cursor
 SUFFIX = ".relink"
 VERSION = 4
 MAGIC = b"TMRELINK"
-HEADER = struct.Struct("<8sI")  # Magic and version.
-TRAILER = struct.Struct("<QQ")  # The index's offset and hash.
-_LONGEST_RUN = 512 << 10  # It stays in the processor's cache while it is copied.
+HEADER = struct.Struct("<8sI3Q")  # Magic, version, and the `Piece` that is the index.
 
 
 class CannotRelink(Exception):
@@ -38,76 +41,85 @@ class Piece(NamedTuple):
     hash: int
 
 
-class _Run(NamedTuple):
-    start: int
-    size: int
-    target: int
-
-
 class StateReader:
     """Reads pieces when they are asked for, on any thread."""
 
     def __init__(self, file: BinaryIO, path: str) -> None:
         self.path = path
-        self._data = data = FileSlices(file, path)
-        end = len(data) - TRAILER.size
-        magic, version = HEADER.unpack(data[: HEADER.size]) if end >= HEADER.size else (b"", 0)
-        if magic == MAGIC and version != VERSION:
+        self._data = FileSlices(file, path)
+        magic, version, *index = HEADER.unpack(self._data[: HEADER.size].ljust(HEADER.size))
+        if magic != MAGIC:
+            raise CannotRelink(f"{path} is damaged")
+        if version != VERSION:
             raise CannotRelink(f"{path} is of version {version}, and this typemerge reads {VERSION}")
-        offset, hash = TRAILER.unpack(data[end : len(data)]) if magic == MAGIC else (0, 0)
-        self.index: Any = json.loads(self.read_checked(Piece(offset, end - offset, hash)))
+        self.index_piece = Piece(*index)
+        self.index: Any = json.loads(self.read(self.index_piece))
 
     def read(self, piece: Piece) -> bytes:
-        return bytes(self._data[piece.offset : piece.offset + piece.size])
+        data = self._data[piece.offset : piece.offset + piece.size]
+        if piece.offset + piece.size > len(self._data) or xxh3_64_intdigest(data) != piece.hash:
+            raise InputError(f"{self.path}: the file changed while it was being read")
+        return data
 
     def check(self, pieces: Sequence[Piece]) -> None:
         for piece in pieces:
-            self.read_checked(piece)
-
-    def read_checked(self, piece: Piece) -> bytes:
-        inside = HEADER.size <= piece.offset <= piece.offset + piece.size <= len(self._data)
-        if not inside or xxh3_64_intdigest(data := self.read(piece)) != piece.hash:
-            raise CannotRelink(f"{self.path} is damaged")
-        return data
+            self.read(piece)
 
 
 class StateWriter:
-    """Takes pieces from any thread."""
+    """Takes pieces from any thread. It writes a new file, unless `keep` is called first."""
 
-    def __init__(self, file: StagedFile, path: str) -> None:
-        self._file = SharedFile(file, path)
-        self._file.write(0, HEADER.pack(MAGIC, VERSION))
-        self.moved: dict[Piece, Piece] = {}  # Where the pieces of the old state are in this one.
-        self._size = HEADER.size
+    def __init__(self, outputs: Outputs, path: str) -> None:
+        self._outputs = outputs
+        self._path = path
+        self._staged = outputs.stage(path)
+        self.now = os.fstat(self._staged.fileno()).st_mtime_ns  # By the file system's clock.
+        self._put: Callable[[int, Buffer], None] = SharedFile(self._staged, path).write
+        self._held: dict[int, Buffer] = {}  # What is to go into the old file, by its offset.
+        self._gaps: list[tuple[int, int]] = []  # The size and offset of each unused stretch, sorted.
+        self._end = HEADER.size
         self._lock = threading.Lock()
 
+    def keep(self, pieces: Iterable[Piece]) -> None:
+        """Go on with the old file, which has these pieces. It does not change before `update_old_file`."""
+        self._outputs.discard(self._staged)
+        self._put = self._held.__setitem__
+        for offset, size, _ in sorted(pieces):
+            if offset > self._end:
+                insort(self._gaps, (offset - self._end, self._end))
+            self._end = max(self._end, offset + size)
+
     def add(self, data: Buffer) -> Piece:
-        offset = self._reserve(len(data))
-        self._file.write(offset, data)
+        offset = self._reserve(len(data)) if data else 0
+        if data:
+            self._put(offset, data)
         return Piece(offset, len(data), xxh3_64_intdigest(data))
 
-    def carry_over(self, old: StateReader, pieces: Iterable[Piece]) -> list[NamedTask]:
-        """Make room for another state's pieces. Returns the tasks that copy them, with neighbours in one go."""
-        runs: list[_Run] = []
-        for piece in sorted(set(pieces).difference(self.moved)):
-            self.moved[piece] = Piece(offset := self._reserve(piece.size), piece.size, piece.hash)
-            if runs and runs[-1].start + runs[-1].size == piece.offset and runs[-1].size < _LONGEST_RUN:
-                runs[-1] = _Run(runs[-1].start, runs[-1].size + piece.size, runs[-1].target)
-            else:
-                runs.append(_Run(piece.offset, piece.size, offset))
-        return [NamedTask.of(old.path, self._copy, old, run) for run in runs]
-
     def finish(self, index: object) -> None:
-        piece = self.add(json.dumps(index, separators=(",", ":")).encode())
-        self.add(TRAILER.pack(piece.offset, piece.hash))
+        self._put(0, HEADER.pack(MAGIC, VERSION, *self.add(json.dumps(index, separators=(",", ":")).encode())))
+
+    def update_old_file(self) -> None:
+        """Call this when the new PDB is in place. A hard link to the old file keeps its content."""
+        with writing_to(self._path):
+            is_ours = os.stat(self._path).st_nlink == 1 and os.access(self._path, os.W_OK)
+            with open(self._path, "r+b") if is_ours else replacing(self._path) as file:
+                if not is_ours:
+                    with open(self._path, "rb") as old:
+                        shutil.copyfileobj(old, file)
+                file.truncate(self._end)
+                for offset, data in self._held.items():
+                    file.seek(offset)
+                    file.write(data)
 
     def _reserve(self, size: int) -> int:
+        """In the smallest gap that is large enough, or else at the end."""
         with self._lock:
-            self._size += size
-            return self._size - size
-
-    def _copy(self, old: StateReader, run: _Run) -> None:
-        self._file.write(run.target, old.read(Piece(run.start, run.size, 0)))
+            if (best := bisect_left(self._gaps, (size, 0))) == len(self._gaps):
+                self._end += size
+                return self._end - size
+            room, offset = self._gaps.pop(best)
+            insort(self._gaps, (room - size, offset + size))
+            return offset
 
 
 def join_parts(parts: Sequence[Buffer]) -> bytes:

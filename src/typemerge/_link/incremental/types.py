@@ -1,6 +1,6 @@
 """Starts the new PDB with the last link's types, and blanks those that no input uses any more."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from xxhash import xxh3_64
@@ -35,6 +35,7 @@ def reuse_types(ctx: Context, relink: Relink) -> None:
     same_size, size = (sum(obj.size for obj in each) for each in (same, objects))
     if same and (4 * same_size >= size or 2 * len(same) >= len(objects)):
         with ctx.session.phase("reuse types"), previous.checking():
+            relink.writer.keep([previous.file.index_piece, *previous.state.pieces()])
             _restore_types(ctx, relink, previous)
     else:
         relink.previous, relink.reason = None, "most of the inputs have changed"
@@ -68,13 +69,26 @@ def sound_servers(ctx: Context, relink: Relink, servers: Collection[Server]) -> 
     return sound
 
 
+def mark_ahead(ctx: Context, relink: Relink, loose: Iterable[InputObject]) -> None:
+    """While the linker runs: an unchanged object that borrows no types will use those that it did."""
+    if previous := relink.previous:
+        with ctx.session.phase("mark types"), previous.checking():
+            relink.live = bytearray(ctx.pdb.tpi.count), bytearray(ctx.ids.count)
+            for obj in loose:
+                if (saved := relink.saved(obj)) and not obj.reference:
+                    mark_used(previous.file.read(saved.used_types), *relink.live)
+                    relink.marked.add(obj)
+
+
 def drop_dead_types(ctx: Context, relink: Relink) -> None:
     with ctx.session.phase("drop dead types"), relink.checking():
-        previous = relink.previous
-        relink.live = types, items = tuple(bytearray([not previous]) * s.count for s in (ctx.pdb.tpi, ctx.ids))
+        previous, counts = relink.previous, (ctx.pdb.tpi.count, ctx.ids.count)
+        types, items = (marks.ljust(n, bytes([not previous])) for marks, n in zip(relink.live, counts, strict=True))
+        relink.live = types, items
         if previous:
             for obj in ctx.objects:
-                mark_used(_used_by(relink, obj), types, items)
+                if obj not in relink.marked:
+                    mark_used(_used_by(relink, obj), types, items)
             for _, runs in _shared_records(ctx, relink):
                 mark_used(runs, types, items)
             old_types, old_items = map(previous.file.read, previous.state.live)

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
-from typemerge._placement.computed.walk import Walk
+from typemerge._placement.computed.walk import Walk, joined
 from typemerge._placement.placer import Group
 from typemerge.coff.image import Image
 
@@ -36,7 +36,7 @@ def lay_out_as_lld(walk: Walk, groups: Groups, merges: Mapping[bytes, bytes], ve
     alike_groups: dict[tuple[bytes, int], Sequence[int]] = {}
     for (name, flags), sections in groups.items():
         key = name, _READ_ONLY if name.startswith((b".idata", b".edata", b".rsrc")) else flags
-        alike_groups[key] = [*alike_groups[key], *sections] if key in alike_groups else sections
+        alike_groups[key] = joined([alike_groups.get(key, ()), sections])
     for (name, flags), sections in sorted(alike_groups.items()):
         if name.startswith(b".CRT"):  # Initializers run in the order of their object's sections.
             sections = walk.sorted_by_position(sections)
@@ -70,7 +70,7 @@ def lay_out_as_lld(walk: Walk, groups: Groups, merges: Mapping[bytes, bytes], ve
     ]
     for section in walks:
         next(section, None)
-    unwind = [section for (name, _), run in runs.items() if name == b".pdata" for _, own in run for section in own]
+    unwind = joined(own for (name, _), run in runs.items() if name == b".pdata" for _, own in run)
     waiting = walk.place_unwind_tables(unwind, image.directories.get(_EXCEPTION_TABLE, range(0)))
     for _ in chain(*walks):
         pass
@@ -92,11 +92,11 @@ def _walk_lld_section(
     is_gap = not runs
     for name, run in runs:
         if name == b".rsrc":  # lld builds it anew unless there is only one object with resources.
-            walk.try_to_place([section for _, sections in run for section in sections], cursor, end)
+            walk.try_to_place(joined(own for _, own in run), cursor, end)
             return
         is_gap |= name in (b".ctors", b".dtors")  # MinGW's lists start with a word of the linker's.
         # In each group of .idata, lld's own entries follow those from GNU's import libraries, and so make a gap.
-        parts = [[*own] for _, own in run] if name == b".idata" else [[*chain(*(own for _, own in run))]]
+        parts = [own for _, own in run] if name == b".idata" else [joined(own for _, own in run)]
         if name == b".idata" and run and run[0][0] == b".idata$2":
             is_gap, cursor = False, image.directories.get(_IMPORT_TABLE, range(cursor, end)).start
             yield
@@ -120,9 +120,9 @@ def _walk_lld_section(
 def lay_out_as_link_exe(walk: Walk, groups: Groups, commons: Sequence[int]) -> list[Group]:
     """link.exe lists its groups in the image. The thunk of an import lies among the code of the members around it."""
     listed = dict(_listed_groups(walk.linked.image))
-    by_name: dict[bytes, list[int]] = {b".bss": []}
+    by_name: dict[bytes, Sequence[int]] = {b".bss": []}
     for (name, _), sections in groups.items():
-        by_name[name] = sorted([*by_name.get(name, ()), *sections])
+        by_name[name] = sorted([*by_name[name], *sections]) if name in by_name else sections
     by_name[b".bss"] = sorted(set(by_name[b".bss"]).difference(commons))
     for name, extent in listed.items():
         sections, cursor = by_name.get(name, []), extent.start
@@ -137,8 +137,7 @@ def lay_out_as_link_exe(walk: Walk, groups: Groups, commons: Sequence[int]) -> l
         is_padding = extent.stop - cursor < extent.stop & -extent.stop  # A group includes the next one's alignment.
         if not is_padding and name not in (b".rdata", b".rdata$zzzdbg"):  # The debug directory and tables follow.
             walk.check_end(cursor, extent.stop)
-    unwind = [section for name, sections in by_name.items() if name.startswith(b".pdata") for section in sections]
-    walk.finish_unwind_tables(unwind)
+    walk.finish_unwind_tables(joined(sections for name, sections in by_name.items() if name.startswith(b".pdata")))
     walk.thunk_areas += (extent for name, extent in listed.items() if name == b".text$mn" and name not in by_name)
     places = {name: walk.linked.layout.address(extent.start) for name, extent in listed.items()}
     return [Group(*places[name], len(extent), name) for name, extent in listed.items() if places[name][0]]

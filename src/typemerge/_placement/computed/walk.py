@@ -1,12 +1,17 @@
 """The steps from which `rules.py` builds a linker's layout. Each proves what it places, or raises `LayoutMismatch`."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from typemerge._inputs.objects import InputObject
 from typemerge._placement.computed._arrangement import Arrangement
 from typemerge._placement.placer import LinkedImage
 from typemerge._placement.report import LayoutMismatch
+
+
+def joined(lists: Iterable[Sequence[int]]) -> memoryview:
+    """The numbers of sections, as the u32 that `Arrangement` takes. There may be millions."""
+    return memoryview(b"".join(own if isinstance(own, memoryview) else array("I", own) for own in lists)).cast("I")
 
 
 class Walk:
@@ -26,7 +31,7 @@ class Walk:
 
     def place_some(self, sections: Sequence[int], start: int, end: int) -> tuple[Sequence[int], int]:
         """As many as the image agrees with. Returns the others, and where the last that was placed ends."""
-        numbers = sections if isinstance(sections, memoryview) else memoryview(array("I", sections))
+        numbers = sections if isinstance(sections, memoryview) else joined([sections])
         count, cursor = self._arrangement.place(numbers, start, end)
         return numbers[count:], cursor
 
@@ -89,14 +94,14 @@ class Walk:
 
     def place_unwind_tables(self, sections: Sequence[int], table: range) -> Sequence[int]:
         """Place .pdata sections in load order, as lld's PDB does. Returns those whose functions have no address yet."""
-        waiting, end = self._arrangement.place_unwind_tables(array("I", sections), table.start, False)
+        waiting, end = self._arrangement.place_unwind_tables(joined([sections]), table.start, False)
         if table and not (end < table.stop and self.linked.directories.delayed):  # lld's own code has entries too.
             self.check_end(end, table.stop)
         return waiting
 
     def finish_unwind_tables(self, sections: Sequence[int]) -> None:
         """Give each of these .pdata sections that has no address yet the address of its first entry in the image."""
-        if waiting := self._arrangement.place_unwind_tables(array("I", sections), 0, True)[0]:
+        if waiting := self._arrangement.place_unwind_tables(joined([sections]), 0, True)[0]:
             raise self.mismatch(waiting[0], 0, "has an entry that the image's unwind table lacks")
 
     def check_end(self, cursor: int, end: int) -> None:
