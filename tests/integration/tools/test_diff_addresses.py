@@ -126,3 +126,24 @@ def test_records_that_were_blanked_in_place_are_sound_and_no_difference():
     after = pdb("b.pdb", r.record(0x1201, bytes(24)), r.record(0x1604, bytes(16)))
     assert typemerge.diff(before, after, addresses=True, strict=True).equal
     link(put("0.obj", types_object([r.record(0x1201, bytes(24)), r.record(0x1604, bytes(16))])), strict=True)
+
+
+def merged_code(name, shift, wrong=()):
+    """Six functions, of which all but two are behind the debug record. `wrong` gives some another offset."""
+    offsets = {f"f{n}": 64 * n + shift * (n > 1) for n in range(6)} | dict(wrong)
+    symbols = [s.proc(f, 0, s.S_GPROC32, offset=at, section=1) + s.end() for f, at in offsets.items()]
+    trampoline = s.symbol(0x112C, struct.pack("<HHIIHH", 1, 12, 400 + shift, 320 + shift, 1, 1))
+    data = symbols_pdb([], modules=[[*symbols, trampoline]])
+    header = r.words(20000404, 0, 1)
+    data = data.replace(header + bytes(16), header + name.encode().ljust(16))  # The GUID.
+    return put(name, data.replace(b".text".ljust(12, b"\0"), b".text\0\0\0" + r.words(512 + shift)))
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{}, {"f4": 0}, {"f0": 304}, {"f4": 368}, {"f3": 304, "f4": 240}],
+    ids=["none", "an earlier one's", "a later one's", "its neighbour's", "swapped"],
+)
+def test_in_shifted_code_only_a_function_with_anothers_address_differs(wrong):
+    result = typemerge.diff(merged_code("a.pdb", 0), merged_code("b.pdb", 48, wrong), addresses=True)
+    assert {difference.name for difference in result.differences} == set(wrong)

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typemerge._tools.dia.compare import MARKERS
-from typemerge._tools.diff.compare import Numbers
-from typemerge._tools.diff.contents import Contents
+from typemerge._tools.diff._structure import Part
+from typemerge._tools.diff.contents import Contents, Rows
 from typemerge.codeview._kinds import Sym
 
 # lld 22 overwrites every other kind with S_SKIP.
@@ -23,24 +23,28 @@ _KEPT_BY_LLD = [
 _OPTIONAL_PUBLICS = (*MARKERS, "__imp_load_", "__imp___load_", "__volatile_metadata", "___volatile_metadata")
 
 
-def is_allowed(own: Contents, alone: Numbers, other: Contents) -> NDArray[np.bool_]:
-    """For each of the rows `alone`, which only `own` has, whether that is no difference."""
-    rows = own.rows[alone]
+def is_allowed(own: Contents, rows: Rows, other: Contents) -> NDArray[np.bool_]:
+    """For each of these rows, which only `own` has, whether that is no difference."""
     # A library member that leaves nothing in the image still gives some linkers its typedefs, constants and inlinees.
-    allowed: NDArray[np.bool_] = (rows["section"] == 0) & (rows["scope"] == 0)
-    allowed &= ~own.are_of(alone, "frames", "sections")
+    allowed: NDArray[np.bool_] = (rows["section"] == 0) & (rows["scope"] == 0) & (rows["part"] != Part.SECTION)
     # Stubs for far branches, delayed loading and incremental links are described by some linkers only.
-    allowed |= own.are_of(alone, "linker") | (rows["kind"] == Sym.S_TRAMPOLINE)
+    linkers = [stream for stream, module in own.modules.items() if module.name == "* Linker *"]
+    allowed |= np.isin(rows["stream"], linkers) & (rows["part"] == Part.SYMBOL) | (rows["kind"] == Sym.S_TRAMPOLINE)
     # A map leaves out aliases. A debugger still has a name for the address.
-    publics = other.addresses[other.rows["kind"] == Sym.S_PUB32]
-    allowed |= (rows["kind"] == Sym.S_PUB32) & np.isin(own.addresses[alone], publics)
-    rest = np.flatnonzero(~allowed & (rows["kind"] == Sym.S_PUB32))
-    allowed[rest] = [own.describe(number).name.startswith(_OPTIONAL_PUBLICS) for number in alone[rest].tolist()]
+    publics, thunks = (other.rows[other.rows["kind"] == kind] for kind in (Sym.S_PUB32, Sym.S_THUNK32))
+    addresses = _addresses(rows)
+    allowed |= (rows["kind"] == Sym.S_PUB32) & np.isin(addresses, _addresses(publics))
+    for at in np.flatnonzero(~allowed & (rows["kind"] == Sym.S_PUB32)):
+        allowed[at] = own.describe(rows[at]).name.startswith(_OPTIONAL_PUBLICS)
     # link.exe cannot undecorate the newer forms of C++ names, and garbles some. Then one of the two stays decorated.
-    thunks = {other.addresses[number]: number for number in np.flatnonzero(other.rows["kind"] == Sym.S_THUNK32)}
+    twins = dict(zip(_addresses(thunks), thunks, strict=True))
     for at in np.flatnonzero(~allowed & (rows["kind"] == Sym.S_THUNK32)):
-        if (twin := thunks.get(own.addresses[alone[at]])) is not None:
-            allowed[at] = ("?" in own.describe(int(alone[at])).name) != ("?" in other.describe(int(twin)).name)
+        if (twin := twins.get(addresses[at])) is not None:
+            allowed[at] = ("?" in own.describe(rows[at]).name) != ("?" in other.describe(twin).name)
     if other.has_erased_symbols:
         allowed |= ~np.isin(rows["kind"], np.union1d(_KEPT_BY_LLD, other.rows["kind"]))
     return allowed
+
+
+def _addresses(rows: Rows) -> NDArray[np.int64]:
+    return np.asarray((rows["section"].astype(np.int64) << 32) + rows["offset"] + rows["shift"])

@@ -1,6 +1,6 @@
 """Set arithmetic on rows. It runs in numpy, as there may be millions, and all of them may differ."""
 
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,24 +13,17 @@ Numbers: TypeAlias = NDArray[np.intp]
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Mismatch(NamedTuple):
-    """Numbers of rows. The two lists of changed rows pair up."""
+def compare_rows(a: Rows, b: Rows) -> tuple[Rows, Rows, Rows, Rows]:
+    """Take away the rows that have an equal on the other side, and pair the rest by name.
 
-    changed_a: Numbers
-    changed_b: Numbers
-    only_a: Numbers
-    only_b: Numbers
-
-
-def compare_rows(a: Rows, b: Rows) -> Mismatch:
-    """Take away the rows that have an equal on the other side, and pair the rest by name."""
+    The result is the two sides of those pairs, and then what is left of each.
+    """
     if np.array_equal(np.sort(a["value"]), np.sort(b["value"])):
-        none = np.empty(0, np.intp)
-        return Mismatch(none, none, none, none)
+        return a[:0], b[:0], a[:0], b[:0]
     equal_a, equal_b = pair(a["value"], b["value"])
-    rest_a, rest_b = np.delete(np.arange(len(a)), equal_a), np.delete(np.arange(len(b)), equal_b)
-    named_a, named_b = pair(a["identity"][rest_a], b["identity"][rest_b])
-    return Mismatch(rest_a[named_a], rest_b[named_b], np.delete(rest_a, named_a), np.delete(rest_b, named_b))
+    a, b = np.delete(a, equal_a), np.delete(b, equal_b)
+    named_a, named_b = pair(a["identity"], b["identity"])
+    return a[named_a], b[named_b], np.delete(a, named_a), np.delete(b, named_b)
 
 
 def compare_definitions(a: Contents, b: Contents) -> tuple[Rows, Rows, tuple[int, int]]:

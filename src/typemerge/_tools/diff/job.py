@@ -3,8 +3,11 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath
@@ -14,7 +17,7 @@ from typemerge._base.text import some
 from typemerge._tools.dia.compare import missing_facts
 from typemerge._tools.dia.facts import Fact, read_facts
 from typemerge._tools.diff.allowances import is_allowed
-from typemerge._tools.diff.compare import Mismatch, compare_definitions, compare_rows
+from typemerge._tools.diff.compare import compare_definitions, compare_rows
 from typemerge._tools.diff.contents import Contents, Described, Referent
 from typemerge._tools.diff.shifts import undo_shift
 
@@ -109,12 +112,12 @@ def diff(
         raise UsageError(f"the limit must be at least 0, not {limit}")
     session = Session(1, strict, on_warning)
     addresses |= dia
-    first, second = (Contents(os.fspath(path), session.warn, addresses) for path in (a, b))
-    has_image = first.describes_image or second.describes_image
-    if addresses and first.describes_image != second.describes_image:
-        path = os.fspath(b if first.describes_image else a)
-        raise InputError(f"{path}: describes no image, so it has no addresses to compare")
+    a, b = os.fspath(a), os.fspath(b)
+    first, second = (Contents(path, session.warn, addresses) for path in (a, b))
+    has_image = bool(first.sections or second.sections)
     addresses &= has_image
+    if addresses and not (first.sections and second.sections):
+        raise InputError(f"{b if first.sections else a}: describes no image, so it has no addresses to compare")
     if has_image:
         defined_a, defined_b, alone = compare_definitions(first, second)
     else:  # The types are what such a PDB is for, and its few symbols lead to only some of them.
@@ -123,40 +126,36 @@ def diff(
         second.add_named_records()
     if addresses:
         undo_shift(first, second)
-    mismatch = compare_rows(first.rows, second.rows)
-    unpaired = len(mismatch.only_a), len(mismatch.only_b)
-    if addresses:
-        mismatch = mismatch._replace(
-            only_a=mismatch.only_a[~is_allowed(first, mismatch.only_a, second)],
-            only_b=mismatch.only_b[~is_allowed(second, mismatch.only_b, first)],
-        )
-    # Definitions come first: a changed one is often the cause of all the rest.
-    pairs = chain(
-        zip(map(first.definition, defined_a), map(second.definition, defined_b), strict=True),
-        zip(map(first.describe, mismatch.changed_a), map(second.describe, mismatch.changed_b), strict=True),
+    changed_a, changed_b, unpaired_a, unpaired_b = compare_rows(first.rows, second.rows)
+    only_a = unpaired_a[~is_allowed(first, unpaired_a, second)] if addresses else unpaired_a
+    only_b = unpaired_b[~is_allowed(second, unpaired_b, first)] if addresses else unpaired_b
+    dia_facts, missing = _ask_dia(a, b, session) if dia else (None, [])
+    differences = chain(
+        # Definitions come first: a changed one is often the cause of all the rest.
+        map(partial(_explain, first, second), chain(defined_a, changed_a), chain(defined_b, changed_b)),
+        _unpaired(map(first.describe, only_a), map(second.describe, only_b)),
+        map(_from_fact, missing),
     )
-    changes = (_explain(first, second, *pair) for pair in pairs)
-    dia_facts, missing = _ask_dia(os.fspath(a), os.fspath(b), session) if dia else (None, [])
-    listed = tuple(islice(chain(changes, _unpaired(first, second, mismatch), map(_from_fact, missing)), limit))
+    listed = tuple(islice(differences, limit))
     return DiffResult(
-        a=os.fspath(a),
-        b=os.fspath(b),
+        a=a,
+        b=b,
         compared="addresses" if addresses else "symbols" if has_image else "types",
         count_a=len(first.rows),
         count_b=len(second.rows),
-        changed=len(mismatch.changed_a),
-        only_a=len(mismatch.only_a),
-        only_b=len(mismatch.only_b),
+        changed=len(changed_a),
+        only_a=len(only_a),
+        only_b=len(only_b),
         changed_definitions=len(defined_a),
         defined_only_a=alone[0],
         defined_only_b=alone[1],
-        allowed_a=unpaired[0] - len(mismatch.only_a),
-        allowed_b=unpaired[1] - len(mismatch.only_b),
+        allowed_a=len(unpaired_a) - len(only_a),
+        allowed_b=len(unpaired_b) - len(only_b),
         dia_facts=dia_facts,
         dia_missing=len(missing),
         differences=listed if addresses else tuple(Difference._make(one[: len(Difference._fields)]) for one in listed),
         warnings=tuple(session.warnings),
-        files_read=(os.fspath(a), os.fspath(b)),
+        files_read=(a, b),
     )
 
 
@@ -172,15 +171,14 @@ def _ask_dia(a: str, b: str, session: Session) -> tuple[int, list[Fact]]:
 
 def _from_fact(fact: Fact) -> AddressDifference:
     names = f"DIA {fact.topic}", fact.name, fact.scope, fact.module
-    return AddressDifference(
-        "only_a", *names, None, None, fact.detail, f"{fact.address:#x}" * bool(fact.address), "", ""
-    )
+    address = f"{fact.address:#x}" if fact.address else ""
+    return AddressDifference("only_a", *names, None, None, fact.detail, address, "", "")
 
 
-def _unpaired(first: Contents, second: Contents, mismatch: Mismatch) -> Iterator[AddressDifference]:
-    for a in map(first.describe, mismatch.only_a):
+def _unpaired(only_a: Iterator[Described], only_b: Iterator[Described]) -> Iterator[AddressDifference]:
+    for a in only_a:
         yield AddressDifference("only_a", a.kind, a.name, a.scope, a.module, _index(a), None, "", a.address, "", "")
-    for b in map(second.describe, mismatch.only_b):
+    for b in only_b:
         yield AddressDifference("only_b", b.kind, b.name, b.scope, b.module, None, _index(b), "", "", b.address, "")
 
 
@@ -188,8 +186,9 @@ def _index(described: Described) -> int | None:
     return described.referents[0].type_index if described.referents else None
 
 
-def _explain(first: Contents, second: Contents, a: Described, b: Described) -> AddressDifference:
+def _explain(first: Contents, second: Contents, row_a: np.void, row_b: np.void) -> AddressDifference:
     """Walk down both types, always along the first reference that differs."""
+    a, b = first.describe(row_a), second.describe(row_b)
     top = step = _first_unequal(a, b)
     within = ""
     for _ in range(_DEEPEST):

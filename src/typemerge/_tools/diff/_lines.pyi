@@ -1,3 +1,0 @@
-from typemerge._base.files import Buffer
-
-def line_rows(c13: Buffer, names: Buffer, sections: int) -> bytes: ...
