@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from typemerge._base.text import decode
@@ -54,8 +54,10 @@ class Directories:
         self._pointer = _U32 if image.machine == X86 else _U64
         self.pointer_size = self._pointer.size
         self._entries_left = image.file.size // self.pointer_size  # Tables that overlap must not multiply.
-        self.imported = [self._dll(name, *tables) for *tables, name in self._descriptors(False)]
-        self.delayed = [self._dll(name, *tables) for *tables, name in self._descriptors(True)]
+        imported = self._descriptors(_IMPORT_DESCRIPTOR, _IMPORT)
+        delayed = self._descriptors(_DELAY_DESCRIPTOR, _DELAY_IMPORT)
+        self.imported = [self._dll(name, lookups or addresses, addresses) for lookups, name, addresses in imported]
+        self.delayed = [self._dll(name, lookups, addresses) for name, addresses, lookups in delayed]
         self.thunk_size = (_ARM64_JUMP if image.machine == ARM64 else _JUMP).size
         self.slots = {entry.slot: entry for dll in (*self.imported, *self.delayed) for entry in dll.imports}
         self._stubs = {entry.target: entry for dll in self.delayed for entry in dll.imports}
@@ -149,15 +151,9 @@ class Directories:
             yield layout.unpack(entry)
             rva += layout.size
 
-    def _descriptors(self, delayed: bool) -> Iterator[tuple[int, int, int]]:
-        """The lookup table, the address table and the name of each DLL."""
-        if directory := self._image.directories.get(_DELAY_IMPORT if delayed else _IMPORT):
-            if delayed:
-                for name, addresses, lookups in self._until_zero(_DELAY_DESCRIPTOR, directory.start):
-                    yield lookups, addresses, name
-            else:
-                for lookups, name, addresses in self._until_zero(_IMPORT_DESCRIPTOR, directory.start):
-                    yield lookups or addresses, addresses, name
+    def _descriptors(self, layout: struct.Struct, number: int) -> Iterable[tuple[Any, ...]]:
+        directory = self._image.directories.get(number)
+        return self._until_zero(layout, directory.start) if directory else ()
 
     def _dll(self, name: int, lookup_table: int, address_table: int) -> Dll:
         lookups = [value for (value,) in self._until_zero(self._pointer, lookup_table)]

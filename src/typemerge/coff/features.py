@@ -2,7 +2,6 @@
 
 import re
 import struct
-from collections import Counter
 from collections.abc import Iterable
 
 from typemerge._base.files import Buffer
@@ -13,9 +12,8 @@ VC_FEATURE = struct.Struct("<5I")
 
 # As link.exe 14.44 was seen to count objects with each bit.
 _RECENT, _C_OR_CPP, _GS, _SDL, _GUARD = 0xF0, 0x80, 0x100, 0x200, 0xC00
-_SYMBOL = re.compile(
-    rb"@feat\.00(....)\xff\xff", re.DOTALL
-)  # Its name, its value, and the section of absolute symbols.
+# Its name, its value, and the section of absolute symbols.
+_SYMBOL = re.compile(rb"@feat\.00(....)\xff\xff", re.DOTALL)
 
 
 def features_of(data: Buffer) -> int | None:
@@ -25,9 +23,7 @@ def features_of(data: Buffer) -> int | None:
 
 
 def pack_vc_feature(features: Iterable[int | None]) -> bytes:
-    counts = Counter(value for value in features if value is not None)
-    old = sum(count for value, count in counts.items() if not value & _RECENT)
-    compiled = [(value, count) for value, count in counts.items() if value & _C_OR_CPP]
-    return VC_FEATURE.pack(
-        old, *(sum(count for value, count in compiled if value & bits) for bits in (_C_OR_CPP, _GS, _SDL, _GUARD))
-    )
+    known = [value for value in features if value is not None]
+    compiled = [value for value in known if value & _C_OR_CPP]
+    counts = (sum(bool(value & bits) for value in compiled) for bits in (_GS, _SDL, _GUARD))
+    return VC_FEATURE.pack(sum(not value & _RECENT for value in known), len(compiled), *counts)

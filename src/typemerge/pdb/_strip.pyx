@@ -1,25 +1,25 @@
-"""Picks the records that a reduced PDB keeps, and repairs the offsets and indices that lead to them."""
+"""Picks what a reduced PDB keeps of a module's symbols and of their types, and repairs offsets and indices."""
 
 cimport cython
-from libc.stdlib cimport bsearch, qsort
 from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, align4, append, append32, borrow, borrow_writable, contents, extend, fault, load16, load32, release,
-    store16, store32, u8, u16, u32, u64,
+    Bytes, Vector, align4, append, borrow, borrow_writable, contents, count_up_to, extend, fault, load16, load32,
+    release, start_of, store16, store32, u8, u16, u32, u64,
 )
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, NOT_TRANSLATED
 from typemerge.codeview._kinds cimport Leaf, Subsection, Sym
+from typemerge.codeview._types cimport TypeRecords
 from typemerge.codeview.indices cimport ITEM, MOST_FIELDS, TYPE, checked_size, record_kind, record_size
 from typemerge.codeview.leaves cimport (
     ENUM_UNDERLYING, TAG2_PROPERTIES, TAG_PROPERTIES, Tag, read_tag, skip_name, type_fields,
 )
 from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
 from typemerge.codeview.symbols cimport (
-    NAMED_NAME, PROC_LENGTH, PROC_NAME, PROC_OFFSET, PROC_SECTION, PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope,
-    is_procedure, opens_scope, symbol_fields,
+    PROC_LENGTH, PROC_NAME, PROC_OFFSET, PROC_SECTION, PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure,
+    opens_scope, symbol_fields,
 )
-from typemerge.pdb._gsi cimport HASH_ENTRY_SIZE, add_named_record, address_of
+from typemerge.pdb._gsi cimport add_named_record
 
 cdef enum:
     SCOPE_NEXT = 12  # In procedures and thunks.
@@ -36,115 +36,9 @@ cdef enum:
 cdef bytes PRIVATE_NAME = b"<private>"
 
 
-cdef inline u32* zeros(Vector* storage, size_t count) except NULL nogil:
-    return <u32*>memset(extend(storage, 4 * count), 0, 4 * count)
-
-
 cdef inline u32 moved_to(const u32* moved, size_t size, u32 offset) noexcept nogil:
     """`moved` has an entry for every fourth of `size` bytes."""
     return moved[offset // 4] if offset < size and offset % 4 == 0 else 0
-
-
-cdef int compare_addresses(const void* first, const void* second) noexcept nogil:
-    return ((<u64*>first)[0] > (<u64*>second)[0]) - ((<u64*>first)[0] < (<u64*>second)[0])
-
-
-@cython.final
-cdef class PublicAddresses:
-    """Where the public symbols are. `pieces` yields their records."""
-
-    cdef Vector addresses
-
-    def __cinit__(self, pieces):
-        cdef Bytes records
-        cdef size_t at
-        cdef u64 address
-        for piece in pieces:
-            held = []
-            records, at = borrow(piece, held), 0
-            while at + NAMED_NAME <= records.size:
-                address = address_of(records.data + at)
-                append(&self.addresses, <u8*>&address, sizeof(u64))
-                at += record_size(records.data + at)
-        if self.addresses.size:
-            qsort(self.addresses.data, self.addresses.size // sizeof(u64), sizeof(u64), compare_addresses)
-
-    def __dealloc__(self):
-        release(&self.addresses)
-
-    cdef bint has(self, u64 address) noexcept:
-        cdef size_t count = self.addresses.size // sizeof(u64)
-        return count and bsearch(&address, self.addresses.data, count, sizeof(u64), compare_addresses) != NULL
-
-
-@cython.final
-cdef class KeptPublics:
-    """Picks the records that the publics' hash table lists, from one piece of their stream at a time."""
-
-    cdef Vector listed  # A bit for every fourth byte of the stream.
-    cdef Vector old_offsets, new_offsets  # Rising, with a u32 for each record taken.
-    cdef size_t next  # The end of the last record taken.
-    cdef readonly size_t end  # No listed record starts here or later.
-    cdef readonly size_t size  # Of the records taken.
-
-    def __cinit__(self, hash_entries, size_t stream_size):
-        held = []
-        cdef Bytes entries = borrow(hash_entries, held)
-        cdef u32* listed = zeros(&self.listed, stream_size // 128 + 1)
-        cdef size_t at, offset
-        for at in range(entries.size // HASH_ENTRY_SIZE):
-            offset = <u32>(load32(entries.data + at * HASH_ENTRY_SIZE) - 1)
-            if offset >= stream_size or offset % 4:
-                fault(at * HASH_ENTRY_SIZE, "no symbol record starts at {:#x}", offset)
-            listed[offset // 128] |= 1U << (offset // 4 % 32)
-            self.end = max(self.end, offset + 4)
-
-    def __dealloc__(self):
-        release(&self.listed)
-        release(&self.old_offsets)
-        release(&self.new_offsets)
-
-    def take(self, size_t base, size_t size, data):
-        """Those that start in the first `size` bytes of `data`, which starts at `base` and goes on to their ends."""
-        held = []
-        cdef Bytes records = borrow(data, held)
-        cdef Vector kept = Vector(NULL, 0, 0)
-        cdef size_t at, length, stop = min(base + min(size, records.size), self.end)
-        cdef const u8* record
-        try:
-            for at in range(base, stop, 4):
-                if (<u32*>self.listed.data)[at // 128] >> (at // 4 % 32) & 1:
-                    record, length = records.data + at - base, checked_size(records, at - base)
-                    if at < self.next or length % 4 or length <= NAMED_NAME or <Sym>record_kind(record) != Sym.S_PUB32:
-                        fault(at - base, "a public symbol is listed here, and no S_PUB32 starts")
-                    append32(&self.old_offsets, <u32>at)
-                    append32(&self.new_offsets, <u32>self.size)
-                    append(&kept, record, length)
-                    self.next, self.size = at + length, self.size + length
-            return contents(&kept)
-        finally:
-            release(&kept)
-
-    def move_offsets(self, table, size_t entry_size, u32 bias):
-        """Make a writable table lead to the records taken. Each entry starts with an offset plus `bias`."""
-        held = []
-        cdef size_t size = borrow(table, held).size, count = self.old_offsets.size // 4, at, low, high, middle
-        cdef u8* entries = borrow_writable(table, held)
-        cdef const u32* old = <u32*>self.old_offsets.data
-        cdef u32 offset
-        if self.next == self.size:  # The publics came first, as in our files and lld's, and none has moved.
-            return
-        for at in range(size // entry_size):
-            offset, low, high = load32(entries + at * entry_size) - bias, 0, count
-            while low < high:
-                middle = (low + high) // 2
-                if old[middle] < offset:
-                    low = middle + 1
-                else:
-                    high = middle
-            if low == count or old[low] != offset:
-                fault(at * entry_size, "the address map leads to {:#x}, and the hash table does not", offset)
-            store32(entries + at * entry_size, (<u32*>self.new_offsets.data)[low] + bias)
 
 
 cdef inline bint is_public(Sym kind) noexcept nogil:
@@ -164,13 +58,13 @@ def keep_symbols(data, KeptTypes types, u16 module):
     """
     held = []
     cdef Bytes symbols = borrow(data, held)
-    cdef Vector storage = Vector(NULL, 0, 0), kept = storage, references = storage
+    cdef Vector kept = Vector(NULL, 0, 0), references = kept
     cdef size_t at = 4, size, dropped_scopes = 0
-    cdef u32* moved
+    storage = bytearray(symbols.size + 4)
+    cdef u32* moved = <u32*>start_of(storage)
     cdef u8* record
     cdef Sym kind
     try:
-        moved = zeros(&storage, symbols.size // 4 + 1)
         append(&kept, symbols.data, min(symbols.size, at))
         while at < symbols.size:
             size, kind = checked_size(symbols, at), <Sym>record_kind(symbols.data + at)
@@ -198,16 +92,15 @@ def keep_symbols(data, KeptTypes types, u16 module):
             at += record_size(record)
         return contents(&kept), contents(&references)
     finally:
-        release(&storage)
         release(&kept)
         release(&references)
 
 
-def keep_private_ranges(data, PublicAddresses publics, u16 module):
+def keep_private_ranges(data, bytes publics, u16 module):
     """As `keep_symbols`, but only the ranges of code that a reader would credit to the public symbol before them.
 
-    They are those where none of `publics` starts, and all get one name. With no `publics` they are, as link.exe has it,
-    the static functions under their own names.
+    They are those that start at none of the sorted addresses in `publics`, and all get one name. With no `publics` they
+    are, as link.exe has it, the static functions under their own names.
     """
     held = []
     cdef Bytes symbols = borrow(data, held)
@@ -236,11 +129,12 @@ def keep_private_ranges(data, PublicAddresses publics, u16 module):
         release(&references)
 
 
-cdef int add_range(
-    Vector* kept, PublicAddresses publics, const u8* section, const u8* offset, const u8* length
-) except -1:
+cdef int add_range(Vector* kept, bytes publics, const u8* section, const u8* offset, const u8* length) except -1:
+    cdef Vector addresses = Vector(<u8*>publics, len(publics), 0)
+    cdef u64 address = <u64>load16(section) << 32 | load32(offset)
+    cdef size_t count = count_up_to(&addresses, sizeof(u64), address)
     cdef u8* record
-    if load16(section) and not publics.has(<u64>load16(section) << 32 | load32(offset)):
+    if load16(section) and not (count and (<const u64*>addresses.data)[count - 1] == address):
         record = add_procedure(kept, PROC_NAME + len(PRIVATE_NAME) + 1)
         store16(record + PROC_SECTION, load16(section))
         store32(record + PROC_OFFSET, load32(offset))
@@ -252,7 +146,7 @@ cdef int add_range(
 cdef u8* add_procedure(Vector* kept, size_t size) except NULL:
     """Append a blank S_LPROC32 of at least this size, and its S_END."""
     size = align4(size)
-    cdef u8* record = <u8*>zeros(kept, size // 4 + 1)
+    cdef u8* record = <u8*>memset(extend(kept, size + 4), 0, size + 4)
     store32(record, <u32>Sym.S_LPROC32 << 16 | <u16>(size - 2))
     store32(record + SCOPE_END, <u32>(kept.size - 4))
     store32(record + size, <u32>Sym.S_END << 16 | 2)
@@ -268,14 +162,6 @@ cdef int add_reference(Vector* references, const u8* procedure, size_t at, u32 o
                             procedure + PROC_NAME, end - 1 - PROC_NAME)
 
 
-cdef struct TypeStream:
-    Bytes records
-    Vector offsets  # A u32 for each record: where it starts, or for a forward reference where its definition does.
-    Vector indices  # A u32 for each record: its new index, UNSEEN or OPEN.
-    Vector kept
-    u32 count  # Of the kept records.
-
-
 @cython.final
 cdef class KeptTypes:
     """The types and ids that functions need for their names and signatures, copied when they are first named.
@@ -284,56 +170,21 @@ cdef class KeptTypes:
     readers work out the length of an array in a signature.
     """
 
-    cdef list held
-    cdef TypeStream streams[2]  # By TYPE and ITEM.
-    cdef Vector stack, scratch
+    cdef list streams, kept, storage  # All by TYPE and ITEM.
+    cdef u32* indices[2]  # For each record its new index, UNSEEN or OPEN.
+    cdef u32 counts[2]  # Of the kept records.
     cdef u32 fields[MOST_FIELDS]
     cdef u32 symbol_fields[MOST_FIELDS]
 
     def __cinit__(self, types, ids):
-        cdef TypeStream* stream
-        cdef size_t at, which
-        self.held = []
-        for which, data in enumerate((types, ids)):
-            stream, at = &self.streams[which], 0
-            stream.records = borrow(data, self.held)
-            while at < stream.records.size:
-                append32(&stream.offsets, <u32>at)
-                at += checked_size(stream.records, at)
-            zeros(&stream.indices, stream.offsets.size // 4)
-        self.find_definitions(&self.streams[TYPE])
-
-    def __dealloc__(self):
-        for which in range(2):
-            release(&self.streams[which].offsets)
-            release(&self.streams[which].indices)
-            release(&self.streams[which].kept)
-        release(&self.stack)
-        release(&self.scratch)
-
-    cdef int find_definitions(self, TypeStream* stream) except -1:
-        cdef u32* offsets = <u32*>stream.offsets.data
-        cdef const u8* record
-        cdef size_t number, size, end
-        cdef Tag tag
-        definitions, forward = {}, []
-        for number in range(stream.offsets.size // 4):
-            record = stream.records.data + offsets[number]
-            size = record_size(record)
-            if read_tag(record, size, &tag) and tag.size_at:
-                end = skip_name(record, tag.name_end, size) if tag.properties & HAS_UNIQUE_NAME else tag.name_end
-                names = (<const char*>record)[tag.name:min(end, size)]
-                if tag.properties & FORWARD_REFERENCE:
-                    forward.append((number, names))
-                else:
-                    definitions[names] = offsets[number]
-        for number, names in forward:
-            offsets[number] = definitions.get(names, offsets[number])
-        return 0
+        self.streams, self.kept = [TypeRecords(types), TypeRecords(ids)], [bytearray(), bytearray()]
+        self.storage = [bytearray(4 * stream.count) for stream in self.streams]
+        self.indices = [<u32*>start_of(self.storage[TYPE]), <u32*>start_of(self.storage[ITEM])]
+        lead_to_definitions(self.streams[TYPE])
 
     def records(self, bint ids):
         """The number of kept records, and their bytes."""
-        return self.streams[ids].count, contents(&self.streams[ids].kept)
+        return self.counts[ids], self.kept[ids]
 
     def renumber_lines(self, data):
         """Change the indices in a module's writable subsections."""
@@ -368,11 +219,9 @@ cdef class KeptTypes:
         """Keep the record that the field names, after all that it needs. Faults are laid at `at`, which led to them."""
         cdef u32* index = self.index_of(load32(field), stream, at)
         if index != NULL:
-            if index[0] == UNSEEN:
-                self.stack.size = 0
-                append32(&self.stack, load32(field) << 1 | stream)
-                while self.stack.size:
-                    self.visit_top(at)
+            stack = [load32(field) << 1 | stream] if index[0] == UNSEEN else None
+            while stack:
+                self.visit(stack, at)
             store32(field, index[0])
         return 0
 
@@ -380,56 +229,78 @@ cdef class KeptTypes:
         """NULL for a built-in type, and for an index with bit 31, which goes through the module's imports."""
         if index < FIRST_INDEX or index >> 31:
             return NULL
-        if index - FIRST_INDEX >= self.streams[stream].indices.size // 4:
+        if index - FIRST_INDEX >= (<TypeRecords>self.streams[stream]).count:
             fault(at, "the record leads to index {:#x}, which does not exist", index)
-        return <u32*>self.streams[stream].indices.data + (index - FIRST_INDEX)
+        return self.indices[stream] + (index - FIRST_INDEX)
 
-    cdef int visit_top(self, size_t at) except -1:
-        """On its first visit a record stacks those that it names, and on its second it is copied."""
-        cdef u32 top = load32(self.stack.data + self.stack.size - 4)
-        cdef TypeStream* stream = &self.streams[top & ITEM]
-        cdef u32* own = self.index_of(top >> 1, top & ITEM, at)
+    cdef int visit(self, list stack, size_t at) except -1:
+        """On its first visit the top record stacks itself again and those that it names. On its second it is copied."""
+        cdef u32 top = stack.pop(), index = top >> 1, stream = top & ITEM
+        cdef u32* own = self.index_of(index, stream, at)
         cdef u32* named
         cdef u8* field
-        cdef int count, which
-        if own[0] != UNSEEN:
-            self.stack.size -= 4
-            if own[0] != OPEN:
-                return 0
-        count = self.load(stream, top >> 1, at)
+        cdef int which
+        if own[0] > OPEN:
+            return 0
+        cdef TypeRecords records = self.streams[stream]
+        cdef const u8* source = records.records.data + records.offsets[index - FIRST_INDEX]
+        cdef bytearray record = bytearray(source[:record_size(source)])
+        cdef int count = type_fields(source, len(record), self.fields)
+        if count < 0:
+            fault(at, "the record leads to index {:#x}, whose kind {:#06x} is unknown or cut short", index,
+                  record_kind(source))
+        make_forward_reference(start_of(record), self.fields, count)
+        if own[0] == UNSEEN:
+            stack.append(top)
         for which in range(count):
-            field = self.scratch.data + (self.fields[which] >> 1)
+            field = start_of(record) + (self.fields[which] >> 1)
             named = self.index_of(load32(field), self.fields[which] & ITEM, at)
             if named != NULL and own[0] == OPEN:
                 store32(field, named[0] if named[0] > OPEN else <u32>NOT_TRANSLATED)  # A cycle is cut.
             elif named != NULL and named[0] == UNSEEN and named != own:
-                append32(&self.stack, load32(field) << 1 | self.fields[which] & ITEM)
+                stack.append(load32(field) << 1 | self.fields[which] & ITEM)
         if own[0] == OPEN:
-            append(&stream.kept, self.scratch.data, self.scratch.size)
-            own[0] = FIRST_INDEX + stream.count
-            stream.count += 1
+            self.kept[stream] += record
+            own[0] = FIRST_INDEX + self.counts[stream]
+            self.counts[stream] += 1
         else:
             own[0] = OPEN
         return 0
 
-    cdef int load(self, TypeStream* stream, u32 index, size_t at) except -1:
-        """Put the record in `scratch` as it is to be kept, and return the number of its `fields`."""
-        cdef const u8* source = stream.records.data + (<u32*>stream.offsets.data)[index - FIRST_INDEX]
-        cdef size_t size = record_size(source), properties = TAG_PROPERTIES
-        cdef int count = type_fields(source, size, self.fields), which
-        cdef Leaf kind = <Leaf>record_kind(source)
-        cdef Tag tag
-        if count < 0:
-            fault(at, "the record leads to index {:#x}, whose kind {:#06x} is unknown or cut short", index, kind)
-        self.scratch.size = 0
-        append(&self.scratch, source, size)
-        if read_tag(source, size, &tag):
-            if kind in (Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2, Leaf.LF_INTERFACE2, Leaf.LF_UNION2):
-                properties = TAG2_PROPERTIES
+
+cdef int lead_to_definitions(TypeRecords types) except -1:
+    """Give each forward reference the offset of its definition, which has the size."""
+    cdef const u8* record
+    cdef size_t number, size, end
+    cdef Tag tag
+    definitions, forward = {}, []
+    for number in range(types.count):
+        record = types.records.data + types.offsets[number]
+        size = record_size(record)
+        if read_tag(record, size, &tag) and tag.size_at:
+            end = skip_name(record, tag.name_end, size) if tag.properties & HAS_UNIQUE_NAME else tag.name_end
+            names = record[tag.name:min(end, size)]
+            if tag.properties & FORWARD_REFERENCE:
+                forward.append((number, names))
             else:
-                store16(self.scratch.data + TAG_COUNT, 0)
-            store16(self.scratch.data + properties, load16(source + properties) | FORWARD_REFERENCE)
-            for which in range(count):
-                if kind != Leaf.LF_ENUM or self.fields[which] >> 1 != ENUM_UNDERLYING:
-                    store32(self.scratch.data + (self.fields[which] >> 1), 0)
-        return count
+                definitions[names] = types.offsets[number]
+    for number, names in forward:
+        types.offsets[number] = definitions.get(names, types.offsets[number])
+    return 0
+
+
+cdef void make_forward_reference(u8* record, const u32* fields, int count) noexcept:
+    """If it is a class, union or enum."""
+    cdef Leaf kind = <Leaf>record_kind(record)
+    cdef size_t properties = TAG_PROPERTIES
+    cdef int which
+    cdef Tag tag
+    if read_tag(record, record_size(record), &tag):
+        if kind in (Leaf.LF_CLASS2, Leaf.LF_STRUCTURE2, Leaf.LF_INTERFACE2, Leaf.LF_UNION2):
+            properties = TAG2_PROPERTIES
+        else:
+            store16(record + TAG_COUNT, 0)
+        store16(record + properties, tag.properties | FORWARD_REFERENCE)
+        for which in range(count):
+            if kind != Leaf.LF_ENUM or fields[which] >> 1 != ENUM_UNDERLYING:
+                store32(record + (fields[which] >> 1), 0)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 
-from typemerge._base.errors import InputError, Malformed, faults_in
+from typemerge._base.errors import InputError, faults_in
+from typemerge._base.files import Buffer
 from typemerge._base.outputs import Outputs
 from typemerge.codeview._kinds import FIRST_INDEX, Sym
 from typemerge.codeview.references import C13_SIGNATURE, RECORD_PREFIX
@@ -13,7 +14,8 @@ from typemerge.pdb import dbi, gsi, tpi
 from typemerge.pdb._addresses import FRAME_DATA_SIZE
 from typemerge.pdb._gsi import HASH_ENTRY_SIZE, HashedSymbols, SymbolRecords
 from typemerge.pdb._hashes import index_records
-from typemerge.pdb._strip import KeptPublics, KeptTypes, PublicAddresses, keep_private_ranges, keep_symbols
+from typemerge.pdb._kept_publics import KeptPublics
+from typemerge.pdb._strip import KeptTypes, keep_private_ranges, keep_symbols
 from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.container.msf_output import MsfOutput
 from typemerge.pdb.container.reader import PIECE
@@ -57,7 +59,7 @@ def reduce_to_publics(editor: PdbEditor, name_statics: bool = False) -> None:
     editor.set_named(b"/LinkInfo", [])
     for number in (tpi.TPI_STREAM, tpi.IPI_STREAM):
         _write_types(editor, number, 0, b"")
-    publics = None if name_statics else PublicAddresses(_Publics(pdb, old.header).records())
+    publics = None if name_statics else _Publics(pdb, old.header).addresses()
     references = SymbolRecords()
 
     def reduce_symbols(number: int, module: ModuleInfo, data: memoryview) -> bytes:
@@ -95,10 +97,8 @@ def reduce_to_lines(editor: PdbEditor) -> None:
         if procedures and len(symbols) <= _SMALL_MODULE < module.symbol_bytes:
             padding = _SMALL_MODULE - len(symbols)
             symbols += RECORD_PREFIX.pack(padding + 2, Sym.S_SKIP) + bytes(padding)
-        try:
+        with faults_in(pdb.path, f"module {module.name}", parts.c13_offset):
             types.renumber_lines(parts.c13)
-        except Malformed as fault:
-            raise Malformed(parts.c13_offset + fault.offset, fault.cause) from None
         editor.drop(module.stream)
         lines = data[module.symbol_bytes : len(data) - len(parts.rest)]
         return module._replace(stream=editor.add([symbols, lines, _NO_GLOBAL_REFERENCES]), symbol_bytes=len(symbols))
@@ -144,7 +144,7 @@ def _copy_debug_stream(editor: PdbEditor, old: DbiStream, slot: int) -> int:
     return editor.add([data])
 
 
-def _write_types(editor: PdbEditor, number: int, count: int, records: bytes) -> None:
+def _write_types(editor: PdbEditor, number: int, count: int, records: Buffer) -> None:
     values, pairs = index_records(records, tpi.BUCKETS, FIRST_INDEX, 0)
     editor.put(number, [tpi.pack_header(count, len(records), editor.add([values, pairs]), len(pairs)), records])
 
@@ -157,27 +157,33 @@ def _write_symbol_tables(editor: PdbEditor, header: dbi.DbiHeader, references: S
     return header._replace(
         records_stream=editor.add(chain(publics.records(), [memoryview(references)])),
         publics_stream=editor.add(fit_thunks(publics.table, editor.compressed)),
-        globals_stream=editor.add([gsi.pack_hash_table(references.hash_entries(publics.size), references.buckets())]),
+        globals_stream=editor.add(
+            [gsi.pack_hash_table(references.hash_entries(publics.kept.size), references.buckets())]
+        ),
     )
 
 
 class _Publics:
-    """Once `records` has yielded them all, `table` leads to them as they follow each other, in `size` bytes."""
+    """Once `records` has yielded them all, `table` leads to them as they follow each other."""
 
     def __init__(self, pdb: PdbReader, header: dbi.DbiHeader) -> None:
-        self._pdb, self._stream, self.size = pdb, header.records_stream, 0
+        self._pdb, self._stream = pdb, header.records_stream
         self.table, self._entries, self._address_map = pdb.parse(header.publics_stream, "publics", _split_publics)
+        with faults_in(pdb.path, "publics table"):
+            self.kept = KeptPublics(self._entries, pdb.msf.size(self._stream))
 
-    def records(self) -> Iterator[bytes]:
+    def records(self) -> Iterator[bytearray]:
+        for at in range(0, self.kept.end, PIECE):
+            take = partial(self.kept.take, at, PIECE)
+            yield self._pdb.parse(self._stream, "symbol records", take, at, PIECE + OVERLAP)
         with faults_in(self._pdb.path, "publics table"):
-            kept = KeptPublics(self._entries, self._pdb.msf.size(self._stream))
-            for at in range(0, kept.end, PIECE):
-                yield self._pdb.parse(
-                    self._stream, "symbol records", partial(kept.take, at, PIECE), at, PIECE + OVERLAP
-                )
-            kept.move_offsets(self._entries, HASH_ENTRY_SIZE, 1)
-            kept.move_offsets(self._address_map, U32.size, 0)
-        self.size = kept.size
+            self.kept.move_offsets(self._entries, HASH_ENTRY_SIZE, 1)
+            self.kept.move_offsets(self._address_map, U32.size, 0)
+
+    def addresses(self) -> bytes:
+        for _ in self.records():
+            pass
+        return self.kept.sorted_addresses()
 
 
 def _split_publics(data: memoryview) -> tuple[memoryview, memoryview, memoryview]:
