@@ -1,18 +1,16 @@
 """Programs that cl.exe and link.exe build on the spot. They skip without TYPEMERGE_CL and TYPEMERGE_LINK_EXE."""
 
-import os
-
 import pytest
 
 import typemerge
 
 from support.dia import dia_facts, errors, names
 from support.drop_in import drop_in
+from support.msvc import CL, LINK_EXE, needs_msvc
 from support.running import put
 from support.tools import run
 
-CL, LINK_EXE = os.environ.get("TYPEMERGE_CL"), os.environ.get("TYPEMERGE_LINK_EXE")
-pytestmark = pytest.mark.skipif(not (CL and LINK_EXE), reason="set TYPEMERGE_CL and TYPEMERGE_LINK_EXE")
+pytestmark = needs_msvc
 
 SOURCES = {
     "point.h": "#pragma once\nstruct Point { int x, y; };\ninline int length(Point p) { return p.x + p.y; }\n",

@@ -1,6 +1,5 @@
 """One command, given to link.exe and to the drop-in. These skip unless TYPEMERGE_CL and TYPEMERGE_LINK_EXE are set."""
 
-import os
 import shutil
 import subprocess
 from contextlib import chdir
@@ -12,11 +11,11 @@ import pytest
 import typemerge
 
 from support.drop_in import drop_in
+from support.msvc import CL, LINK_EXE, needs_msvc
 from support.running import put
 from support.tools import run
 
-CL, LINK_EXE = os.environ.get("TYPEMERGE_CL"), os.environ.get("TYPEMERGE_LINK_EXE")
-pytestmark = pytest.mark.skipif(not (CL and LINK_EXE), reason="set TYPEMERGE_CL and TYPEMERGE_LINK_EXE")
+pytestmark = needs_msvc
 
 SOURCES = {
     "main.c": "int part(int);\n__declspec(dllexport) int main(void) { return part(1); }\nvoid idle(void) {}\n",

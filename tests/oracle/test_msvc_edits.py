@@ -7,16 +7,14 @@ import os
 import random
 import shutil
 
-import pytest
-
 import typemerge
 
 from support.dia import dia_facts, dia_settings, errors
+from support.msvc import CL, LINK_EXE, needs_msvc
 from support.running import assert_sound, put
 from support.tools import run
 
-CL, LINK_EXE = os.environ.get("TYPEMERGE_CL"), os.environ.get("TYPEMERGE_LINK_EXE")
-pytestmark = pytest.mark.skipif(not (CL and LINK_EXE), reason="set TYPEMERGE_CL and TYPEMERGE_LINK_EXE")
+pytestmark = needs_msvc
 
 MEMBERS = ["", "double added;", "char name[20];", "short a, b;", "int method(int);", "\n\n"]
 CHOICES = {

@@ -8,11 +8,12 @@ import pytest
 
 import typemerge
 
+from support.msvc import CL
 from support.recipes import block
 from support.running import put
 from support.tools import ROOT, need, run
 
-pytestmark = pytest.mark.skipif(os.name != "nt" or not os.environ.get("TYPEMERGE_CL"), reason="set TYPEMERGE_CL")
+pytestmark = pytest.mark.skipif(os.name != "nt" or not CL, reason="set TYPEMERGE_CL")
 
 
 @pytest.fixture(autouse=True)

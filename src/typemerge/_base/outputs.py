@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from typemerge._base.errors import BlockedOutputError, OutputError, UsageError, describe
-from typemerge._base.files import Buffer, file_identity
+from typemerge._base.files import Buffer, InputFile, file_identity
 from typemerge._base.temporary import temporaries
 
 # On Windows, virus scanners and indexers hold a new file for a moment. In seconds.
@@ -237,8 +237,11 @@ def write_file(path: str, data: Buffer) -> None:
         file.write(data)
 
 
-def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[str]) -> None:
-    """Raise unless the outputs differ from each other and from every input, under any spelling or link."""
+def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[str], opened: Iterable[InputFile] = ()) -> None:
+    """Raise unless the outputs differ from each other and from every input, under any spelling or link.
+
+    The file system is not asked again about the inputs that are among `opened`.
+    """
     seen: set[str] = set()
     existing: dict[tuple[int, int], str] = {}
     for output in outputs:
@@ -249,6 +252,7 @@ def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[str]) -> None:
         if identity := file_identity(output):
             existing[identity] = output
     if existing:
+        known = {file.path: file.identity for file in opened}
         for path in inputs:
-            if (identity := file_identity(path)) in existing:
+            if (identity := known.get(path) or file_identity(path)) in existing:
                 raise OutputError(f"{existing[identity]}: refusing to overwrite the input {path}")

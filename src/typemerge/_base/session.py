@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple, Protocol, TypeVar
 
 from typemerge._base.errors import InputError, TypemergeError
-from typemerge._base.files import StrPath, open_input
+from typemerge._base.files import InputFile, StrPath, open_input
 from typemerge._base.outputs import Outputs, refuse_overwriting, write_file
 from typemerge._base.pipeline import Task, core_count, run_tasks, worker_count
 from typemerge._base.spans import Timeline
@@ -110,10 +110,10 @@ class Session:
         self._outputs += [os.fspath(path) for path in outputs if path is not None]
         refuse_overwriting(self._outputs, self.files_read)
 
-    def has_read(self, inputs: Iterable[str]) -> None:
+    def has_read(self, inputs: Iterable[str], opened: Iterable[InputFile] = ()) -> None:
         """Note the files, and refuse to go on if one of them is also an output."""
         new = dict.fromkeys(path for path in inputs if path not in self.files_read)
-        refuse_overwriting(self._outputs, new)
+        refuse_overwriting(self._outputs, new, opened)
         self.files_read.update(new)
 
     def warn(self, message: str) -> None:

@@ -3,7 +3,6 @@
 import os
 import re
 import zlib
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,12 +26,12 @@ class Abilities(NamedTuple):
         return self.version >= 18
 
 
-def abilities_of(runner: Runner, flavor: Sequence[str]) -> Abilities:
+def abilities_of(runner: Runner) -> Abilities:
     path, heading = _entry(runner.linker.path)
     with suppress(OSError), open(path, "rb") as file:
         if (kept := file.read()).startswith(heading) and (known := _parse(kept[len(heading) :])):
             return known
-    run = runner.ask([*flavor, *_QUESTION])
+    run = runner.ask([*runner.flavor, *_QUESTION])
     answer = run.err + run.out
     if not (known := _parse(answer)):
         raise InputError(f"{runner.linker.path}: its --version names no lld {_OLDEST} or later")

@@ -26,8 +26,13 @@ class CommandFiles:
             return named_by_link_exe(self.line, self.inputs())
         return (image := named_by_lld(self.line, self.names())), image
 
+    @cached_property
+    def expanded_names(self) -> list[str]:
+        """Ask before the linker starts, or a wildcard may match one of its outputs."""
+        return [path for name in self.names() for path in _expand(name)]
+
     def inputs(self) -> list[str]:
-        return [path for name in self.names() for path in self.matches(name)]
+        return list(filter(None, map(self.find, self.expanded_names)))
 
     def files_read(self) -> list[str]:
         return [*self.inputs(), *self.line.values("natvis"), *self.line.values("def")]
@@ -63,11 +68,7 @@ class CommandFiles:
 
     def matches(self, name: str) -> list[str]:
         """The files that link.exe takes for this name, which may have wildcards."""
-        if "*" in name or "?" in name:
-            from typemerge._inputs.paths import match_wildcards
-
-            return match_wildcards(name)
-        return [path] if (path := self.find(name)) else []
+        return list(filter(None, map(self.find, _expand(name))))
 
     def is_file(self, path: str) -> bool:
         if path not in self._found:
@@ -101,6 +102,14 @@ def _gnu_inputs(arguments: list[str]) -> Iterator[str]:
     for name in gnu_values(arguments, "-l"):
         paths = (os.path.join(folder, f"lib{name}.a") for folder in folders)
         yield from list(filter(os.path.isfile, paths))[:1]
+
+
+def _expand(name: str) -> list[str]:
+    if "*" not in name and "?" not in name:
+        return [name]
+    from typemerge._inputs.paths import match_wildcards
+
+    return match_wildcards(name)
 
 
 def _library(name: str) -> str:

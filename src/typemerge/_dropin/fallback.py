@@ -1,7 +1,6 @@
 """The link in which the linker writes the PDB. We still add the stripped PDB and Source Link, which lld lacks."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 
 from typemerge._base.errors import InputError, TypemergeError
@@ -16,7 +15,7 @@ from typemerge._link.options import source_link_names
 from typemerge._request import ENVIRONMENT_ARGUMENTS, Request
 
 
-def fall_back(request: Request, files: CommandFiles, runner: Runner, flavor: Sequence[str]) -> int:
+def fall_back(request: Request, files: CommandFiles, runner: Runner) -> int:
     line = request.line
     stripped = line.last("pdbstripped")
     if request.linker.is_microsofts or not (stripped or line.values("sourcelink")) or not (image := files.images[0]):
@@ -34,7 +33,7 @@ def fall_back(request: Request, files: CommandFiles, runner: Runner, flavor: Seq
     with scratch_folder() as scratch:
         for name, path in zip(source_link_names(len(links)), links, strict=True):
             arguments.append(f"/pdbstream:{name}={_in_utf8(path, os.path.join(scratch, name))}")
-        with runner.link([*flavor, *shortened(arguments, scratch)], ENVIRONMENT_ARGUMENTS, hold=False) as run:
+        with runner.link(shortened(arguments, scratch), ENVIRONMENT_ARGUMENTS, hold=False) as run:
             status = run.wait()
     if stripped and status == 0:
         try:

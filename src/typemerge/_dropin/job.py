@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from typemerge._base.errors import BlockedOutputError, InputError, TypemergeError, describe
+from typemerge._base.locks import lock
 from typemerge._dropin.command_files import CommandFiles, gnu_values
 from typemerge._dropin.running import Runner, replay
 from typemerge._request import CommandLine, Request
@@ -14,6 +16,9 @@ from typemerge._request import CommandLine, Request
 TYPE_CHECKING = False  # A link that is passed on and logged needs no `typing`, nor what is imported further down.
 if TYPE_CHECKING:
     from typemerge._base.spans import Total
+    from typemerge._dropin.linker_kind import LinkerKind
+
+_LOG_VERSION = 1
 
 
 class DropIn:
@@ -26,8 +31,7 @@ class DropIn:
         self._report = report
         self._on_time = on_time
         self._files = CommandFiles(request.line)
-        self._runner = Runner(request.linker)
-        self._flavor = request.linker.flavor("link") if request.mingw else request.flavor
+        self._runner = Runner(request.linker, request.linker.flavor("link") if request.mingw else request.flavor)
         self._pdb_by: str | None = None
         self._reason: str | None = None
         self._addresses: dict[str, str | None] = {"addresses": None, "why_a_map": None}
@@ -61,7 +65,7 @@ class DropIn:
             raise InputError(f"{self._reason} (an error because of TYPEMERGE_FALLBACK=error)")
         from typemerge._dropin.fallback import fall_back
 
-        status = fall_back(request, self._files, self._runner, self._flavor)
+        status = fall_back(request, self._files, self._runner)
         if status == 0:  # A link that fails has its own messages, and no PDB to explain.
             self._pdb_by = "linker"
             self._report("note", f"{request.linker.name} writes the PDB itself: {self._reason}")
@@ -75,7 +79,7 @@ class DropIn:
         return status
 
     def _attempt(self) -> int:
-        from typemerge._dropin.attempt import Attempt, kind_of_linker
+        from typemerge._dropin.attempt import attempt
         from typemerge._placement.report import LayoutMismatch
 
         request, said = self._request, [b"", b""]
@@ -91,15 +95,14 @@ class DropIn:
             return self._pass_on(None)
         if not (image := self._files.images[0]):
             raise InputError("no /out names the image")
-        if not (kind := kind_of_linker(self._files, image, self._runner, self._flavor)).writes_pdb:
+        if not (kind := self._kind_of_linker(image)).writes_pdb:
             return self._pass_on(None)
         while True:
-            attempt = Attempt(kind, self._runner, self._flavor, may_link_again=not request.must_not_fall_back)
             try:
-                status, out, err = attempt.run()
+                status, out, err, passes = attempt(kind, self._runner, may_link_again=not request.must_not_fall_back)
                 break
             except LayoutMismatch as mismatch:  # A link with a map cannot raise it.
-                kind = kind_of_linker(self._files, image, self._runner, self._flavor)
+                kind = self._kind_of_linker(image)
                 kind.why_a_map = str(mismatch)
         replay(said[0] + out, said[1] + err)
         if status:
@@ -107,27 +110,37 @@ class DropIn:
             return status
         self._pdb_by = "typemerge"
         self._addresses = {"addresses": "map" if kind.why_a_map else "computed", "why_a_map": kind.why_a_map}
-        self._incremental = attempt.incremental._asdict() if attempt.incremental else None
-        for warning in attempt.session.warnings:
+        self._incremental = passes.incremental._asdict() if passes.incremental else None
+        for warning in passes.session.warnings:
             self._report("warning", warning)
         if request.line.is_on("time"):
-            self._on_time(attempt.session.timeline.totals())
+            self._on_time(passes.session.timeline.totals())
         return status
+
+    def _kind_of_linker(self, image: str) -> LinkerKind:
+        if self._request.linker.is_microsofts and not self._request.mingw:
+            from typemerge._dropin.link_exe import LinkExe
+
+            return LinkExe(self._files, image)
+        from typemerge._dropin.lld import Lld
+
+        return Lld(self._files, image, self._runner)
 
     def _refuse_a_pdb_over_an_input(self) -> None:
         """A fallback would overwrite the input. An input that is itself a PDB, as /Zi's is, may be replaced."""
         from typemerge._base.outputs import refuse_overwriting
 
-        line = self._request.line
-        if (pdb := line.last("pdb")) and os.path.isfile(pdb) and not pdb.lower().endswith(".pdb"):
+        if (pdb := self._request.line.last("pdb")) and not pdb.lower().endswith(".pdb") and os.path.isfile(pdb):
             refuse_overwriting([pdb], self._files.files_read())
 
     def _log(self, path: str, status: int | None, wall_ns: int) -> None:
-        from typemerge._dropin.log import append_to_log
+        """Add one line of JSON to TYPEMERGE_LOG."""
+        import json
 
         image = self._files.images[0] or next(reversed(gnu_values(self._request.gnu_arguments, "-o")), None)
         links = self._runner.links
         entry = {
+            "version": _LOG_VERSION,
             "image": image and os.path.abspath(image),
             "pdb_by": self._pdb_by,
             "reason": self._reason,
@@ -140,6 +153,11 @@ class DropIn:
             "linker_ns": sum(run.duration_ns for run in links),
         }
         try:
-            append_to_log(path, entry)
+            with open(path, "ab", buffering=0) as file:
+                # POSIX appends one write as a whole, though not over NFS. Windows seeks first and then writes.
+                if os.path.isfile(path):
+                    with suppress(OSError):
+                        lock(file.fileno())
+                file.write(json.dumps(entry).encode() + b"\n")
         except OSError as error:
             self._report("warning", f"{path}: cannot add to TYPEMERGE_LOG: {describe(error)}")

@@ -6,7 +6,7 @@ So it writes all its outputs in place, and the image is stamped there.
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 
 from typemerge._base.errors import InputError, Malformed, UsageError, faults_in
@@ -18,7 +18,7 @@ from typemerge._dropin.link_exe_log import LinkExeLog, without_log
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.running import Run
 from typemerge._dropin.staging import scratch_folder
-from typemerge._dropin.survey import survey
+from typemerge._dropin.survey import objects_in, survey
 from typemerge._placement.report import LoadedObject
 from typemerge._request import LinkExeCommand
 from typemerge.coff._object import ObjectFile
@@ -39,6 +39,8 @@ _CHANGES_LAYOUT = ("order", "functionpadmin", "delayload", "nocoffgrpinfo")
 _ASAN_WITHOUT_DEBUG = "4302"
 _BAD_OPTION = re.compile(rb"LNK(1117|1220|1295)\b[^\r\n]*")
 _MAP_HEADER_SIZE = 4096
+_SEEN_FIRST = 4
+_CAN_BE_STOPPED = os.name == "nt"
 
 
 class LinkExe(LinkerKind):
@@ -50,12 +52,9 @@ class LinkExe(LinkerKind):
 
     def __init__(self, files: CommandFiles, image: str) -> None:
         super().__init__(files, image)
-        self._inputs = files.inputs()
-        self._named: dict[str, list[str]] = {}  # The same by `_ascii` of their base names, each once.
-        for path in {os.path.abspath(path): path for path in self._inputs}.values():
-            self._named.setdefault(_ascii(base_name(path)), []).append(path)
-        self._objects: list[str] = []
-        self._features: list[int | None] = []
+        self._named: dict[str, list[str]] = {}  # The command's inputs by `_ascii` of their base names, each once.
+        self._is_seen: dict[str, bool] = {}  # For each input that is to be looked at.
+        self._features: dict[str, int | None] = {}  # Of the loose objects, by path.
         self._log: LinkExeLog
         self._libraries: dict[str, list[str]] = {}  # The paths of those that gave a member, by the log's name.
         self._linked_at = 0  # The image's time stamp, as the map has it.
@@ -72,16 +71,12 @@ class LinkExe(LinkerKind):
         if parts := list(filter(None, line.values("verbose"))):
             raise UsageError(f"/verbose:{parts[0]} prints lines that cannot be told from the rest of /verbose")
         self.refuse_other_machines()
-        for found in survey([*self._inputs, *self.files.default_libraries()], (LTCG_CLASS,)):
-            self.refuse_other_machines(found)
-            if found.kind is FileKind.LTCG:
-                raise InputError(f"{found.name}: compiled with /GL")
-            if found.kind is FileKind.OBJECT and found.is_loose:
-                self._objects.append(found.path)
-                with faults_in(found.path):
-                    if ObjectFile(found.data).find(b".cormeta"):
-                        raise InputError(f"{found.path}: compiled with /clr")
-                    self._features.append(features_of(found.data))
+        # /GL and the machine are mostly the same throughout a project, so a few objects spare most links a false start.
+        # Only on Windows can we stop link.exe with all that it has started. Elsewhere it waits for every input.
+        objects = [name for name in self.files.expanded_names if not name.lower().endswith(".lib")]
+        first = filter(None, map(self.files.find, objects[:_SEEN_FIRST]))
+        self._is_seen = dict.fromkeys(first if _CAN_BE_STOPPED else self._all_inputs(), False)
+        self.check(())
         self.scratch = cleanup.enter_context(scratch_folder(self.image))
         folding = line.choice("opt", "icf", "stricticf", "noicf") or "ref" * self.removes_code  # REF turns ICF on.
         self.need_map_for(_CHANGES_LAYOUT, [folding])
@@ -103,7 +98,30 @@ class LinkExe(LinkerKind):
         return [*line.given, *line.after, *filter(None, added)]
 
     def named_inputs(self) -> list[str]:
-        return self._inputs
+        inputs = self.files.inputs()
+        for path in {os.path.abspath(path): path for path in inputs}.values():
+            self._named.setdefault(_ascii(base_name(path)), []).append(path)
+        self._is_seen = dict.fromkeys(self._all_inputs(), False) | self._is_seen
+        return inputs
+
+    def look_at(self, path: str, data: memoryview) -> None:
+        if self._is_seen.get(path, True):
+            return
+        self._is_seen[path] = True
+        for found in objects_in(path, data, only=(LTCG_CLASS,)):
+            self.refuse_other_machines(found)
+            if found.kind is FileKind.LTCG:
+                raise InputError(f"{found.name}: compiled with /GL")
+            if found.kind is FileKind.OBJECT and found.is_loose:
+                with faults_in(path):
+                    if ObjectFile(data).find(b".cormeta"):
+                        raise InputError(f"{path}: compiled with /clr")
+                    self._features[path] = features_of(data)
+
+    def check(self, objects: Iterable[object]) -> None:
+        """The passes have opened neither default libraries nor, in a relink, the files that are as they were."""
+        for path in [path for path, is_seen in self._is_seen.items() if not is_seen]:
+            self.look_at(path, open_input(path)[1])
 
     def finish(self, run: Run, failed: bool) -> None:
         if failed and (complaint := _BAD_OPTION.search(run.out)):  # It may be one of ours, or need /DEBUG.
@@ -129,7 +147,7 @@ class LinkExe(LinkerKind):
 
     def plan_stamp(self, image: Image, pdb_path: str) -> Stamp:
         self._linked_at = image.timestamp
-        counts = b"" if self.line.values("novcfeature") else pack_vc_feature([*self._features, *self._more_features()])
+        counts = b"" if self.line.values("novcfeature") else pack_vc_feature(self._all_features())
         return plan_stamp(image, pdb_path, reserved=True, vc_feature=counts)
 
     def conclude(self) -> None:
@@ -159,6 +177,9 @@ class LinkExe(LinkerKind):
             return self.line.last("pdbstripped")
         return f"{os.path.splitext(pdb)[0]}.stripped.pdb"
 
+    def _all_inputs(self) -> list[str]:
+        return [*self.files.inputs(), *self.files.default_libraries()]
+
     def _users_map(self) -> str | None:
         line = self.line
         options = [argument.option for argument in line.arguments if argument.option in ("map", "mapinfo", "nomap")]
@@ -178,19 +199,19 @@ class LinkExe(LinkerKind):
 
     def _default_objects(self) -> list[str]:
         """/DEFAULTLIB can name an object too."""
-        named = set(self._objects)
-        others = (name for library, name, _ in self.load_order() if not library and name not in named)
+        others = (name for library, name, _ in self.load_order() if not library and name not in self._features)
         return list(filter(None, (self.files.find(name) for name in others if name.lower().endswith(".obj"))))
 
     def _export_file(self) -> list[str]:
         """It writes one beside the import library, and links it. That has the records of the exports."""
         path = f"{os.path.splitext(self.line.last('implib') or self.image)[0]}.exp"
         name = _ascii(base_name(path))
-        is_its_own = name in map(_ascii, self._log.loose) and name not in map(_ascii, map(base_name, self._objects))
+        is_its_own = name in map(_ascii, self._log.loose) and name not in map(_ascii, map(base_name, self._features))
         return [path] if is_its_own and os.path.isfile(path) else []
 
-    def _more_features(self) -> Iterator[int | None]:
-        """Those of members and default objects. Of a library's members that share a name, the first are counted."""
+    def _all_features(self) -> Iterator[int | None]:
+        """Of a library's members that share a name, the first are counted."""
+        yield from self._features.values()
         wanted = Counter((library, _ascii(member)) for library, member, _ in self._log.members)
         with suppress(Malformed):  # That is reported when the object is read.
             yield from (features_of(open_input(path)[1]) for path in self._default_objects())

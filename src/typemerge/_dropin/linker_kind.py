@@ -105,6 +105,9 @@ class LinkerKind(ABC):
     def finish(self, run: Run, failed: bool) -> None:
         """Called once when the linker has ended."""
 
+    def look_at(self, path: str, data: memoryview) -> None:  # noqa: B027
+        """Called with each input that the passes open, so that it need not be opened again."""
+
     def check(self, objects: Iterable[InputObject]) -> None:  # noqa: B027
         """Look for reasons to fall back while it is at work. `objects` are the loose ones that are new."""
 

@@ -14,16 +14,16 @@ from typemerge._base.files import open_input
 from typemerge._base.outputs import Outputs, write_file
 from typemerge._base.text import decode, encode
 from typemerge._dropin._subsections import has_odd_subsection
-from typemerge._dropin.abilities import Abilities, forget_abilities
+from typemerge._dropin.abilities import abilities_of, forget_abilities
 from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.lld_log import LldLog, without_log
 from typemerge._dropin.lto import BITCODE_MAGICS, LtoObjects
-from typemerge._dropin.running import Run
+from typemerge._dropin.running import Run, Runner
 from typemerge._dropin.staging import Staging, scratch_folder, shortened
 from typemerge._dropin.survey import head_of, survey
 from typemerge._placement.report import LoadedObject
-from typemerge._request import ENVIRONMENT_ARGUMENTS, PDB_OPTIONS, WITH_PDB, LinkerArgument, RealLinker
+from typemerge._request import ENVIRONMENT_ARGUMENTS, PDB_OPTIONS, WITH_PDB, LinkerArgument
 from typemerge.coff.identify import FileKind, identify
 from typemerge.coff.image import Image
 from typemerge.coff.stamp import Stamp, plan_stamp, without_symbols
@@ -49,12 +49,13 @@ class Lld(LinkerKind):
 
     variables_in_arguments = ENVIRONMENT_ARGUMENTS
 
-    def __init__(self, files: CommandFiles, image: str, linker: RealLinker, abilities: Abilities) -> None:
+    def __init__(self, files: CommandFiles, image: str, runner: Runner) -> None:
         super().__init__(files, image)
         self.believes_debug_h = self.line.choice("debug", *WITH_PDB) != "noghash"
-        self.lld_version = abilities.version
-        self._linker = linker
-        self._abilities = abilities
+        self._linker = runner.linker
+        self._abilities = abilities_of(runner)
+        self.lld_version = self._abilities.version
+        self._kinds: dict[str, FileKind] = {}  # Of the files that have been looked at.
         self._named: list[str] = []
         self._lto: LtoObjects | None = None
         self._lto_objects: list[str] = []
@@ -119,13 +120,13 @@ class Lld(LinkerKind):
         """Not those in the folders of LIB: lld looks in folders of its own first, so we wait for its log."""
         lazy = set(self.files.lazy_names())
         paths = (self.files.find(name, in_lib=False) for name in self.files.names() if name not in lazy)
-        self._named = [path for path in paths if path and _kind_of(path) not in _NOT_NATIVE]
+        self._named = [path for path in paths if path and self._kind_of(path) not in _NOT_NATIVE]
         return self._named
 
     def other_inputs(self) -> list[str]:
         known = set(map(os.path.abspath, self._named))
         paths = (path for path in self._files_read() if os.path.abspath(path) not in known)
-        return [*(path for path in paths if _kind_of(path) not in _NOT_NATIVE), *self._lto_objects]
+        return [*(path for path in paths if self._kind_of(path) not in _NOT_NATIVE), *self._lto_objects]
 
     def load_order(self) -> list[LoadedObject]:
         order = [*self._log.describe(self._order), *(LoadedObject("", path) for path in self._lto_objects)]
@@ -144,7 +145,7 @@ class Lld(LinkerKind):
         return self.line.is_on("wx")
 
     def finish(self, run: Run, failed: bool) -> None:
-        self._log = LldLog(run.err)
+        self._log = LldLog(run.err, self._kind_of)
         if self._lto:
             self._lto.find_more(self._files_read())
         if not failed:
@@ -231,8 +232,11 @@ class Lld(LinkerKind):
                 yield argument
 
     def _check_inputs(self, paths: Iterable[str | None]) -> None:
+        """This cannot wait until lld is at work: for bitcode it saves objects over those that we must set aside."""
         for found in survey(filter(None, paths), only=BITCODE_MAGICS, heads=True):
             self.refuse_other_machines(found)
+            if found.is_loose:
+                self._kinds[found.path] = found.kind
             if found.kind in _NOT_NATIVE:
                 self.why_a_map = self.why_a_map or f"{found.name} is no COFF object"
             if found.kind is FileKind.BITCODE:
@@ -254,6 +258,8 @@ class Lld(LinkerKind):
         paths = (*self._log.files, *(self.files.find(name, in_lib) for name in self.whole_libraries))
         return [path for path in dict.fromkeys(paths) if path and not path.endswith(RESERVING_OBJECT)]
 
-
-def _kind_of(path: str) -> FileKind:
-    return identify(head_of(path))
+    def _kind_of(self, path: str) -> FileKind | None:
+        """None if there is no such file."""
+        if path not in self._kinds and os.path.isfile(path):
+            self._kinds[path] = identify(head_of(path))
+        return self._kinds.get(path)

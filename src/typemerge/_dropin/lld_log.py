@@ -2,29 +2,28 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 
-from typemerge._base.errors import InputError, Malformed
+from typemerge._base.errors import InputError, faults_in
 from typemerge._base.files import open_input
 from typemerge._base.text import decode
-from typemerge._dropin.survey import head_of
 from typemerge._placement.report import LoadedObject
 from typemerge.coff._object import ObjectFile
-from typemerge.coff.identify import FileKind, identify
+from typemerge.coff.identify import FileKind
 
 _READING = re.compile(rb"(?m)^([^:\n]+): Reading (.*?)\r?$")
 _MEMBER = re.compile(r"(.+?\.\w+|[^(]+)\((.+)\)")  # As in `libc.a(puts.o)`. The library has only its base name.
 
 
 class LldLog:
-    def __init__(self, err: bytes) -> None:
+    def __init__(self, err: bytes, kind_of: Callable[[str], FileKind | None]) -> None:
         self._names = [decode(match[2]) for match in _READING.finditer(err)]
         # The members of a thin archive are named as loose objects are, but lld goes on to say why it loaded them.
         self._causes: dict[str, list[str]] = {}
         for member, cause in re.findall(r"(?m)^[^:\n]+: Loaded (.*?) for (.*?)\r?$", decode(err)):
             self._causes.setdefault(member, []).append("" if cause == "<whole-archive>" else cause)
-        self._kinds = {name: identify(head_of(name)) for name in self._names if os.path.isfile(name)}
+        self._kinds = {name: kind for name in self._names if (kind := kind_of(name))}
         self.removed: list[bytes] = re.findall(rb"(?m)^[^:\n]+: Discarded ([^\r\n]+)", err)
         self.files = [path for path in self._kinds if path not in self._causes]  # But for libraries that it took whole.
 
@@ -62,10 +61,8 @@ class LldLog:
 
     def _externals(self, name: str) -> tuple[set[bytes], set[bytes]] | None:
         """The symbols that a loose COFF object defines, and those that it needs."""
-        try:
+        with faults_in(name):
             return ObjectFile(open_input(name)[1]).externals() if self._kinds.get(name) is FileKind.OBJECT else None
-        except Malformed as fault:
-            raise fault.within(name) from None
 
 
 def without_log(out: bytes, err: bytes) -> tuple[bytes, bytes]:

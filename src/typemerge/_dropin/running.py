@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from typemerge._base.errors import InputError, describe
 from typemerge._request import ENVIRONMENT_ARGUMENTS, RealLinker
@@ -22,6 +22,7 @@ _LONGEST_COMMAND = 8000  # cmd.exe's limit, should the linker be a script.
 _CRASH_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP")
 _WINDOWS_EXCEPTIONS = 0x80000000  # A process that dies of one exits with its code.
 _STATUS_IN_PAGE_ERROR = 0xC0000006
+_JOB_ACCOUNTING, _ACTIVE_PROCESSES = 1, 10  # A class of information about a job, and a place among its 12 words.
 
 
 class Run:
@@ -57,18 +58,20 @@ class Run:
 class Runner:
     """Starts the linker, and keeps the runs that were links."""
 
-    def __init__(self, linker: RealLinker) -> None:
+    def __init__(self, linker: RealLinker, flavor: list[str]) -> None:
         self.linker = linker
+        self.flavor = flavor  # The first arguments that make lld be lld-link.
         self.links: list[Run] = []
 
     def link_as_given(self, arguments: Sequence[str]) -> int:
-        with self.link(arguments, (), hold=False) as run:
+        with self._start(arguments, self.linker.environment(), hold=False) as run:
+            self.links.append(run)
             return run.wait()
 
     @contextmanager
     def link(self, arguments: Sequence[str], without: tuple[str, ...], hold: bool) -> Iterator[Run]:
         """`without` are the variables whose arguments are among these already."""
-        with self._start(arguments, self.linker.environment(without), hold) as run:
+        with self._start([*self.flavor, *arguments], self.linker.environment(without), hold) as run:
             self.links.append(run)
             yield run
 
@@ -86,15 +89,46 @@ class Runner:
             try:
                 held = [files.enter_context(_message_file()) for _ in range(2 if hold else 0)]
                 out, err = held or (None, None)
+                tree = files.enter_context(closing(_ProcessTree())) if os.name == "nt" and hold else None
                 process = subprocess.Popen([path, *arguments], env=environment, stdout=out, stderr=err)
             except OSError as error:
                 raise InputError(f"{path}: cannot run the linker: {describe(error)}") from error
             try:
+                if tree:
+                    tree.add(process)
                 yield Run(process, held)
             finally:
+                if tree and process.poll() is None:
+                    tree.stop()
                 # Not `kill`: when asked to stop, lld removes the temporary file that it writes the image to.
                 process.terminate()
                 process.wait()
+
+
+class _ProcessTree:
+    """A job object of Windows. link.exe starts a second link.exe when it meets a /GL object, and both must stop."""
+
+    def __init__(self) -> None:
+        import ctypes
+
+        self._kernel32 = ctypes.windll.kernel32  # type: ignore[attr-defined, unused-ignore]
+        self._job = self._kernel32.CreateJobObjectW(None, None)
+        self._accounts = (ctypes.c_uint32 * 12)()
+
+    def add(self, process: subprocess.Popen[bytes]) -> None:
+        self._kernel32.AssignProcessToJobObject(self._job, int(process._handle))  # type: ignore[attr-defined]
+
+    def stop(self) -> None:
+        """They take a moment to let go of their files, and a job cannot be waited for."""
+        self._kernel32.TerminateJobObject(self._job, 1)
+        ask, accounts = self._kernel32.QueryInformationJobObject, self._accounts
+        for _ in range(500):
+            if not (ask(self._job, _JOB_ACCOUNTING, accounts, 4 * len(accounts), None) and accounts[_ACTIVE_PROCESSES]):
+                break
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        self._kernel32.CloseHandle(self._job)
 
 
 def _message_file() -> IO[bytes]:

@@ -5,8 +5,6 @@ that falls back has changed no input, not even a library that its own import lib
 """
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,7 +19,11 @@ from typemerge._response import quote_argument
 @contextmanager
 def scratch_folder(image: str = "", is_beside: bool = False) -> Iterator[str]:
     """In the system's temporary folder, or beside the image. If we are killed, the image's next link removes it."""
-    folder = os.path.dirname(image) if is_beside else tempfile.gettempdir()
+    folder = os.path.dirname(image)
+    if not is_beside:
+        import tempfile  # It and `shutil` take long to import, and lld would wait for that.
+
+        folder = tempfile.gettempdir()
     with temporaries(folder, os.path.abspath(image) if image else None) as (outer, _):
         # A linker that has outlived a killed link must not find its folder again.
         scratch = os.path.join(outer.path, os.urandom(3).hex())
@@ -63,12 +65,16 @@ class Staging:
         """lld leaves one alone that is up to date, so that nothing is linked again for it. So it gets a copy."""
         self._import_library = self.redirect(path)
         if os.path.isfile(path):
+            import shutil
+
             shutil.copy2(path, self._import_library)
             self._copied = _state_of(self._import_library)
         return self._import_library
 
     def stage_side_outputs(self, outputs: Outputs) -> None:
         """All that the linker wrote but the image, including what it named after the image, such as a manifest."""
+        import shutil
+
         for folder, ours in self._folders.items():
             for name in sorted(os.listdir(ours)):
                 if (path := ours + name) != self.image and self._copied != _state_of(path):

@@ -1,10 +1,10 @@
-"""A quick look at the inputs before the linker starts, for whatever decides how to run it."""
+"""A quick look at the inputs, for whatever decides how to run the linker."""
 
 import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from typemerge._base.errors import Malformed
+from typemerge._base.errors import faults_in
 from typemerge._base.files import nameable, open_input
 from typemerge.coff import archive
 from typemerge.coff.identify import HEAD_SIZE, FileKind, identify
@@ -30,27 +30,28 @@ class Found(NamedTuple):
 
 
 def survey(paths: Iterable[str], only: tuple[bytes, ...] = (), heads: bool = False) -> Iterator[Found]:
-    """`only` is for a quick search for members that have one of those marks in their first bytes.
-
-    The other members are then left out. With `heads`, loose COFF objects have only their first bytes as `data`.
-    """
+    """With `heads`, loose COFF objects have only their first bytes as `data`."""
     for path in dict.fromkeys(paths):
-        data = memoryview(head_of(path) if heads else b"")
-        data = data if heads and identify(data) is FileKind.OBJECT else open_input(path)[1]
-        if (kind := identify(data)) is not FileKind.ARCHIVE:
-            yield Found(path, None, 0, True, kind, data)
+        head = memoryview(head_of(path) if heads else b"")
+        yield from objects_in(path, head if identify(head) is FileKind.OBJECT else open_input(path)[1], only)
+
+
+def objects_in(path: str, data: memoryview, only: tuple[bytes, ...] = ()) -> Iterator[Found]:
+    """`only` leaves out, quickly, the members that have none of those marks in their first bytes."""
+    if (kind := identify(data)) is not FileKind.ARCHIVE:
+        yield Found(path, None, 0, True, kind, data)
+        return
+    thin = archive.is_thin(data)
+    if only and not thin and len(data) <= _LARGEST_SEARCHED and not any(map(bytes(data).__contains__, only)):
+        return
+    for member in _members(path, data):
+        holder = os.path.join(os.path.dirname(path), nameable(member.name)) if thin else path
+        if thin and not os.path.isfile(holder):  # It matters only if it is used.
             continue
-        thin = archive.is_thin(data)
-        if only and not thin and len(data) <= _LARGEST_SEARCHED and not any(map(bytes(data).__contains__, only)):
-            continue
-        for member in _members(path, data):
-            holder = os.path.join(os.path.dirname(path), nameable(member.name)) if thin else path
-            if thin and not os.path.isfile(holder):  # It matters only if it is used.
-                continue
-            content = open_input(holder)[1] if thin else data[member.offset : member.offset + member.size]
-            if not only or any(map(bytes(content[:_MARKED]).__contains__, only)):
-                name, offset = (None, 0) if thin else (member.name, member.offset)
-                yield Found(holder, name, offset, False, identify(content), content)
+        content = open_input(holder)[1] if thin else data[member.offset : member.offset + member.size]
+        if not only or any(map(bytes(content[:_MARKED]).__contains__, only)):
+            name, offset = (None, 0) if thin else (member.name, member.offset)
+            yield Found(holder, name, offset, False, identify(content), content)
 
 
 def head_of(path: str) -> bytes:
@@ -71,7 +72,5 @@ def size_of_members(path: str) -> int:
 
 
 def _members(path: str, data: memoryview) -> list[archive.Member]:
-    try:
+    with faults_in(path):
         return [member for member in archive.members(data) if not member.special]
-    except Malformed as fault:
-        raise fault.within(path) from None

@@ -111,7 +111,12 @@ class Scan:
         self.files += other.files
 
 
-def scan_inputs(paths: Iterable[str], every_member: bool = True, keep_small: bool = False) -> Scan:
+def scan_inputs(
+    paths: Iterable[str],
+    every_member: bool = True,
+    keep_small: bool = False,
+    on_open: Callable[[str, memoryview], None] | None = None,
+) -> Scan:
     """With `every_member`, an archive member that cannot be used is an error at once.
 
     `keep_small` is not for a job that rewrites its inputs, which must notice if one has changed since.
@@ -120,6 +125,8 @@ def scan_inputs(paths: Iterable[str], every_member: bool = True, keep_small: boo
     for path in paths:
         file, data = open_input(path)
         scan.files.append(path)
+        if on_open:
+            on_open(path, data)
         kind = identify(data)
         if kind is FileKind.ARCHIVE:
             _scan_archive(scan, file, data)

@@ -20,7 +20,7 @@ def scan_inputs(ctx: Context) -> None:
         given = ctx.linker.named_inputs()
         # The placer will tell which members of a library were used. With no image, all are.
         ctx.scan = ctx.scan_files(given.paths, not ctx.options.image)
-        ctx.session.has_read([*given.response_files, *ctx.scan.files])
+        ctx.session.has_read([*given.response_files, *ctx.scan.files], (obj.file for obj in ctx.scan.objects))
 
 
 def scan_more(ctx: Context, paths: Iterable[str]) -> None:

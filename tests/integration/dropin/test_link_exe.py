@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from typemerge._dropin.job import DropIn
+from typemerge._request import Request
 from typemerge.coff.image import read_image
 
 from support import link_exe
@@ -19,6 +21,7 @@ from support.drop_in import (
     drop_in,
     library_without_its_server,
     lld,
+    log,
     posix_only,
     script,
     writer_of,
@@ -89,6 +92,21 @@ def test_the_linker_gets_the_users_own_command(more):
     done = link(*arguments)
     assert told() == [[*arguments, *ALWAYS]]
     assert more.lower().partition(":")[0] in done.log["reason"]
+
+
+@pytest.mark.parametrize(
+    ("late", "reason"), [("gl.obj", "/GL"), ("gl.lib", "/GL"), ("/defaultlib:gl", "/GL"), ("clr.obj", "/clr")]
+)
+def test_as_on_windows_a_late_input_stops_the_linker(monkeypatch, late, reason):
+    put("gl.obj", LTCG_OBJECT), put("gl.lib", archive([("gl.obj", LTCG_OBJECT)]))
+    put("clr.obj", coff([(".cormeta", b"data", DIRECTIVES)]))
+    linker = script("bin/link", 'case "$*" in *debug:none*) exec sleep 600;; esac; echo "$*" > fallback')
+    monkeypatch.setattr("typemerge._dropin.link_exe._CAN_BE_STOPPED", True)
+    monkeypatch.setenv("TYPEMERGE_LINKER", linker), monkeypatch.setenv("TYPEMERGE_LOG", "log")
+    arguments = [*map(str, SMALL), put("fourth.obj", coff([])), late, "/DEBUG", "/INCREMENTAL:NO"]
+    assert DropIn(Request(arguments), print, print).run() == 0
+    assert (log()[0]["links"], log()[0]["reason"].endswith(reason)) == (2, True)
+    assert Path("fallback").read_text() == " ".join(arguments) + "\n"
 
 
 @pytest.mark.parametrize(
