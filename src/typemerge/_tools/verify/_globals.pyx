@@ -1,26 +1,19 @@
 """Checks the hash tables of globals and publics against the stream of records that they share."""
 
 cimport cython
-from libc.string cimport memcmp, memset
+from libc.string cimport memcmp
 
-from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, extend, load16, load32, prefetch, release, u8, u32, u64,
-)
+from typemerge._base.native.buffers cimport Bytes, borrow, load16, load32, prefetch, u8, u32, u64
 from typemerge._tools.verify._findings cimport flag
-from typemerge._tools.verify._marks cimport clear_marks, is_marked, mark
-from typemerge._tools.verify._symbols cimport ModuleChecker
+from typemerge._tools.verify._marks cimport is_marked, mark, new_marks
+from typemerge._tools.verify._symbols cimport check_symbol
+from typemerge._tools.verify._types cimport Targets
 from typemerge.codeview._kinds cimport Sym
-from typemerge.codeview.indices cimport MOST_FIELDS, checked_size, record_kind, record_size
+from typemerge.codeview.indices cimport checked_size, record_kind, record_size
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.symbols cimport symbol_name
 from typemerge.pdb._gsi cimport BUCKETS, HASH_ENTRY_SIZE, NAMED_NAME, NAMED_NUMBER, NAMED_OFFSET, address_of, lower
 from typemerge.pdb._hashes cimport hash_v1
-
-
-# The references to one module form a chain. Links count from 1, so that 0 ends it.
-cdef struct Reference:
-    u32 record
-    u32 next
 
 
 cdef inline Bytes name_of(const u8* record) noexcept nogil:
@@ -53,41 +46,29 @@ cdef class GlobalRecords:
     cdef list held
     cdef Bytes records
     cdef object place
-    cdef ModuleChecker checker
-    cdef Vector starts, listed  # Marks.
-    cdef Vector chains, references
-    cdef size_t module_count
-    cdef u32 fields[MOST_FIELDS]
+    cdef Targets targets
+    cdef Bytes starts, listed  # Marks.
+    cdef list references  # For each module, the offsets of the references to its procedures.
 
-    def __cinit__(self, data, place, ModuleChecker checker not None, size_t module_count):
+    def __cinit__(self, data, place, Targets targets not None, size_t module_count):
         cdef size_t at = 0
-        self.held, self.place, self.checker, self.module_count = [], place, checker, module_count
-        self.records = borrow(data, self.held)
+        self.held, self.place, self.targets = [], place, targets
+        self.records, self.references = borrow(data, self.held), [[] for _ in range(module_count)]
+        self.starts = new_marks(self.records.size, self.held)
         with nogil:
-            memset(extend(&self.chains, 4 * module_count), 0, 4 * module_count)
-            clear_marks(&self.starts, self.records.size)
             while at < self.records.size:
-                mark(&self.starts, at)
+                mark(self.starts, at)
                 at += checked_size(self.records, at)
-
-    def __dealloc__(self):
-        release(&self.starts)
-        release(&self.listed)
-        release(&self.chains)
-        release(&self.references)
 
     def check_entries(self, data, list buckets, place):
         held = []
         cdef Bytes entries = borrow(data, held)
         cdef size_t first, end
-        cdef u32 bucket
-        clear_marks(&self.listed, self.records.size)
+        self.listed = new_marks(self.records.size, held)
         for bucket, first, end in buckets:
-            with nogil:
-                self.check_bucket(entries, bucket, first, min(end, entries.size // HASH_ENTRY_SIZE), place)
+            self.check_bucket(entries, bucket, first, min(end, entries.size // HASH_ENTRY_SIZE), place)
 
-    cdef int check_bucket(self, Bytes entries, u32 bucket, size_t first, size_t end, place) except -1 nogil:
-        cdef u32* fields = self.fields
+    cdef int check_bucket(self, Bytes entries, u32 bucket, size_t first, size_t end, place) except -1:
         cdef Bytes name, previous = Bytes(NULL, 0)
         cdef size_t number, at, ahead
         cdef u32 offset, home
@@ -97,14 +78,14 @@ cdef class GlobalRecords:
             if ahead < entries.size:
                 prefetch(self.records.data + min(<size_t>load32(entries.data + ahead), self.records.size))
             offset = load32(entries.data + at) - 1
-            if not is_marked(&self.starts, offset):
+            if not is_marked(self.starts, offset):
                 flag(place, "symbol-entries", at, "no symbol record starts at {:#x}", offset)
                 continue
-            if is_marked(&self.listed, offset):
+            if is_marked(self.listed, offset):
                 flag(place, "symbol-entries", at, "the record at {:#x} is listed twice", offset)
                 continue
-            mark(&self.listed, offset)
-            self.checker.check_record(self.records.data + offset, fields, self.place, offset)
+            mark(self.listed, offset)
+            check_symbol(self.targets, self.records.data + offset, self.place, offset)
             name = name_of(self.records.data + offset)
             if name.data == NULL:
                 continue
@@ -118,35 +99,27 @@ cdef class GlobalRecords:
                 self.add_reference(offset)
         return 0
 
-    cdef int add_reference(self, u32 offset) except -1 nogil:
-        cdef size_t module = load16(self.records.data + offset + NAMED_NUMBER)
-        cdef u32* chains = <u32*>self.chains.data
-        cdef Reference reference
-        if not 1 <= module <= self.module_count:
+    cdef int add_reference(self, u32 offset) except -1:
+        cdef Py_ssize_t module = load16(self.records.data + offset + NAMED_NUMBER)
+        if not 1 <= module <= len(self.references):
             return flag(self.place, "procedure-references", offset, "there is no module {}, counting from 1", module)
-        reference = Reference(offset, chains[module - 1])
-        append(&self.references, &reference, sizeof(Reference))
-        chains[module - 1] = <u32>(self.references.size // sizeof(Reference))
+        self.references[module - 1].append(offset)
         return 0
 
-    def check_references(self, size_t module, data):
+    def check_references(self, size_t module, data, procedures):
         held = []
-        cdef Bytes symbols = borrow(data, held), wanted, found
-        cdef u32 link = (<u32*>self.chains.data)[module] if module < self.module_count else 0, target
-        cdef Reference reference
-        with nogil:
-            while link:
-                reference = (<Reference*>self.references.data)[link - 1]
-                link = reference.next
-                target = load32(self.records.data + reference.record + NAMED_OFFSET)
-                if target >= symbols.size or not is_marked(&self.checker.procedures, target):
-                    flag(self.place, "procedure-references", reference.record,
-                         "no procedure starts at {:#x} of module {}, counting from 1", target, module + 1)
-                    continue
-                wanted, found = name_of(self.records.data + reference.record), name_of(symbols.data + target)
-                if found.data and (found.size != wanted.size or memcmp(found.data, wanted.data, found.size)):
-                    flag(self.place, "procedure-references", reference.record,
-                         "the procedure at {:#x} of module {}, counting from 1, has another name", target, module + 1)
+        cdef Bytes symbols = borrow(data, held), starts = borrow(procedures, held), wanted, found
+        cdef u32 offset, target
+        for offset in reversed(self.references[module]):
+            target = load32(self.records.data + offset + NAMED_OFFSET)
+            if target >= symbols.size or not is_marked(starts, target):
+                flag(self.place, "procedure-references", offset,
+                     "no procedure starts at {:#x} of module {}, counting from 1", target, module + 1)
+                continue
+            wanted, found = name_of(self.records.data + offset), name_of(symbols.data + target)
+            if found.data and (found.size != wanted.size or memcmp(found.data, wanted.data, found.size)):
+                flag(self.place, "procedure-references", offset,
+                     "the procedure at {:#x} of module {}, counting from 1, has another name", target, module + 1)
 
     def check_address_map(self, data, place):
         held = []
@@ -158,7 +131,7 @@ cdef class GlobalRecords:
         with nogil:
             for at in range(0, offsets.size - offsets.size % 4, 4):
                 offset = load32(offsets.data + at)
-                record = self.records.data + offset if is_marked(&self.starts, offset) else NULL
+                record = self.records.data + offset if is_marked(self.starts, offset) else NULL
                 if record == NULL or <Sym>record_kind(record) != Sym.S_PUB32 or record_size(record) < NAMED_NAME:
                     flag(place, "address-map", at, "no S_PUB32 starts at {:#x}", offset)
                     continue

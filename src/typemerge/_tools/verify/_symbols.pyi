@@ -1,7 +1,7 @@
 from typing import final
 
 from typemerge._base.files import Buffer
-from typemerge._tools.verify._types import Indices
+from typemerge._tools.verify._types import Targets
 from typemerge._tools.verify.findings import Place
 
 def find_subsections(data: Buffer, at: int, kind: int) -> list[tuple[int, int]]:
@@ -9,13 +9,11 @@ def find_subsections(data: Buffer, at: int, kind: int) -> list[tuple[int, int]]:
 
 @final
 class ModuleChecker:
-    """`strings` are those of /names if the module is `linked`, and else the object's own. It serves many modules."""
+    def __init__(self, targets: Targets) -> None: ...
+    def check_symbols(self, data: Buffer, place: Place) -> bytes:
+        """The symbols of a PDB's module, with their signature. Return a bit for each offset, set at a procedure."""
 
-    def __init__(self, indices: Indices, strings: Buffer, linked: bool) -> None: ...
-    def check_symbols(self, data: Buffer, place: Place) -> None:
-        """The symbols of a PDB's module, with their signature."""
-
-    def read_checksums(self, data: Buffer, place: Place) -> bytes:
-        """Learn the file ids that lines may use, and return each file's name as a u32 offset."""
+    def read_checksums(self, data: Buffer, place: Place) -> list[int]:
+        """Learn the file ids that lines may use, and return the offset of each file's name."""
 
     def check_subsections(self, data: Buffer, at: int, place: Place) -> None: ...

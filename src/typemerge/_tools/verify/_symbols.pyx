@@ -8,15 +8,15 @@ subsection. After either sign, a fault in the scopes counts as one of its depart
 
 cimport cython
 
-from typemerge._base.native.buffers cimport append32, borrow, contents, fault, load32, release, u64
+from typemerge._base.native.buffers cimport Bytes, Vector, append32, borrow, fault, load32, release, u32, u64
 from typemerge._tools.verify._findings cimport DEPARTURE, ERROR, flag, flag_as
-from typemerge._tools.verify._marks cimport clear_marks, is_marked, mark, terminated
+from typemerge._tools.verify._marks cimport is_marked, mark, new_marks
 from typemerge.codeview._kinds cimport Subsection, Sym
 from typemerge.codeview.indices cimport CUT_SHORT, ITEM, checked_size, record_kind, record_size
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.subsections cimport (
-    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, checksum_fits, line_size,
-    read_subsection, skip_checksum, skip_inlinee,
+    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, SubsectionSpan,
+    checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
 )
 from typemerge.codeview.symbols cimport (
     SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, kind_in_pdb, opens_scope, string_field, symbol_fields,
@@ -42,58 +42,72 @@ def find_subsections(data, size_t at, u32 kind):
     return found
 
 
+cdef int check_symbol(Targets targets, const u8* record, place, size_t at) except -1 nogil:
+    cdef size_t size = record_size(record), name = symbol_name(record, size)
+    cdef u32 kind = record_kind(record), index
+    cdef size_t string = string_field(<Sym>kind)
+    cdef int count = symbol_fields(record, size, targets.fields), which
+    if targets.linked and size % 4:
+        flag(place, "symbol-records", at, "the record's {} bytes are no multiple of 4", size)
+    if count == CUT_SHORT or string + 4 > size or name and skip_name(record, name, size) > size:
+        return flag(place, "symbol-records", at, "the fields of kind {:#06x} do not fit the record", kind)
+    for which in range(count):
+        index = load32(record + (targets.fields[which] >> 1))
+        if not is_cross_module(index):
+            targets.check(index, targets.fields[which] & ITEM, place, "symbol-records", at, True)
+    if string and load32(record + string) >= max(targets.strings.size, <size_t>1):
+        flag_as(ERROR if <Sym>kind == Sym.S_FILESTATIC else DEPARTURE, place, "symbol-records", at,
+                "the string table has no string at offset {:#x}", load32(record + string))
+    return 0
+
+
 @cython.final
 cdef class ModuleChecker:
-    def __cinit__(self, Indices indices not None, strings, bint linked):
-        self.indices, self.held, self.linked = indices, [], linked
-        self.strings = terminated(borrow(strings, self.held))
+    cdef Targets targets
+    cdef list held
+    cdef bint skipped  # An S_SKIP was seen.
+    cdef Vector scopes  # The offsets of the open ones.
+    cdef Bytes procedures, file_ids  # Marks.
+
+    def __cinit__(self, Targets targets not None):
+        self.targets, self.held = targets, []
 
     def __dealloc__(self):
         release(&self.scopes)
-        release(&self.procedures)
-        release(&self.file_ids)
 
     def check_symbols(self, data, place):
-        held = []
-        cdef Bytes symbols = borrow(data, held)
+        cdef Bytes symbols = borrow(data, self.held)
+        self.procedures = new_marks(symbols.size, self.held)
         with nogil:
-            self.scopes.size, self.skipped = 0, False
-            clear_marks(&self.procedures, symbols.size)
             self.walk(symbols, 4, place)
             self.leave_scopes(place)
+        return self.procedures.data[:self.procedures.size]
 
     def read_checksums(self, data, place):
-        held = []
-        cdef Bytes entries = borrow(data, held)
-        cdef Vector names = Vector(NULL, 0, 0)
+        cdef Bytes entries = borrow(data, self.held)
         cdef size_t at = 0
         cdef u32 name
-        try:
-            with nogil:
-                clear_marks(&self.file_ids, entries.size)
-                while at < entries.size:
-                    if not checksum_fits(entries.data, at, entries.size):
-                        flag(place, "subsections", at, "a file's checksum is cut short")
-                        break
-                    name = load32(entries.data + at)
-                    if name >= self.strings.size:
-                        flag(place, "subsections", at, "the string table has no file name at offset {:#x}", name)
-                    mark(&self.file_ids, at)
-                    append32(&names, name)
-                    at = skip_checksum(entries.data, at)
-            return contents(&names)
-        finally:
-            release(&names)
+        self.file_ids, names = new_marks(entries.size, self.held), []
+        while at < entries.size:
+            if not checksum_fits(entries.data, at, entries.size):
+                flag(place, "subsections", at, "a file's checksum is cut short")
+                break
+            name = load32(entries.data + at)
+            if name >= self.targets.strings.size:
+                flag(place, "subsections", at, "the string table has no file name at offset {:#x}", name)
+            mark(self.file_ids, at)
+            names.append(name)
+            at = skip_checksum(entries.data, at)
+        return names
 
     def check_subsections(self, data, size_t at, place):
-        held = []
-        cdef Bytes section = borrow(data, held)
+        cdef Bytes section = borrow(data, self.held)
         cdef SubsectionSpan span
         with nogil:
             self.scopes.size = 0
             while at < section.size:
                 at = read_subsection(section, at, &span)
-                if span.kind == Subsection.DEBUG_S_SYMBOLS and not self.linked:
+                if span.kind == Subsection.DEBUG_S_SYMBOLS and not self.targets.linked:
                     self.walk(Bytes(section.data, span.end), span.start, place)
                 elif span.kind == Subsection.DEBUG_S_LINES:
                     self.check_lines(section, &span, place)
@@ -103,38 +117,19 @@ cdef class ModuleChecker:
                     self.check_frames(section, &span, place)
             self.leave_scopes(place)
 
-    cdef int check_record(self, const u8* record, u32* fields, place, size_t at) except -1 nogil:
-        cdef size_t size = record_size(record), name = symbol_name(record, size)
-        cdef u32 kind = record_kind(record), index
-        cdef size_t string = string_field(<Sym>kind)
-        cdef int count = symbol_fields(record, size, fields), which
-        if self.linked and size % 4:
-            flag(place, "symbol-records", at, "the record's {} bytes are no multiple of 4", size)
-        if count == CUT_SHORT or string + 4 > size or name and skip_name(record, name, size) > size:
-            return flag(place, "symbol-records", at, "the fields of kind {:#06x} do not fit the record", kind)
-        for which in range(count):
-            index = load32(record + (fields[which] >> 1))
-            if not is_cross_module(index):
-                self.indices.check(index, fields[which] & ITEM, place, "symbol-records", at, True)
-        if string and load32(record + string) >= max(self.strings.size, <size_t>1):
-            flag_as(ERROR if <Sym>kind == Sym.S_FILESTATIC else DEPARTURE, place, "symbol-records", at,
-                    "the string table has no string at offset {:#x}", load32(record + string))
-        return 0
-
     cdef int walk(self, Bytes symbols, size_t at, place) except -1 nogil:
-        cdef u32* fields = self.fields
         cdef size_t size
         cdef Sym kind
         while at < symbols.size:
             size = checked_size(symbols, at)
             kind = <Sym>record_kind(symbols.data + at)
-            self.check_record(symbols.data + at, fields, place, at)
+            check_symbol(self.targets, symbols.data + at, place, at)
             if opens_scope(kind):
                 self.open_scope(symbols, at, place)
             elif closes_scope(kind):
                 self.close_scope(symbols, at, place)
             self.skipped |= kind == Sym.S_SKIP
-            if self.linked and (kind_in_pdb(kind) != kind or kind == Sym.S_PROC_ID_END):
+            if self.targets.linked and (kind_in_pdb(kind) != kind or kind == Sym.S_PROC_ID_END):
                 flag_as(DEPARTURE if kind == Sym.S_LPROC32_DPC_ID else ERROR, place, "scopes", at,
                         "kind {:#06x} is for objects, and a linker must convert it", kind)
             at += size
@@ -148,10 +143,10 @@ cdef class ModuleChecker:
         if record_size(record) < SCOPE_END + 4:
             fault(at, "the record is too short to open a scope")
         append32(&self.scopes, <u32>at)
-        if not self.linked:
+        if not self.targets.linked:
             return 0
         if is_procedure(kind) or kind in (Sym.S_GMANPROC, Sym.S_LMANPROC):
-            mark(&self.procedures, at)
+            mark(self.procedures, at)
         # Separated code stands after its procedure's end, and still names it.
         if load32(record + SCOPE_PARENT) != parent and not (kind == Sym.S_SEPCODE and parent == 0):
             excused = self.skipped or parent != 0 and load32(symbols.data + parent + SCOPE_END) == 0
@@ -171,7 +166,7 @@ cdef class ModuleChecker:
         if inlined != (<Sym>record_kind(symbols.data + at) == Sym.S_INLINESITE_END):
             flag_as(DEPARTURE if self.skipped else ERROR, place, "scopes", at,
                     "kind {:#06x} cannot end the scope at {:#x}", record_kind(symbols.data + at), opener)
-        elif self.linked and end != at:
+        elif self.targets.linked and end != at:
             flag_as(DEPARTURE if self.skipped or end == 0 else ERROR, place, "scopes", opener,
                     "the scope ends at {:#x}, not at {:#x}", at, end)
         return 0
@@ -182,7 +177,7 @@ cdef class ModuleChecker:
         return 0
 
     cdef int check_file(self, Bytes section, size_t at, place) except -1 nogil:
-        if not is_marked(&self.file_ids, load32(section.data + at)):
+        if not is_marked(self.file_ids, load32(section.data + at)):
             flag(place, "subsections", at, "file id {:#x} names no checksum entry", load32(section.data + at))
         return 0
 
@@ -209,7 +204,7 @@ cdef class ModuleChecker:
         while at < span.end:
             end = skip_inlinee(section, span, at)
             if not is_cross_module(load32(section.data + at)):
-                self.indices.check(load32(section.data + at), ITEM, place, "subsections", at, True)
+                self.targets.check(load32(section.data + at), ITEM, place, "subsections", at, True)
             self.check_file(section, at + INLINEE_FILE, place)
             for extra in range(at + INLINEE_MORE_FILES, end, 4):
                 self.check_file(section, extra, place)
@@ -224,6 +219,6 @@ cdef class ModuleChecker:
         for number in range((span.end - span.start) // FRAME_DATA_SIZE):
             at = span.start + 4 + number * FRAME_DATA_SIZE
             program = load32(section.data + at + FRAME_PROGRAM)
-            if program and program >= self.strings.size:
+            if program and program >= self.targets.strings.size:
                 flag(place, "frame-data", at, "the string table has no string at offset {:#x}", program)
         return 0

@@ -1,15 +1,9 @@
-"""Checks the long flat tables: contributions, file lists, and the relocations of debug sections."""
+"""Checks the long flat tables: contributions, and the relocations of debug sections."""
 
-from libc.string cimport strncmp
-
-from typemerge._base.native.buffers cimport Bytes, borrow, load32, u32, u64
+from typemerge._base.native.buffers cimport Bytes, borrow, u32, u64
 from typemerge._tools.verify._findings cimport ERROR, WARNING, flag, flag_as
-from typemerge._tools.verify._marks cimport terminated
 from typemerge.coff._object cimport ObjectFile, Relocations
 from typemerge.pdb._addresses cimport Contribution
-
-cdef enum:
-    LONGEST_COMPARED = 4096  # Of a path. Many entries can name one string, so the work for each needs a bound.
 
 
 def check_contributions(data, size_t width, size_t module_count, bint may_overlap, place):
@@ -32,21 +26,6 @@ def check_contributions(data, size_t width, size_t module_count, bint may_overla
                 flag(place, "module-numbers", number * width, "the contribution is from module {}, and there are {}",
                      entry.module, module_count)
             previous_start, previous_end = start, start + entry.size
-
-
-def first_other_name(first_offsets, first_strings, second_offsets, second_strings):
-    held = []
-    cdef Bytes first = borrow(first_offsets, held), second = borrow(second_offsets, held)
-    cdef Bytes first_names = terminated(borrow(first_strings, held))
-    cdef Bytes second_names = terminated(borrow(second_strings, held))
-    cdef size_t number, one, other
-    for number in range(min(first.size, second.size) // 4):
-        one, other = load32(first.data + 4 * number), load32(second.data + 4 * number)
-        if one < first_names.size and other < second_names.size and strncmp(
-            <const char*>first_names.data + one, <const char*>second_names.data + other, LONGEST_COMPARED
-        ):
-            return number
-    return None
 
 
 def check_relocations(ObjectFile coff not None, size_t number, size_t size, place):

@@ -1,16 +1,12 @@
-"""Checks type records, and the hash values and index offsets that a PDB keeps for them."""
+"""Checks type records, and the hash values that a PDB keeps for them."""
 
 cimport cython
-from libc.string cimport memset
 
-from typemerge._base.native.buffers cimport Bytes, Vector, append32, borrow, extend, load32, release, start_of
+from typemerge._base.native.buffers cimport borrow, load32, start_of
 from typemerge._tools.verify._findings cimport DEPARTURE, WARNING, flag, flag_as
-from typemerge._tools.verify._marks cimport terminated
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf
 from typemerge.codeview._types cimport TypeRecords
-from typemerge.codeview.indices cimport (
-    CUT_SHORT, ITEM, TYPE, UNKNOWN_KIND, is_record_of, record_kind, record_size, room_for_fields,
-)
+from typemerge.codeview.indices cimport CUT_SHORT, ITEM, TYPE, UNKNOWN_KIND, is_record_of, record_kind, record_size
 from typemerge.codeview.leaves cimport SOURCE_FILE, Tag, read_tag, stream_of, type_fields
 from typemerge.pdb._hashes cimport crc32, hash_v1, type_hash
 
@@ -35,16 +31,17 @@ cdef inline size_t number_in(const Run* run, u32 index) noexcept nogil:
 
 
 @cython.final
-cdef class Indices:
-    def __cinit__(self, TypeRecords types, TypeRecords items, u32 elsewhere=0):
-        self.records = types, items
+cdef class Targets:
+    def __cinit__(self, TypeRecords types, TypeRecords items, u32 elsewhere=0, bint linked=False):
+        self.records, self.linked = (types, items), linked
         self.runs[TYPE], self.runs[ITEM] = make_run(types, elsewhere), make_run(items, elsewhere)
         self.named = bytearray(8 * max(self.runs[TYPE].count, self.runs[ITEM].count))
         self.named_entries = <u32*>start_of(self.named)
 
-    cdef int check(
-        self, u32 index, u32 stream, place, const char* rule, size_t offset, bint by_symbol
-    ) except -1 nogil:
+    def set_strings(self, bytes text):
+        self.text, self.strings = text, Bytes(text, text.rfind(b"\0") + 1)
+
+    cdef int check(self, u32 index, u32 stream, place, const char* rule, size_t offset, bint by_symbol) except -1 nogil:
         cdef const Run* run = &self.runs[stream]
         cdef size_t number = number_in(run, index)
         if number < run.count:
@@ -59,19 +56,16 @@ cdef class Indices:
         return 0
 
 
-def check_types(TypeRecords records not None, Indices indices not None, place, names=None):
-    held = []
-    cdef bint linked = names is not None, forward = False
-    cdef Bytes strings = terminated(borrow(names or b"", held))
-    field_list = room_for_fields()
-    cdef u32* fields = <u32*>start_of(field_list)
+def check_types(TypeRecords records not None, Targets targets not None, place):
+    cdef bint linked = targets.linked, forward = False
+    cdef u32* fields = targets.fields
     cdef bint own[2]  # Whether the indices of a stream name these very records.
     cdef size_t number, at
     cdef const u8* record
     cdef u32 kind, index, stream
     cdef int count, which
     for stream in range(2):
-        own[stream] = indices.runs[stream].offsets == records.offsets
+        own[stream] = targets.runs[stream].offsets == records.offsets
     with nogil:
         for number in range(records.count):
             at = records.offsets[number]
@@ -95,16 +89,16 @@ def check_types(TypeRecords records not None, Indices indices not None, place, n
                 flag_as(WARNING, place, "type-records", at, "kind {:#06x} is unknown, and not checked", fields[0])
             for which in range(count):
                 index, stream = load32(record + (fields[which] >> 1)), fields[which] & ITEM
-                indices.check(index, stream, place, "type-records", at, False)
-                forward |= own[stream] and number <= number_in(&indices.runs[stream], index) < records.count
+                targets.check(index, stream, place, "type-records", at, False)
+                forward |= own[stream] and number <= number_in(&targets.runs[stream], index) < records.count
             if <Leaf>kind in (Leaf.LF_STRING_ID, Leaf.LF_SUBSTR_LIST):
-                check_substrings(record, fields, count, &indices.runs[ITEM], place, at)
+                check_substrings(record, fields, count, &targets.runs[ITEM], place, at)
             elif <Leaf>kind == Leaf.LF_UDT_MOD_SRC_LINE and linked:
                 index = load32(record + SOURCE_FILE) if record_size(record) >= SOURCE_FILE + 4 else 0
-                if index >= strings.size or not strings.data[index]:
+                if index >= targets.strings.size or not targets.strings.data[index]:
                     flag_as(DEPARTURE, place, "id-strings", at, "/names has no file name at offset {:#x}", index)
     if forward:  # No cycle can do without a forward reference, and few files have any.
-        find_cycles(&indices.runs[TYPE if own[TYPE] else ITEM], own, fields, place)
+        find_cycles(&targets.runs[TYPE if own[TYPE] else ITEM], own, fields, place)
 
 
 cdef int check_substrings(const u8* record, const u32* fields, int count, const Run* items, place,
@@ -130,36 +124,26 @@ cdef int check_substrings(const u8* record, const u32* fields, int count, const 
 
 cdef int find_cycles(const Run* run, const bint* own, u32* fields, place) except -1:
     """A depth-first walk, in which the open records are the path to the current one."""
-    cdef Vector states = Vector(NULL, 0, 0), stack = Vector(NULL, 0, 0)
-    cdef size_t root, number, named
+    cdef bytearray state = bytearray(run.count) + bytes([DONE])  # The last stands for all that is not in the run.
+    cdef list stack = list(reversed(range(run.count)))
+    cdef size_t number, named
     cdef const u8* record
-    cdef u8* state
     cdef u32 index
     cdef int which
-    try:
-        with nogil:
-            state = <u8*>memset(extend(&states, run.count + 1), UNSEEN, run.count)
-            state[run.count] = DONE  # Stands for all that is not in the run.
-            for root in range(run.count):
-                append32(&stack, <u32>root)
-                while stack.size:
-                    number = load32(stack.data + stack.size - 4)
-                    if state[number] != UNSEEN:
-                        state[number] = DONE
-                        stack.size -= 4
-                        continue
-                    state[number] = OPEN
-                    record = run.data + run.offsets[number]
-                    for which in range(type_fields(record, record_size(record), fields)):
-                        index = load32(record + (fields[which] >> 1))
-                        named = number_in(run, index) if own[fields[which] & ITEM] else run.count
-                        if state[named] == OPEN:
-                            flag(place, "type-records", run.offsets[number], "index {:#x} closes a cycle", index)
-                        elif state[named] == UNSEEN:
-                            append32(&stack, <u32>named)
-    finally:
-        release(&states)
-        release(&stack)
+    while stack:
+        number = stack[-1]
+        if state[number] != UNSEEN:
+            state[stack.pop()] = DONE
+            continue
+        state[number] = OPEN
+        record = run.data + run.offsets[number]
+        for which in range(type_fields(record, record_size(record), fields)):
+            index = load32(record + (fields[which] >> 1))
+            named = number_in(run, index) if own[fields[which] & ITEM] else run.count
+            if state[named] == OPEN:
+                flag(place, "type-records", run.offsets[number], "index {:#x} closes a cycle", index)
+            elif state[named] == UNSEEN:
+                stack.append(named)
     return 0
 
 

@@ -1,18 +1,15 @@
 """Checks the DBI stream's own tables, and the streams of frame data that it names."""
 
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+from itertools import pairwise
 
-from typemerge._base.errors import Malformed
-from typemerge._base.files import Buffer
 from typemerge._tools.verify._tables import check_contributions
-from typemerge._tools.verify.findings import Log, Place, reading
+from typemerge._tools.verify.findings import Log, Place
 from typemerge.pdb import dbi as layout
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, FPO_SIZE, FRAME_DATA_SIZE
 from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.container.msf_reader import words
 from typemerge.pdb.container.reader import ContainerReader
-from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.cursor import U32
 from typemerge.pdb.dbi_reader import DbiStream, Substream, read_dbi
 
 _CONTRIBUTIONS_V2 = 0xF13151E4  # Adds the section's number in its object.
@@ -24,15 +21,10 @@ _FRAME_STREAMS = {
 }
 
 
-class FileLists(NamedTuple):
-    offsets: list[memoryview]  # For each module, a u32 for each file.
-    strings: Buffer
-
-
 def check_dbi(msf: ContainerReader, log: Log) -> DbiStream | None:
     """None if the stream is empty, as in a type server, or cannot be read."""
     place, dbi = log.at("DBI"), None
-    with reading(place, "dbi-layout"):
+    with place.reading("dbi-layout"):
         dbi = read_dbi(msf.stream(layout.STREAM))
     if dbi:
         _check_layout(msf, dbi, place)
@@ -90,27 +82,3 @@ def _check_frame_streams(msf: ContainerReader, dbi: DbiStream, log: Log) -> None
         for number, (before, start) in enumerate(pairwise(words(data)[:: width // U32.size]), 1):
             if start < before:
                 report("frame-data", number * width, f"address {start:#x} is below the one before it")
-
-
-def check_file_info(dbi: DbiStream, log: Log) -> FileLists | None:
-    """None if there is none, or if it cannot be read."""
-    part = dbi.substreams.file_info
-    if not part.data:
-        return None
-    place = log.at("DBI", part.offset)
-    with reading(place, "file-info"):
-        cursor = Cursor(part.data)
-        module_count, _ = cursor.unpack(layout.COUNTS, "the file info")
-        if module_count != len(dbi.modules):
-            raise Malformed(0, f"the file info counts {module_count:,} modules, not {len(dbi.modules):,}")
-        cursor.take(2 * module_count, "the file info")  # The starts, which wrap and which no reader uses.
-        starts = list(accumulate(cursor.take(2 * module_count, "the file info").cast("H"), initial=0))
-        at = cursor.offset
-        offsets = cursor.take(U32.size * starts[-1], "the list of file names")
-        strings = bytes(part.data[cursor.offset :])
-        last_end = strings.rfind(b"\0")
-        for number, offset in enumerate(offsets.cast("I")):
-            if offset > last_end:
-                place.error("file-info", at + U32.size * number, f"no terminated file name is at offset {offset:#x}")
-        return FileLists([offsets[U32.size * start : U32.size * end] for start, end in pairwise(starts)], strings)
-    return None

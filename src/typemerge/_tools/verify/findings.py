@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -62,10 +62,21 @@ class Log:
         self.name = name
         self.by_lld = False
         self.findings: list[Finding] = []
-        self.counts: Counter[tuple[Rule, Severity]] = Counter()
+        self.counts: Counter[tuple[str, Severity]] = Counter()
 
-    def at(self, part: str, base: int = 0) -> Place:
+    def at(self, part: str = "", base: int = 0) -> Place:
         return Place(self, part, base)
+
+    def add(self, finding: Finding) -> None:
+        self.counts[finding.rule, finding.severity] += 1
+        if self.counts[finding.rule, finding.severity] <= _MOST_LISTED:
+            self.findings.append(finding)
+
+    def take_in(self, member: Log) -> None:
+        counts = self.counts + member.counts
+        for finding in member.findings:
+            self.add(finding)
+        self.counts = counts
 
     def total(self, severity: Severity) -> int:
         return sum(count for key, count in self.counts.items() if key[1] == severity)
@@ -82,10 +93,10 @@ class Place(NamedTuple):
         return self._replace(base=self.base + offset)
 
     def error(self, rule: Rule, offset: int, message: str) -> None:
-        self._add("error", rule, offset, message)
+        self.log.add(Finding(self.log.name, self.part, self.base + offset, "error", rule, message))
 
     def warning(self, rule: Rule, offset: int, message: str) -> None:
-        self._add("warning", rule, offset, message)
+        self.log.add(Finding(self.log.name, self.part, self.base + offset, "warning", rule, message))
 
     def departure(self, rule: Rule, offset: int, message: str) -> None:
         """A known habit of lld: a warning in a PDB that it wrote, and an error in any other."""
@@ -94,25 +105,10 @@ class Place(NamedTuple):
         else:
             self.error(rule, offset, message)
 
-    def _add(self, severity: Severity, rule: Rule, offset: int, message: str) -> None:
-        self.log.counts[rule, severity] += 1
-        if self.log.counts[rule, severity] <= _MOST_LISTED:
-            self.log.findings.append(Finding(self.log.name, self.part, self.base + offset, severity, rule, message))
-
-
-def first_findings(logs: Iterable[Log]) -> Iterator[Finding]:
-    """The findings to list for one file, from its own log and those of its members."""
-    seen: Counter[tuple[str, Severity]] = Counter()
-    for finding in (finding for log in logs for finding in log.findings):
-        seen[finding.rule, finding.severity] += 1
-        if seen[finding.rule, finding.severity] <= _MOST_LISTED:
-            yield finding
-
-
-@contextmanager
-def reading(place: Place, rule: Rule) -> Iterator[None]:
-    """If the block meets bytes that cannot be read, that breaks `rule`, and checking goes on after the block."""
-    try:
-        yield
-    except Malformed as fault:
-        place.error(rule, fault.offset, fault.cause)
+    @contextmanager
+    def reading(self, rule: Rule) -> Iterator[None]:
+        """If the block meets bytes that cannot be read, that breaks `rule`, and checking goes on after the block."""
+        try:
+            yield
+        except Malformed as fault:
+            self.error(rule, fault.offset, fault.cause)

@@ -6,7 +6,7 @@ from itertools import accumulate, takewhile
 
 from typemerge._base.errors import Malformed
 from typemerge._base.text import decode
-from typemerge._tools.verify.findings import Log, Place, reading
+from typemerge._tools.verify.findings import Log, Place
 from typemerge.pdb import info, names
 from typemerge.pdb._hashes import name_hash
 from typemerge.pdb.container.msf_reader import words
@@ -20,7 +20,7 @@ _LONGEST_NAME = 4096
 
 def check_info(msf: ContainerReader, place: Place) -> Info | None:
     """None if the stream cannot be read."""
-    with reading(place, "info-stream"):
+    with place.reading("info-stream"):
         data = msf.stream(info.STREAM)
         parsed = info.read_info(data)
         if not info.VERSION_VC70 <= parsed.version <= _LATEST_VERSION:
@@ -42,10 +42,9 @@ def _check_named_streams(cursor: Cursor, stream_count: int, place: Place) -> Non
             place.error("info-stream", at, f"no terminated stream name is at offset {offset:#x} of the names")
         elif stream >= stream_count:
             place.error("named-streams", at, f"{decode(name)} is stream {stream}, which does not exist")
-    if check_map(table, place, at):
-        for position in unreachable(table, hashes):
-            if (name := name_at(strings, table.pairs[position][0])) is not None:
-                place.error("named-streams", at, f"a search does not reach the slot of {decode(name)}")
+    for position in check_map(table, hashes, place, at):
+        if (name := name_at(strings, table.pairs[position][0])) is not None:
+            place.error("named-streams", at, f"a search does not reach the slot of {decode(name)}")
 
 
 def name_at(strings: bytes, offset: int) -> bytes | None:
@@ -54,8 +53,8 @@ def name_at(strings: bytes, offset: int) -> bytes | None:
     return strings[offset:end] if end >= 0 else None
 
 
-def check_map(table: SerializedMap, place: Place, at: int) -> bool:
-    """Whether each pair has a slot."""
+def check_map(table: SerializedMap, hashes: Sequence[int], place: Place, at: int) -> list[int]:
+    """Return the positions of the pairs that a search, which starts at the hash and ends at a free slot, would miss."""
     if table.present & table.deleted:
         place.error("map-counts", at, "a slot of the map is both present and deleted")
     # Microsoft's library grows a map before it adds a pair, so the last one added may pass two thirds.
@@ -66,12 +65,11 @@ def check_map(table: SerializedMap, place: Place, at: int) -> bool:
     elif table.present.bit_length() > table.capacity:
         place.error("map-counts", at, f"the map marks a slot past its {table.capacity:,}")
     else:
-        return True
-    return False
+        return list(_unreachable(table, hashes))
+    return []
 
 
-def unreachable(table: SerializedMap, hashes: Sequence[int]) -> Iterator[int]:
-    """The positions of the pairs that a search, which starts at the hash and ends at a free slot, would miss."""
+def _unreachable(table: SerializedMap, hashes: Sequence[int]) -> Iterator[int]:
     taken = _bits(table.present | table.deleted)[: table.capacity]
     wrapped = len(taken) - len(taken.rstrip("1")) if len(taken) == table.capacity else 0
     previous, run_start = 0, -wrapped
@@ -93,7 +91,7 @@ def check_names(msf: ContainerReader, parsed: Info, log: Log) -> bytes:
     if names.STREAM_NAME not in parsed.named_streams:
         return b""
     place, strings = log.at("/names"), b""
-    with reading(place, "names-lookup"):
+    with place.reading("names-lookup"):
         data = msf.stream(parsed.named_streams[names.STREAM_NAME])
         strings = names.read_strings(data)
         _, version, _ = names.HEADER.unpack_from(data)

@@ -3,21 +3,21 @@
 from typemerge._base.text import decode
 from typemerge._merge._uses import UNUSED, Uses
 from typemerge._tools.explain._survey import fingerprints
-from typemerge._tools.verify._types import Indices
+from typemerge._tools.verify._types import Targets
 from typemerge._tools.verify.findings import Log
 from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, SCOPED, Leaf
 from typemerge.codeview.references import RECORD_PREFIX
 from typemerge.pdb import tpi
 
 
-def check_definitions(indices: Indices, has_code: bool, log: Log) -> None:
+def check_definitions(targets: Targets, has_code: bool, log: Log) -> None:
     """Call this after the symbols were checked. An object has an S_UDT for each class that it uses, and lld and
     typemerge keep those. link.exe does not, so its PDBs do not tell which classes are used."""
-    types, items = indices.records
+    types, items = targets.records
     if types is None or items is None or types is items:
         return
     uses = Uses()
-    uses.add(indices.named, 0)
+    uses.add(targets.named, 0)
     uses.complete(types, items)
     layouts = memoryview(fingerprints(types)).cast("Q")
     place = log.at("TPI", tpi.HEADER.size)

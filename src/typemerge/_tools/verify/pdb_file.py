@@ -17,24 +17,24 @@ _LLD_MARK = b"LLD PDB."  # Ends every GUID that lld makes.
 
 
 def check_pdb(data: Buffer, image: Image | None, log: Log) -> None:
-    if (msf := open_container(data, log.at(""))) is None:
+    if (msf := open_container(data, log.at())) is None:
         return
     info = check_info(msf, log.at("info stream"))
     log.by_lld = info is not None and info.guid.endswith(_LLD_MARK)
-    check_container(msf, log.at(""))
+    check_container(msf, log.at())
     if info is None:
         return
     strings = check_names(msf, info, log)
-    indices = check_type_streams(msf, info.has_ipi, strings, log)
+    targets = check_type_streams(msf, info.has_ipi, strings, log)
     dbi = check_dbi(msf, log)
     _check_identity(info, dbi, image, log)
     if info.is_fastlink:
         cause = "the PDB leaves symbols or types in its objects, as /DEBUG:FASTLINK does; its symbols are not checked"
         log.at("info stream").warning("info-stream", 0, cause)
     elif dbi:
-        check_symbols_and_lines(msf, dbi, indices, strings, log)
+        check_symbols_and_lines(msf, dbi, targets, strings, log)
         if dbi.header.build == BUILD:  # As lld and typemerge write it.
-            check_definitions(indices, any(module.c13_bytes for module in dbi.modules), log)
+            check_definitions(targets, any(module.c13_bytes for module in dbi.modules), log)
 
 
 def _check_identity(info: Info, dbi: DbiStream | None, image: Image | None, log: Log) -> None:

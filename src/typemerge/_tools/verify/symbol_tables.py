@@ -4,8 +4,8 @@ from itertools import pairwise
 
 from typemerge._base.errors import Malformed
 from typemerge._tools.verify._globals import GlobalRecords
-from typemerge._tools.verify._symbols import ModuleChecker
-from typemerge._tools.verify.findings import Log, Place, reading
+from typemerge._tools.verify._types import Targets
+from typemerge._tools.verify.findings import Log, Place
 from typemerge.pdb import gsi
 from typemerge.pdb._gsi import BITMAP_SIZE, BUCKETS, ENTRY_IN_MEMORY, HASH_ENTRY_SIZE
 from typemerge.pdb.container.msf_reader import words
@@ -16,12 +16,12 @@ from typemerge.pdb.dbi_reader import DbiStream
 _THUNK_SECTION_SIZE = 8
 
 
-def check_symbol_tables(msf: ContainerReader, dbi: DbiStream, checker: ModuleChecker, log: Log) -> GlobalRecords | None:
+def check_symbol_tables(msf: ContainerReader, dbi: DbiStream, targets: Targets, log: Log) -> GlobalRecords | None:
     """None if the stream of records cannot be cut into records."""
     header = dbi.header
     place = log.at(f"stream {header.records_stream} (symbol records)")
-    with reading(place, "symbol-entries"):
-        records = GlobalRecords(msf.stream(header.records_stream), place, checker, len(dbi.modules))
+    with place.reading("symbol-entries"):
+        records = GlobalRecords(msf.stream(header.records_stream), place, targets, len(dbi.modules))
         if data := msf.stream(header.globals_stream):
             _check_hash_table(data, records, log.at(f"stream {header.globals_stream} (globals)"))
         if data := msf.stream(header.publics_stream):
@@ -31,7 +31,7 @@ def check_symbol_tables(msf: ContainerReader, dbi: DbiStream, checker: ModuleChe
 
 
 def _check_publics(data: memoryview, records: GlobalRecords, place: Place) -> None:
-    with reading(place, "address-map"):
+    with place.reading("address-map"):
         cursor = Cursor(data)
         table_size, map_size, thunks, _, _, _, sections = cursor.unpack(gsi.PUBLICS_HEADER, "the header")
         table = cursor.take(table_size, "the hash table")
@@ -46,7 +46,7 @@ def _check_publics(data: memoryview, records: GlobalRecords, place: Place) -> No
 
 def _check_hash_table(data: memoryview, records: GlobalRecords, place: Place) -> int | None:
     """Return the number of entries, or None if they cannot be read."""
-    with reading(place, "symbol-bitmap"):
+    with place.reading("symbol-bitmap"):
         cursor = Cursor(data)
         entries, buckets_size = gsi.read_entries(cursor)
         count, rest = divmod(len(entries), HASH_ENTRY_SIZE)
@@ -59,7 +59,7 @@ def _check_hash_table(data: memoryview, records: GlobalRecords, place: Place) ->
             raise Malformed(at, f"the bucket data has {buckets_size:,} bytes for {bitmap.bit_count():,} buckets")
         if bitmap >> BUCKETS:
             raise Malformed(at, f"a bucket past the first {BUCKETS:,} is marked")
-        with reading(place.shifted(at + BITMAP_SIZE if bitmap else at), "symbol-buckets"):
+        with place.shifted(at + BITMAP_SIZE if bitmap else at).reading("symbol-buckets"):
             buckets = _cut_into_buckets(bitmap, bucket_data[BITMAP_SIZE:], count)
             records.check_entries(entries, buckets, place.shifted(gsi.HASH_HEADER.size))
         return count

@@ -1,11 +1,9 @@
 """Checks TPI and IPI, and their hash streams."""
 
-from typing import NamedTuple
-
 from typemerge._base.errors import Malformed
-from typemerge._tools.verify._types import Indices, check_hash_values, check_types
-from typemerge._tools.verify.findings import Log, Place, reading
-from typemerge._tools.verify.names import check_map, name_at, unreachable
+from typemerge._tools.verify._types import Targets, check_hash_values, check_types
+from typemerge._tools.verify.findings import Log, Place
+from typemerge._tools.verify.names import check_map, name_at
 from typemerge.codeview._kinds import FIRST_INDEX
 from typemerge.codeview._types import TypeRecords
 from typemerge.pdb import tpi
@@ -18,38 +16,27 @@ from typemerge.pdb.tpi import TpiHeader
 _BUCKET_COUNTS = range(0x1000, 0x40000)
 
 
-class _TypeStream(NamedTuple):
-    name: str
-    header: TpiHeader
-    records: TypeRecords
+def check_type_streams(msf: ContainerReader, has_ipi: bool, strings: bytes, log: Log) -> Targets:
+    numbers = {"TPI": tpi.TPI_STREAM} | ({"IPI": tpi.IPI_STREAM} if has_ipi else {})
+    headers, records = {}, {}
+    for name, number in numbers.items():
+        with log.at(name).reading("type-layout"):
+            headers[name], data = tpi.read_tpi(msf.stream(number))
+            with log.at(name, tpi.HEADER.size).reading("type-layout"):
+                records[name] = TypeRecords(data)
+                if (declared := headers[name].end_index - FIRST_INDEX) != (count := records[name].count):
+                    log.at(name).error("type-layout", 0, f"the header counts {declared:,} records, not {count:,}")
+    targets = Targets(records.get("TPI"), records.get("IPI" if has_ipi else "TPI"), linked=True)
+    targets.set_strings(strings)
+    for name, found in records.items():
+        check_types(found, targets, log.at(name, tpi.HEADER.size))
+        _check_hashes(msf, headers[name], found, has_ipi, strings, log.at(name))
+    return targets
 
 
-def check_type_streams(msf: ContainerReader, has_ipi: bool, strings: bytes, log: Log) -> Indices:
-    types = _read(msf, tpi.TPI_STREAM, "TPI", log)
-    items = _read(msf, tpi.IPI_STREAM, "IPI", log) if has_ipi else types
-    indices = Indices(types.records if types else None, items.records if items else None)
-    for stream in (types, items) if has_ipi else (types,):
-        if stream:
-            check_types(stream.records, indices, log.at(stream.name, tpi.HEADER.size), strings)
-            _check_hashes(msf, stream, has_ipi, strings, log)
-    return indices
-
-
-def _read(msf: ContainerReader, number: int, name: str, log: Log) -> _TypeStream | None:
-    place = log.at(name)
-    with reading(place, "type-layout"):
-        header, data = tpi.read_tpi(msf.stream(number))
-        with reading(place.shifted(tpi.HEADER.size), "type-layout"):
-            records = TypeRecords(data)
-            if (declared := header.end_index - header.first_index) != records.count:
-                place.error("type-layout", 0, f"the header counts {declared:,} records, not {records.count:,}")
-            return _TypeStream(name, header, records)
-    return None
-
-
-def _check_hashes(msf: ContainerReader, stream: _TypeStream, has_ipi: bool, strings: bytes, log: Log) -> None:
-    header, records = stream.header, stream.records
-    in_header, place = log.at(stream.name), log.at(f"stream {header.hash_stream} ({stream.name} hashes)")
+def _check_hashes(
+    msf: ContainerReader, header: TpiHeader, records: TypeRecords, has_ipi: bool, strings: bytes, in_header: Place
+) -> None:
     if header.key_size != U32.size or header.buckets not in _BUCKET_COUNTS:
         cause = f"the keys have {header.key_size} bytes and {header.buckets:#x} buckets, not 4 and 0x1000 to 0x3ffff"
         in_header.error("type-buckets", 0, cause)
@@ -61,12 +48,13 @@ def _check_hashes(msf: ContainerReader, stream: _TypeStream, has_ipi: bool, stri
     if records.count and not header.pairs_size:
         in_header.error("type-hash-stream", 0, "the records have no index offset, so none can be found")
     data = msf.stream(header.hash_stream)
-    with reading(place, "type-offsets"):
+    place = in_header.log.at(f"stream {header.hash_stream} ({in_header.part} hashes)")
+    with place.reading("type-offsets"):
         pairs = _part(data, header.pairs_offset, header.pairs_size, "the list of index offsets")
         _check_index_offsets(records, pairs, place.shifted(header.pairs_offset))
         if len(pairs) % PAIR.size:
             raise Malformed(header.pairs_offset, f"{len(pairs):,} bytes are no whole number of index offsets")
-    with reading(place, "type-hash-range"):
+    with place.reading("type-hash-range"):
         values = _part(data, header.values_offset, header.values_size, "the list of hash values")
         if len(values) != U32.size * records.count:
             raise Malformed(header.values_offset, f"{len(values):,} bytes of hashes are for {records.count:,} records")
@@ -96,15 +84,14 @@ def _part(data: memoryview, offset: int, size: int, what: str) -> memoryview:
 def _check_adjusters(data: memoryview, header: TpiHeader, values: memoryview, strings: bytes, place: Place) -> None:
     """An adjuster says which of several records with one name comes first."""
     at = header.adjusters_offset
-    with reading(place, "type-adjusters"):
+    with place.reading("type-adjusters"):
         _part(data, at, header.adjusters_size, "the map of adjusters")
         cursor = Cursor(data[: at + header.adjusters_size], at)
         table = read_map(cursor, "the map of adjusters")
         if cursor.left:
             place.error("type-adjusters", cursor.offset, f"{cursor.left:,} bytes follow the map of adjusters")
-        if check_map(table, place, at):
-            for position in unreachable(table, [offset & 0xFFFF for offset, _ in table.pairs]):
-                place.error("type-adjusters", at, f"a search does not reach the slot of adjuster {position}")
+        for position in check_map(table, [offset & 0xFFFF for offset, _ in table.pairs], place, at):
+            place.error("type-adjusters", at, f"a search does not reach the slot of adjuster {position}")
         for offset, index in table.pairs:
             value = values[U32.size * (index - FIRST_INDEX) :][: U32.size] if index >= FIRST_INDEX else b""
             if offset >= len(strings) or not strings[offset]:
