@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 
 from typemerge._base.pipeline import Task
 from typemerge._inputs.objects import InputObject, distinct
@@ -18,6 +19,7 @@ from typemerge.pdb._gsi import HashedSymbols
 
 def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[InputObject]) -> None:
     """Merge the types of those that have `changed`. If the addresses will be computed, build their modules too."""
+    import_module("pefile")  # Reading the image will need it, and takes less time than importing it.
     loose, changed, rules = distinct(loose), distinct(changed), ctx.options.layout
     offered = {obj.precompiled for obj in loose}
     if any(obj.reference[:2] not in offered for obj in changed if isinstance(obj.reference, PrecompReference)):

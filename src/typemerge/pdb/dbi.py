@@ -7,7 +7,7 @@ debug header, in that order, although the header gives the last two sizes the ot
 import struct
 from array import array
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from typemerge._base.errors import LimitError
@@ -151,12 +151,10 @@ class Dbi:
         """The total and the starts are 16 bits wide and wrap, so readers sum the counts."""
         counts = array("H", (len(module.files) for module in self.modules))
         *starts, total = (start & 0xFFFF for start in accumulate(counts, initial=0))
-        used = set().union(*(module.files for module in self.modules))
-        strings = StringTable()
-        own_offset = {offset: strings.add(name) for offset, name in names.by_offset().items() if offset in used}
-        offsets = array("I")
-        for module in self.modules:
-            offsets.extend(map(own_offset.__getitem__, module.files))
+        strings, by_offset = StringTable(), names.by_offset()
+        files = list(chain.from_iterable(module.files for module in self.modules))
+        own_offset = {offset: strings.add(by_offset[offset]) for offset in sorted(set(files))}
+        offsets = struct.pack(f"<{len(files)}I", *map(own_offset.__getitem__, files))
         parts = (COUNTS.pack(len(counts), total), array("H", starts), counts, offsets, strings.strings())
         return _padded(b"".join(parts))
 

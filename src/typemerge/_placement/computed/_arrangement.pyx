@@ -32,6 +32,8 @@ from typemerge.coff._object cimport IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SCN_
 from typemerge.pdb._gsi cimport add_named_record
 from typemerge.pdb._hashes cimport crc32
 
+from collections import namedtuple
+
 cdef enum:
     # In place of a section's number in the table of symbols. The slot's value is then an address, or a plain number.
     SEEN = NONE - 1  # No object defines it, but an edge has shown its address.
@@ -44,6 +46,7 @@ cdef enum:
     SMALLEST_DIRECTORY = 24
 
 DATA_NAMES, COMMON_NAMES, ABSOLUTE_NAMES, NEEDED_NAMES = DATA, COMMON, ABSOLUTE, NEEDED
+Description = namedtuple("Description", "position section size rva expected")
 
 
 cdef struct Section:
@@ -155,10 +158,9 @@ cdef class Arrangement(PublicSymbols):
             self.scratch.size = 0
 
     def describe(self, size_t number):
-        """(its object's position, its index there or None for a common symbol, size, address, expected address)"""
         cdef const Section* section = self.section(number)
         index = None if section.kept.index == NONE else section.kept.index
-        return section.object, index, section.kept.size, section.rva, section.expected
+        return Description(section.object, index, section.kept.size, section.rva, section.expected)
 
     def first_unplaced(self, numbers):
         """The first of these sections that has bytes and no address, or None."""
@@ -301,24 +303,26 @@ cdef class Arrangement(PublicSymbols):
         finally:
             release(&waiting)
 
-    def public_records(self):
-        """The records of the objects' own symbols and of the aliases, and how many of their names had to be cut.
+    def public_records(self, size_t start, size_t stop, bint aliases):
+        """The records of these objects' own symbols or of their aliases, and how many of the names had to be cut.
 
-        An alias gets its address here: that which an edge has shown, or else that of its default.
+        An alias gets its address here: that which an edge has shown, or else that of its default. Several threads may
+        ask for the other symbols at once.
         """
         cdef Vector records = Vector(NULL, 0, 0)
         cdef const Object* obj
-        cdef size_t number, at, shortened = 0
-        cdef int sweep
+        cdef const Name* names
+        cdef size_t number, count, at, shortened = 0
         try:
             with nogil:
-                for sweep in range(3):  # Definitions, then aliases twice, since one may stand for a later one.
-                    for number in range(self.objects.size // sizeof(Object)):
-                        obj = <const Object*>self.objects.data + number
-                        for at in range(obj.summary.parts[<int>NAMES].size // sizeof(Name)):
-                            shortened += self.add_public(
-                                &records, obj, <const Name*>obj.summary.parts[<int>NAMES].data + at, sweep > 0
-                            )
+                for number in range(start, min(stop, self.objects.size // sizeof(Object))):
+                    obj = <const Object*>self.objects.data + number
+                    names = <const Name*>obj.summary.parts[<int>NAMES].data
+                    count = obj.summary.parts[<int>NAMES].size // sizeof(Name)
+                    for at in range(count):
+                        if aliases == (names[at].kind == ALIAS) and names[at].kind not in (ABSOLUTE, NEEDED):
+                            prefetch_key(&self.symbols, names[min(at + 8, count - 1)].key)
+                            shortened += self.add_public(&records, obj, &names[at], aliases)
             return contents(&records), shortened
         finally:
             release(&records)
@@ -464,11 +468,10 @@ cdef class Arrangement(PublicSymbols):
         cdef const u8* text = obj.summary.parts[<int>STRINGS].data + name.text
         cdef KeySlot* slot
         cdef PublicSymbol found
-        if aliases != (name.kind == ALIAS) or name.kind in (ABSOLUTE, NEEDED):
-            return False
-        reserve_keys(&self.symbols, 1)
+        if aliases:
+            reserve_keys(&self.symbols, 1)
         slot = slot_of(&self.symbols, name.key)
-        if name.kind == ALIAS:
+        if aliases:
             if slot.key and slot.section != SEEN or not self.look_up(name.key if slot.key else name.default, &found):
                 return False
             if found.is_absolute:

@@ -9,10 +9,11 @@ Any disagreement raises `LayoutMismatch`, before a single address has been used.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from typemerge._base.files import Buffer
 from typemerge._base.pipeline import Task
-from typemerge._base.session import Session
+from typemerge._base.session import NamedTask, Session
 from typemerge._inputs.objects import InputObject, Scan, distinct
 from typemerge._placement._table import SectionTable
 from typemerge._placement.computed._arrangement import (
@@ -39,6 +40,7 @@ _DIRECTIVE = re.compile(rb'(?i)[-/](merge|alternatename|aligncomm):"?([^\s"=,]+)
 _FIRST_LLD_WITH_ONE_COMMON = 22  # Earlier ones leave room for every object's copy of a common symbol.
 _ADDRESS_TABLE = 12  # Among the data directories.
 _ANY_OTHER = "<linker>"
+_SHARE = 32  # Objects whose public symbols one task makes.
 
 
 class ComputedPlacer:
@@ -144,7 +146,7 @@ class ComputedPlacer:
             if lost is not None:
                 raise walk.mismatch(lost, 0, "is in no section of the image")
 
-        self._symbols += (LinkerSymbol(name, arrangement.describe(own)[3], COMMON) for name, own in commons.items())
+        self._symbols += (LinkerSymbol(name, arrangement.describe(own).rva, COMMON) for name, own in commons.items())
         for symbol, library in import_symbols(linked, members, arrangement, walk.thunk_areas):
             self._libraries.setdefault(symbol.owner, library)
             self._define(symbol)
@@ -178,7 +180,7 @@ class ComputedPlacer:
 
         def backwards(name: bytes) -> tuple[int, int, int]:
             """Through the loose objects, then through each library's file, and through each object's symbols."""
-            position = arrangement.describe(chosen[name])[0]
+            position = arrangement.describe(chosen[name]).position
             obj = objects[position]
             return libraries[obj.library], -(obj.offset or position), -chosen[name]
 
@@ -207,10 +209,7 @@ class ComputedPlacer:
         for name, *_ in arrangement.names(DATA_NAMES, b"_") if self._by_link_exe else ():
             if name.endswith(b"$fo_default$") and (address := arrangement.address_of(name)):
                 arrangement.define(name, address)
-        records, shortened = arrangement.public_records()
-        if shortened:
-            self._session.warn(f"{image.name}: {shortened:,} of its public names had to be cut to fit a record")
-        self.publics.add(HashedSymbols(records))
+        self._add_defined_publics()
         for name in imported_variables:
             for alias in (name, b".refptr." + name) if (slot := arrangement.address_of(SLOT_PREFIX + name)) else ():
                 self._define(LinkerSymbol(alias, slot or 0, ""))
@@ -227,6 +226,21 @@ class ComputedPlacer:
         slots = image.directories.get(_ADDRESS_TABLE, range(0))  # For MinGW, a variable's name may lead to its slot.
         if unknown := [rva for rva in arrangement.unexplained() if layout.address(rva)[0] and rva not in slots]:
             raise LayoutMismatch(f"the code refers to a symbol at {min(unknown):#x} that no input defines")
+
+    def _add_defined_publics(self) -> None:
+        def task(start: int, stop: int, aliases: bool) -> Task:
+            records, shortened = self._arrangement.public_records(start, stop, aliases)
+            hashed = HashedSymbols(records)
+            yield
+            self.publics.add(hashed)
+            if shortened:
+                self._session.warn(f"{name}: {shortened:,} of its public names had to be cut to fit a record")
+
+        name, count = self._linked.image.name, len(self._kept.summaries)
+        shares = [NamedTask(name, task(at, at + _SHARE, False)) for at in range(0, count, _SHARE)]
+        self._session.run_side_by_side("public symbols", shares, ("build", "add"), sum(map(len, self._kept.summaries)))
+        for _ in chain(task(0, count, True), task(0, count, True)):  # Twice, as an alias may stand for a later one.
+            pass
 
     def _define(self, symbol: LinkerSymbol) -> None:
         """With no owner, it is another name for something that is there already."""

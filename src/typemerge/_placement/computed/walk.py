@@ -112,10 +112,10 @@ class Walk:
         return any(map(self._size, sections))
 
     def sorted_by_position(self, sections: Sequence[int]) -> list[int]:
-        return sorted(sections, key=lambda section: self._arrangement.describe(section)[:2])
+        return sorted(sections, key=self._arrangement.describe)
 
     def sorted_by_member(self, sections: Sequence[int]) -> list[int]:
-        objects = {section: self._objects[self._arrangement.describe(section)[0]] for section in sections}
+        objects = {section: self._objects[self._arrangement.describe(section).position] for section in sections}
         return sorted(sections, key=lambda section: f"{objects[section].library or ''}/{objects[section].member}")
 
     def mismatch(self, section: int, rva: int, cause: str = "") -> LayoutMismatch:
@@ -124,7 +124,7 @@ class Walk:
         return LayoutMismatch(f"{self._objects[position].name}: {what} {cause or f'does not follow {rva:#x}'}")
 
     def _size(self, section: int) -> int:
-        return self._arrangement.describe(section)[2]
+        return self._arrangement.describe(section).size
 
     def _expected(self, section: int) -> int:
-        return self._arrangement.describe(section)[4]
+        return self._arrangement.describe(section).expected
