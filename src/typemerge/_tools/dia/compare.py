@@ -11,7 +11,7 @@ MARKERS = ("__data_start__", "__data_end__", "__bss_start__", "__bss_end__")
 
 def missing_facts(reference: set[Fact], other: set[Fact]) -> list[Fact]:
     """The facts of `reference` that `other` lacks, in order."""
-    covered = _Coverage(other)
+    covered = _coverage(other)
     named = {fact.address for fact in other if fact.topic == "PublicSymbol"}
     names = {fact.name for fact in other if fact.topic == "PublicSymbol"}
     # lld sorts the entries of .pdata after it has noted whose they are.
@@ -22,7 +22,9 @@ def missing_facts(reference: set[Fact], other: set[Fact]) -> list[Fact]:
     for fact in reference - other:
         if fact.topic == "contribution":
             is_anyones = is_the_linkers(fact.module) or any(fact.address in group for group in sorted_late)
-            is_there = covered.has(None if is_anyones else fact.module, fact.address, int(fact.detail))
+            runs = covered[None if is_anyones else fact.module]
+            at = bisect_right(runs, fact.address, key=lambda run: run[0])
+            is_there = at > 0 and fact.address + int(fact.detail) <= runs[at - 1][1]
         elif fact.topic.startswith("PublicSymbol"):  # A map leaves out aliases.
             is_there = fact.name not in names and (fact.address in named or fact.name in MARKERS)
         else:  # Each tool gives its own name and command line.
@@ -36,22 +38,16 @@ def is_the_linkers(module: str) -> bool:
     return module == "* Linker *" or module.startswith("Import:") or module.lower().endswith((".dll", ".exe"))
 
 
-class _Coverage:
-    """The bytes that each module contributes. Linkers cut them up differently, and may claim any for themselves."""
+def _coverage(facts: set[Fact]) -> defaultdict[str | None, list[list[int]]]:
+    """The runs of bytes that each module contributes, and under None those of all.
 
-    def __init__(self, facts: set[Fact]) -> None:
-        self._runs: defaultdict[str | None, list[list[int]]] = defaultdict(list)
-        for start, size, module in sorted(
-            (f.address, int(f.detail), f.module) for f in facts if f.topic == "contribution"
-        ):
-            for runs in (self._runs[module], self._runs[None]):
-                if runs and start <= runs[-1][1]:
-                    runs[-1][1] = max(runs[-1][1], start + size)
-                else:
-                    runs.append([start, start + size])
-
-    def has(self, module: str | None, start: int, size: int) -> bool:
-        """None stands for any module."""
-        runs = self._runs[module]
-        at = bisect_right(runs, start, key=lambda run: run[0])
-        return at > 0 and start + size <= runs[at - 1][1]
+    Linkers cut them up differently, and may claim any for themselves.
+    """
+    covered: defaultdict[str | None, list[list[int]]] = defaultdict(list)
+    for start, size, module in sorted((f.address, int(f.detail), f.module) for f in facts if f.topic == "contribution"):
+        for runs in (covered[module], covered[None]):
+            if runs and start <= runs[-1][1]:
+                runs[-1][1] = max(runs[-1][1], start + size)
+            else:
+                runs.append([start, start + size])
+    return covered

@@ -27,9 +27,7 @@ _CAUSES = {"0x806d000b": "not a format that it knows", "0x806d000e": "it calls t
 class Fact(NamedTuple):
     """One answer of DIA's."""
 
-    topic: (
-        str  # A kind of symbol as DIA calls it, such as "Function"; or "line", "Thunk by address", "error" and so on.
-    )
+    topic: str  # A kind of symbol as DIA calls it, such as "Function"; or "line", "Thunk by address", "error" and more.
     module: str  # Its base name, or empty.
     scope: str  # The function or type that it is in.
     name: str  # For an error, what DIA was asked to do.
@@ -38,9 +36,8 @@ class Fact(NamedTuple):
 
     @property
     def error_text(self) -> str:
-        return (
-            f"DIA cannot {self.name}: {_CAUSES.get(self.detail, 'error')} ({self.detail})" if self.name else self.detail
-        )
+        cause = _CAUSES.get(self.detail, "error")
+        return f"DIA cannot {self.name}: {cause} ({self.detail})" if self.name else self.detail
 
 
 def read_facts(pdbs: Sequence[str], one_in: int = 1) -> Iterator[set[Fact]]:
@@ -74,9 +71,8 @@ def read_sections(pdb: PdbReader) -> list[ImageSection]:
     """Those of the image that the PDB describes, if any."""
     stream = pdb.whole_dbi()
     data = pdb.parse(stream.debug_stream(dbi.SLOT_SECTION_HEADERS), "section headers", bytes) if stream else b""
-    return list(
-        map(ImageSection._make, SECTION_HEADER.iter_unpack(data[: len(data) - len(data) % SECTION_HEADER.size]))
-    )
+    whole = data[: len(data) - len(data) % SECTION_HEADER.size]
+    return list(map(ImageSection._make, SECTION_HEADER.iter_unpack(whole)))
 
 
 def _read_answer(output: Iterable[bytes]) -> tuple[set[Fact], str]:

@@ -22,20 +22,18 @@ def numeric(bytes record, size_t at):
 
 
 def references(bytes record):
-    held = []
     cdef const u8* data = record
     field_list = room_for_fields()
     cdef u32* fields = <u32*>start_of(field_list)
-    cdef int count = type_fields(data, checked_size(borrow(record, held), 0), fields), which
+    cdef int count = type_fields(data, checked_size(Bytes(record, len(record)), 0), fields), which
     if count == CUT_SHORT:
         fault(0, "the record is too short for its kind")
     return [(load32(data + (fields[which] >> 1)), <bint>(fields[which] & ITEM)) for which in range(count)]
 
 
 def tag_parts(bytes record):
-    held = []
     cdef Tag tag
-    if not read_tag(record, checked_size(borrow(record, held), 0), &tag):
+    if not read_tag(record, checked_size(Bytes(record, len(record)), 0), &tag):
         return None
     unique_name = record[tag.name_end:].partition(b"\0")[0] if tag.properties & HAS_UNIQUE_NAME else b""
     size = numeric(record, tag.size_at)[0] if tag.size_at else 0

@@ -3,12 +3,9 @@
 The records may come straight from a PDB, so no index is trusted: one that does not lead backwards leads nowhere.
 """
 
-from libc.string cimport memchr, memcmp, memset
+from libc.string cimport memchr, memcmp
 
-from typemerge._base.native.buffers cimport (
-    Bytes, Vector, borrow, contents, extend, fault, load16, load32, release, start_of, u8, u16, u32, u64,
-    uninitialized,
-)
+from typemerge._base.native.buffers cimport fault, load16, load32, start_of, u8, u16, u32, u64
 from typemerge._base.native.xxh64 cimport xxh64, xxh64_merge
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, Leaf
 from typemerge.codeview._types cimport TypeRecords
@@ -27,13 +24,13 @@ cdef struct TagRow:
     u64 name
     u64 identity
     u64 family
-    u32 number
+    u32 index
     u16 properties
     u16 unnamed
 
 
 cdef struct LineRow:
-    u32 number
+    u32 index
     u32 type
     u32 file
     u32 line
@@ -45,16 +42,8 @@ cdef inline const u8* record_at(TypeRecords records, size_t number) noexcept nog
     return records.records.data + records.offsets[number]
 
 
-def kinds_and_sizes(TypeRecords records):
-    kinds, sizes = uninitialized(2 * records.count), uninitialized(4 * records.count)
-    cdef u16* kind = <u16*>start_of(kinds)
-    cdef u32* size = <u32*>start_of(sizes)
-    cdef size_t number
-    with nogil:
-        for number in range(records.count):
-            kind[number] = <u16>record_kind(record_at(records, number))
-            size[number] = records.offsets[number + 1] - records.offsets[number]
-    return kinds, sizes
+def offsets(TypeRecords records):
+    return (<char*>records.offsets)[:4 * (records.count + 1)]
 
 
 cdef size_t template_length(const u8* name, size_t size) noexcept nogil:
@@ -91,53 +80,44 @@ cdef u64 identity_of(const u8* name, size_t size) noexcept nogil:
 
 
 def tags(TypeRecords records):
-    cdef Vector rows = Vector(NULL, 0, 0)
-    cdef TagRow* row
+    cdef bytearray rows = bytearray()
+    cdef TagRow row
     cdef Tag tag
     cdef const u8* record
-    cdef size_t number, size, length, end
-    try:
-        with nogil:
-            for number in range(records.count):
-                record = record_at(records, number)
-                size = record_size(record)
-                if not read_tag(record, size, &tag):
-                    continue
-                row = <TagRow*>extend(&rows, sizeof(TagRow))
-                row.number, row.properties = <u32>number, <u16>tag.properties
-                length = tag.name_end - 1 - tag.name
-                row.name = xxh64(record + tag.name, length)
-                row.unnamed = is_unnamed(record + tag.name, length)
-                length = template_length(record + tag.name, length)
-                row.family = xxh64(record + tag.name, length) if length else 0
-                end = skip_name(record, tag.name_end, size)
-                length = end - 1 - tag.name_end if tag.properties & HAS_UNIQUE_NAME and end <= size else 0
-                row.identity = identity_of(record + tag.name_end, length)
-        return contents(&rows)
-    finally:
-        release(&rows)
+    cdef size_t number, length, end
+    for number in range(records.count):
+        record = record_at(records, number)
+        if not read_tag(record, record_size(record), &tag):
+            continue
+        row.index, row.properties = <u32>(FIRST_INDEX + number), <u16>tag.properties
+        length = tag.name_end - 1 - tag.name
+        row.name = xxh64(record + tag.name, length)
+        row.unnamed = is_unnamed(record + tag.name, length)
+        length = template_length(record + tag.name, length)
+        row.family = xxh64(record + tag.name, length) if length else 0
+        end = skip_name(record, tag.name_end, record_size(record))
+        length = end - 1 - tag.name_end if tag.properties & HAS_UNIQUE_NAME and end <= record_size(record) else 0
+        row.identity = identity_of(record + tag.name_end, length)
+        rows += (<char*>&row)[:sizeof(TagRow)]
+    return rows
 
 
 def source_lines(TypeRecords items):
-    cdef Vector rows = Vector(NULL, 0, 0)
+    cdef bytearray rows = bytearray()
+    cdef LineRow row
     cdef const u8* record
     cdef size_t number
-    cdef bint in_names
-    try:
-        with nogil:
-            for number in range(items.count):
-                record = record_at(items, number)
-                in_names = record_kind(record) == <u32>Leaf.LF_UDT_MOD_SRC_LINE
-                if in_names or record_kind(record) == <u32>Leaf.LF_UDT_SRC_LINE:
-                    if record_size(record) < <size_t>(SOURCE_MODULE + 2 if in_names else SOURCE_LINE + 4):
-                        fault(items.offsets[number], "the record is too short for its kind")
-                    (<LineRow*>extend(&rows, sizeof(LineRow)))[0] = LineRow(
-                        <u32>number, load32(record + SOURCE_TYPE), load32(record + SOURCE_FILE),
-                        load32(record + SOURCE_LINE), load16(record + SOURCE_MODULE) if in_names else 0, in_names,
-                    )
-        return contents(&rows)
-    finally:
-        release(&rows)
+    for number in range(items.count):
+        record = record_at(items, number)
+        row.in_names = record_kind(record) == <u32>Leaf.LF_UDT_MOD_SRC_LINE
+        if row.in_names or record_kind(record) == <u32>Leaf.LF_UDT_SRC_LINE:
+            if record_size(record) < <size_t>(SOURCE_MODULE + 2 if row.in_names else SOURCE_LINE + 4):
+                fault(items.offsets[number], "the record is too short for its kind")
+            row.index, row.type = <u32>(FIRST_INDEX + number), load32(record + SOURCE_TYPE)
+            row.file, row.line = load32(record + SOURCE_FILE), load32(record + SOURCE_LINE)
+            row.module = load16(record + SOURCE_MODULE) if row.in_names else 0
+            rows += (<char*>&row)[:sizeof(LineRow)]
+    return rows
 
 
 cdef inline size_t subject_of(const u8* record) noexcept nogil:
@@ -152,25 +132,23 @@ cdef inline size_t subject_of(const u8* record) noexcept nogil:
     return <u32>((load32(record + at) if at and at + 4 <= record_size(record) else 0) - <u32>FIRST_INDEX)
 
 
-def owners(TypeRecords types, TypeRecords items, tag_table):
-    held = []
-    cdef Bytes table = borrow(tag_table, held)
-    result = uninitialized(4 * (types.count + items.count))
+def owners(TypeRecords types, TypeRecords items):
+    result = bytearray(4 * (types.count + items.count))
     cdef u32* owner = <u32*>start_of(result)
     field_list = room_for_fields()
     cdef u32* fields = <u32*>start_of(field_list)
     cdef const u8* record
     cdef size_t number, other
+    cdef u32 row = 0
     cdef int which
+    cdef Tag tag
     with nogil:
-        memset(owner, 0, 4 * (types.count + items.count))
-        for number in range(table.size // sizeof(TagRow)):
-            other = (<const TagRow*>table.data)[number].number
-            if other < types.count:
-                owner[other] = <u32>number + 1
         for number in range(types.count):
-            other = subject_of(record_at(types, number))
-            if other < number:
+            record = record_at(types, number)
+            if read_tag(record, record_size(record), &tag):
+                row += 1
+                owner[number] = row
+            elif (other := subject_of(record)) < number:
                 owner[number] = owner[other]
         # Backwards, so that a record has its owner before it passes it on, and the earliest user has the last word.
         for number in reversed(range(types.count)):
@@ -242,7 +220,7 @@ cdef u64 record_print(const u8* record, const u64* prints, size_t known) noexcep
 
 
 def fingerprints(TypeRecords types):
-    result = uninitialized(8 * types.count)
+    result = bytearray(8 * types.count)
     cdef u64* prints = <u64*>start_of(result)
     cdef size_t number
     with nogil:

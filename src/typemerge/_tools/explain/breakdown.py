@@ -47,7 +47,7 @@ class Tally:
 
     def copies(self, catalog: Catalog) -> Array:
         """For each type and then each id."""
-        self._reach(entry_of(FIRST_INDEX + max(catalog.types.count, catalog.items.count)))
+        self._reach(catalog.entry_limit)
         types, items = (self._counts[entry_of(FIRST_INDEX, item) :: 2] for item in (False, True))
         return np.concatenate([types[: catalog.types.count], items[: catalog.items.count]])
 
@@ -60,10 +60,10 @@ class Breakdown:
     def __init__(self, catalog: Catalog, copies: Array, top: int | None) -> None:
         self._catalog = catalog
         self._top = top
-        kinds, sizes = zip(*map(_survey.kinds_and_sizes, (catalog.types, catalog.items)), strict=True)
-        self._kinds = np.frombuffer(b"".join(kinds), np.uint16)
+        self._kinds = np.frombuffer(catalog.types.kinds() + catalog.items.kinds(), np.uint16)
+        sizes = [np.diff(np.frombuffer(_survey.offsets(run), np.uint32)) for run in (catalog.types, catalog.items)]
         # bincount sums in floating point, which is exact far beyond any build.
-        size, count = np.frombuffer(b"".join(sizes), np.uint32).astype(np.float64), copies.astype(np.float64)
+        size, count = np.concatenate(sizes).astype(np.float64), copies.astype(np.float64)
         self._figures = [count, count * size, None, size]  # In the order of a Row's.
 
     def by_kind(self) -> Table:
@@ -88,7 +88,7 @@ class Breakdown:
         files: dict[str, tuple[int, str]] = {}
         numbers = []
         for row in first.tolist():
-            file = catalog.source_line(row).file
+            file = catalog.source_line(row).source.file
             numbers.append(files.setdefault(ntpath.normcase(ntpath.normpath(file)), (len(files) + 1, file))[0])
         own = Lookup(lines["type"], np.array(numbers, np.int64)[place_of]).first(catalog.tag_indices, 0)
         # A forward reference goes with its definition.
@@ -105,7 +105,7 @@ class Breakdown:
     def _owned(self) -> Array:
         """The figures of no tag, and then of each."""
         catalog = self._catalog
-        owners = np.frombuffer(_survey.owners(catalog.types, catalog.items, catalog.tags.data), np.uint32)
+        owners = np.frombuffer(_survey.owners(catalog.types, catalog.items), np.uint32)
         return _sum(owners, self._figures, len(catalog.tags) + 1)
 
     def _count_names(self, groups: Array, count: int) -> Array:

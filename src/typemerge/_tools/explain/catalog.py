@@ -4,7 +4,6 @@ A *tag* is a class, structure, union or enum. Most records name one through a fo
 name and unique name; the definitions that go with it are those with the same *key*.
 """
 
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from typemerge._base.errors import InputError, Malformed, faults_in
+from typemerge._base.errors import InputError, faults_in
 from typemerge._base.files import Buffer
 from typemerge._base.text import decode
 from typemerge._tools.explain import _decode, _survey
@@ -26,10 +25,10 @@ Array: TypeAlias = NDArray[Any]
 
 # The rows of _survey.pyx.
 _TAG_ROW = np.dtype(
-    [("name", "u8"), ("identity", "u8"), ("family", "u8"), ("number", "u4"), ("properties", "u2"), ("unnamed", "u2")]
+    [("name", "u8"), ("identity", "u8"), ("family", "u8"), ("index", "u4"), ("properties", "u2"), ("unnamed", "u2")]
 )
 _LINE_ROW = np.dtype(
-    [("number", "u4"), ("type", "u4"), ("file", "u4"), ("line", "u4"), ("module", "u2"), ("in_names", "u2")]
+    [("index", "u4"), ("type", "u4"), ("file", "u4"), ("line", "u4"), ("module", "u2"), ("in_names", "u2")]
 )
 
 
@@ -40,8 +39,7 @@ class Source(NamedTuple):
 
 class SourceLine(NamedTuple):
     item: int  # The index of the record that says so.
-    file: str
-    line: int
+    source: Source
     module: int  # Counted from 1; 0 if it is not known.
 
 
@@ -65,12 +63,9 @@ class Lookup:
         self._keys, self._values = keys[order], values[order]
 
     def all(self, key: int) -> list[int]:
-        # A Python integer would make numpy convert all the keys.
-        wanted = self._keys.dtype.type(key)
-        found: list[int] = self._values[
-            self._keys.searchsorted(wanted) : self._keys.searchsorted(wanted, "right")
-        ].tolist()
-        return found
+        wanted = self._keys.dtype.type(key)  # A Python integer would make numpy convert all the keys.
+        start, end = self._keys.searchsorted(wanted), self._keys.searchsorted(wanted, "right")
+        return list(self._values[start:end].tolist())
 
     def first(self, keys: Array, otherwise: Array | int) -> Array:
         if not len(self._keys):
@@ -86,23 +81,13 @@ class Catalog:
             self.types = TypeRecords(types)
         with faults_in(name, "IPI", tpi.HEADER.size):
             self.items = TypeRecords(items)
+        self.tags: Array = np.frombuffer(_survey.tags(self.types), _TAG_ROW)
+        self.tag_indices: Array = self.tags["index"].copy()  # numpy would copy them for each search.
+        self.defined: Array = self.tags["properties"] & FORWARD_REFERENCE == 0  # Which of `tags` are definitions.
+        self.entry_limit: int = entry_of(FIRST_INDEX + max(self.types.count, self.items.count))
+        self._streams = (self.types, "TPI"), (self.items, "IPI")
         self._strings = strings
         self._decoded: dict[int, Type] = {}
-
-    @cached_property
-    def tags(self) -> Array:
-        return np.frombuffer(_survey.tags(self.types), _TAG_ROW)
-
-    @cached_property
-    def tag_indices(self) -> Array:
-        indices: Array = self.tags["number"] + FIRST_INDEX
-        return indices
-
-    @cached_property
-    def defined(self) -> Array:
-        """Which rows of `tags` are definitions."""
-        mask: Array = self.tags["properties"] & FORWARD_REFERENCE == 0
-        return mask
 
     @cached_property
     def keys(self) -> Array:
@@ -118,8 +103,7 @@ class Catalog:
     @cached_property
     def fingerprints(self) -> Array:
         """One for each row of `tags`."""
-        prints: Array = np.frombuffer(_survey.fingerprints(self.types), np.uint64)[self.tags["number"]]
-        return prints
+        return np.frombuffer(_survey.fingerprints(self.types), np.uint64).take(self.tag_indices - FIRST_INDEX)
 
     @cached_property
     def lines(self) -> Array:
@@ -151,23 +135,18 @@ class Catalog:
         return self._definitions[0].all(self.keys[self.row_of(index)])
 
     def record(self, index: int, item: bool = False) -> bytes:
-        records = self.items if item else self.types
+        records, part = self._streams[item]
         if not 0 <= index - FIRST_INDEX < records.count:
             extent = f"ends at {FIRST_INDEX + records.count - 1:#x}" if records.count else "is empty"
-            raise InputError(f"{self.name}: no record has the index {index:#x}; the {_part(item)} {extent}")
+            raise InputError(f"{self.name}: no record has the index {index:#x}; the {part} {extent}")
         return records.record(index - FIRST_INDEX)
 
     @contextmanager
     def reading(self, index: int, item: bool = False) -> Iterator[bytes]:
         """Yield a record, and give its place to any fault that is found in it."""
-        record = self.record(index, item)
-        start = tpi.HEADER.size + (self.items if item else self.types).offset(index - FIRST_INDEX)
-        try:
+        record, (records, part) = self.record(index, item), self._streams[item]
+        with faults_in(self.name, part, tpi.HEADER.size + records.offset(index - FIRST_INDEX)):
             yield record
-        except Malformed as fault:
-            raise fault.within(self.name, _part(item), start) from None
-        except struct.error:
-            raise Malformed(0, "the record is too short for its kind").within(self.name, _part(item), start) from None
 
     def type(self, index: int) -> Type:
         if index < FIRST_INDEX:
@@ -204,9 +183,9 @@ class Catalog:
         return [self.source_line(row) for row in self.lines_of.all(index)]
 
     def source_line(self, row: int) -> SourceLine:
-        number, _, file, line, module, in_names = self.lines[row].tolist()
+        index, _, file, line, module, in_names = self.lines[row].tolist()
         name = decode(self._strings[file : self._strings.find(b"\0", file)]) if in_names else self.string(file)
-        return SourceLine(FIRST_INDEX + number, name, line, module)
+        return SourceLine(index, Source(name, line), module)
 
     def string(self, item: int) -> str:
         """An LF_STRING_ID's text. A long one starts in a list of others."""
@@ -224,7 +203,3 @@ class Catalog:
             return []
         with self.reading(item, True) as record:
             return [index for index, is_item in _decode.references(record) if is_item and index >= FIRST_INDEX]
-
-
-def _part(item: bool) -> str:
-    return "IPI" if item else "TPI"

@@ -17,15 +17,16 @@ from xxhash import xxh64_intdigest
 from typemerge._base.text import encode
 from typemerge._tools.explain.catalog import Array, Lookup, Source, SourceLine, entry_of
 from typemerge._tools.explain.compare import LayoutComparison, MemberDifference, outline
-from typemerge._tools.explain.holders import CV_CFL_C, CV_CFL_CXX, Definers, find_holders
+from typemerge._tools.explain.holders import Definers, find_holders
 from typemerge._tools.explain.loading import Holder, Loaded
 from typemerge._tools.explain.names import enclosing_name, is_private
 from typemerge._tools.explain.view import View
-from typemerge.codeview._kinds import FIRST_INDEX, SCOPED, Leaf
+from typemerge.codeview._kinds import SCOPED, Leaf
 
 # Agreement has to be tested pair by pair. Each variant is compared with at most this many sides of the same outline,
 # and with this many layouts on each, so that thousands of layouts of one name take linear time.
 _MOST_COMPARED = 8
+_CV_CFL_C, _CV_CFL_CXX, _NO_LANGUAGE = 0, 1, -1
 _MEMBERS_IN_C = (Leaf.LF_MEMBER, Leaf.LF_ENUMERATE, Leaf.LF_NESTTYPE)
 
 
@@ -66,7 +67,7 @@ class ConflictSearch:
         if not (suspects := self._suspects()):
             return
         types = np.array([index for group in suspects for indices in group for index in indices])
-        lines = catalog.lines["number"][np.isin(catalog.lines["type"], types)] + FIRST_INDEX
+        lines = catalog.lines["index"][np.isin(catalog.lines["type"], types)]
         self._held = find_holders(catalog, self._holders, np.concatenate([entry_of(types), entry_of(lines, True)]))
         self._definers = Definers(self._holders, types, self._merged)
         for definitions, parts in suspects:
@@ -95,10 +96,8 @@ class ConflictSearch:
         groups = []
         for key in np.unique(keys[suspect]).tolist():
             if public := [index for index in by_key.all(key) if not is_private(catalog.tag(index))]:
-                names = dict.fromkeys(catalog.tag(index).name for index in public)
-                groups.append(
-                    (public, [part for name in names for part in parts.get(xxh64_intdigest(encode(name)), ())])
-                )
+                names = dict.fromkeys(catalog.tags["name"][catalog.row_of(index)] for index in public)
+                groups.append((public, [part for name in names for part in parts.get(name, ())]))
         return groups
 
     def _variants(self, definitions: list[int], parts: list[int]) -> list[_Variant]:
@@ -138,10 +137,10 @@ class ConflictSearch:
         return [[variant for group in side for variant in group] for side in sides]
 
     def _difference(self, side: list[_Variant], new: _Variant) -> MemberDifference:
-        found = (
-            self._comparison(old, new).definitions(old.definition, new.definition) for old in side[:_MOST_COMPARED]
-        )
-        return next(filter(None, found), MemberDifference(None))
+        for old in side[:_MOST_COMPARED]:
+            if found := self._comparison(old, new).definitions(old.definition, new.definition):
+                return found
+        return MemberDifference(None)
 
     def _comparison(self, left: _Variant, right: _Variant) -> LayoutComparison:
         return LayoutComparison(self._view(left.parts), self._view(right.parts))
@@ -160,13 +159,11 @@ class ConflictSearch:
         objects: list[tuple[int, str]] = []
         in_cxx = False
         for variant in variants:
-            lines = [
-                (line, set(self._held.all(entry_of(line.item, True))))
-                for line in catalog.source_lines(variant.definition)
-            ]
+            lines = catalog.source_lines(variant.definition)
+            holders_of = {line: set(self._held.all(entry_of(line.item, True))) for line in lines}
             for position in variant.holders:
-                own = [line for line, holders in lines if position in holders]
-                sources.update(Source(line.file, line.line) for line in own)
+                own = [line for line in lines if position in holders_of[line]]
+                sources.update(line.source for line in own)
                 for name, languages in self._definers.of(position, variant.definition, own):
                     objects.append((position, name))
                     in_cxx = in_cxx or self._is_cxx(variant.definition, languages, own)
@@ -181,14 +178,14 @@ class ConflictSearch:
         return side, in_cxx
 
     def _is_cxx(self, definition: int, languages: set[int], lines: list[SourceLine]) -> bool:
-        if languages and not languages >= {CV_CFL_C, CV_CFL_CXX}:
-            return CV_CFL_CXX in languages
+        if languages - {_NO_LANGUAGE} and not languages >= {_CV_CFL_C, _CV_CFL_CXX}:
+            return _CV_CFL_CXX in languages
         # The holder mixes the two or does not say. A C++ type has a unique name, except that for MinGW clang omits it
         # from a class whose vtable it writes.
         tag = self._catalog.tag(definition)
         if any(member.kind not in _MEMBERS_IN_C for member in self._catalog.members(tag.fields)):
             return True
-        return bool(tag.unique_name) and not any(line.file.lower().endswith(".c") for line in lines)
+        return bool(tag.unique_name) and not any(line.source.file.lower().endswith(".c") for line in lines)
 
 
 def _varying(keys: Array, values: Array) -> Array:

@@ -113,7 +113,7 @@ def dump(
 
 def _find_tags(catalog: Catalog, matches: Callable[[str], object], old: set[int]) -> list[int]:
     """Definitions that are in use, and forward references to what has none."""
-    tags = map(_decode.tag_parts, map(catalog.types.record, catalog.tags["number"].tolist()))
+    tags = map(_decode.tag_parts, map(catalog.types.record, (catalog.tag_indices - FIRST_INDEX).tolist()))
     rows = np.flatnonzero([bool(parts and matches(decode(parts[2]))) for parts in tags])
     undefined = ~np.isin(catalog.keys[rows], catalog.keys[catalog.defined])
     found: list[int] = catalog.tag_indices[rows[catalog.defined[rows] | undefined]].tolist()
@@ -169,7 +169,7 @@ class _Describer:
         record = record._replace(text=f"{found.keyword} {found.name}", unique_name=found.unique_name)
         if found.properties & FORWARD_REFERENCE:
             return record
-        sources = tuple(dict.fromkeys(Source(line.file, line.line) for line in catalog.source_lines(index)))
+        sources = tuple(dict.fromkeys(line.source for line in catalog.source_lines(index)))
         record = record._replace(size=view.size(index), sources=sources)
         if found.keyword == "enum":
             text = f"{record.text} : {view.spell(found.underlying)}"
@@ -198,7 +198,7 @@ class _Describer:
                 return record._replace(text=self._view(of).spell(of, catalog.item_name(index)))
             case Leaf.LF_UDT_SRC_LINE | Leaf.LF_UDT_MOD_SRC_LINE:
                 of = record.references[0]
-                sources = tuple(Source(line.file, line.line) for line in catalog.source_lines(of) if line.item == index)
+                sources = tuple(line.source for line in catalog.source_lines(of) if line.item == index)
                 return record._replace(text=self._view(of).spell(of), sources=sources)
         return record
 

@@ -1,8 +1,7 @@
 """Which inputs hold chosen records, and in what language they were written."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,18 +13,15 @@ from typemerge._tools.explain._decode import language_in
 from typemerge._tools.explain.catalog import Array, Catalog, Lookup, SourceLine, entry_of
 from typemerge._tools.explain.loading import Holder
 from typemerge._tools.verify._symbols import find_subsections
-from typemerge.codeview._kinds import FIRST_INDEX, Subsection
+from typemerge.codeview._kinds import Subsection
 from typemerge.codeview.index_map import IndexMap, Space
 from typemerge.codeview.references import C13_SIGNATURE
 from typemerge.pdb.reader import PdbReader
 
-CV_CFL_C = 0
-CV_CFL_CXX = 1
-
 
 def find_holders(catalog: Catalog, holders: Sequence[Holder], wanted: Array) -> Lookup:
     """From each of the `wanted` map entries to positions in `holders`."""
-    mask = np.zeros(entry_of(FIRST_INDEX + max(catalog.types.count, catalog.items.count)), np.bool_)
+    mask = np.zeros(catalog.entry_limit, np.bool_)
     mask[wanted] = True
 
     def hits(buffer: Buffer) -> Array:
@@ -36,11 +32,6 @@ def find_holders(catalog: Catalog, holders: Sequence[Holder], wanted: Array) -> 
     borrowed = {key: hits(buffer) for key, buffer in shared.items()}
     found = [np.unique(np.concatenate([borrowed[id(h.borrowed)], *map(hits, h.own)])) for h in holders]
     return Lookup(np.concatenate(found), np.repeat(np.arange(len(found)), list(map(len, found))))
-
-
-class Definer(NamedTuple):
-    name: str
-    languages: set[int]  # Which of C and C++ it has code in, or else what other language; none if it does not say.
 
 
 class Definers:
@@ -54,18 +45,20 @@ class Definers:
         self._language = cache(_read_language)
         self._users = cache(self._find_users)
 
-    def of(self, position: int, definition: int, lines: Sequence[SourceLine]) -> list[Definer]:
-        """As near as can be told: the objects behind a definition in a holder, or else the holder itself."""
+    def of(self, position: int, definition: int, lines: Sequence[SourceLine]) -> list[tuple[str, set[int]]]:
+        """As near as can be told: the objects behind a definition in a holder, or else the holder itself.
+
+        Each has its name, and the languages that it has code in.
+        """
         holder = self._holders[position]
         if holder.pdb and (users := self._users(position).get(definition)):
-            return [_definer(obj.name, [self._language(obj)]) for obj in users]
+            return [(obj.name, {self._language(obj)}) for obj in users]
         if holder.objs or not holder.pdb:
-            return [_definer(holder.name, map(self._language, holder.objs))]
+            return [(holder.name, set(map(self._language, holder.objs)))]
         modules = self._modules(holder.pdb)
         # Microsoft's linker notes which module first had each definition. Merging does not keep the numbers.
         named = [modules[line.module - 1] for line in lines if not self._merged and 0 < line.module <= len(modules)]
-        whole = _definer(holder.name, (language for _, language in modules))
-        return [_definer(name, [language]) for name, language in named] or [whole]
+        return [(name, {language}) for name, language in named] or [(holder.name, {each for _, each in modules})]
 
     def _find_users(self, position: int) -> dict[int, list[InputObject]]:
         """A type server pools the types of its objects, but their symbols still say who uses which."""
@@ -76,11 +69,6 @@ class Definers:
             for entry in np.intersect1d(definitions, read_named_entries(holder, obj)).tolist():
                 users.setdefault(entry // 2, []).append(obj)
         return users
-
-
-def _definer(name: str, languages: Iterable[int]) -> Definer:
-    known = set(languages) - {-1}
-    return Definer(name, known & {CV_CFL_C, CV_CFL_CXX} or known)
 
 
 def read_named_entries(server: Holder, obj: InputObject) -> Array:

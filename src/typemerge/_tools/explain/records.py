@@ -1,4 +1,4 @@
-"""Type records as Python values, for reports. Records that are cut short raise `Malformed` or `struct.error`."""
+"""Type records as Python values, for reports. Records that are cut short raise `Malformed`."""
 
 import struct
 from typing import Literal, NamedTuple, TypeAlias
@@ -8,7 +8,7 @@ from typemerge._base.text import decode
 from typemerge._tools.explain import _decode
 from typemerge.codeview._kinds import Leaf
 
-_KIND = struct.Struct("<2xH")
+# `_decode.references` has made sure that a record is long enough for these.
 _MODIFIER = struct.Struct("<4xIH")  # Type, qualifiers.
 _POINTER = struct.Struct("<4xII")  # Type, attributes.
 _BITFIELD = struct.Struct("<4xIBB")  # Type, length, position.
@@ -129,8 +129,7 @@ def built_in(index: int) -> BuiltIn | Pointer:
 
 
 def kind_of(record: bytes) -> int:
-    kind: int = _KIND.unpack_from(record)[0]
-    return kind
+    return int.from_bytes(record[2:4], "little")
 
 
 def read_name(record: bytes) -> str:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from typemerge._tools.explain.catalog import Catalog, entry_of
-from typemerge._tools.explain.holders import read_named_entries
+from typemerge._tools.explain.catalog import Catalog, Lookup, entry_of
+from typemerge._tools.explain.holders import find_holders, read_named_entries
 from typemerge._tools.explain.loading import Holder
 from typemerge.codeview._kinds import FIRST_INDEX, NOT_TRANSLATED, SCOPED
 from typemerge.pdb.reader import PdbReader
@@ -26,11 +26,8 @@ def without_old_definitions(catalog: Catalog, holders: Sequence[Holder]) -> tupl
             old |= own_old
         current.append(holder)
     if old:
-        is_old = np.zeros(entry_of(FIRST_INDEX + max(catalog.types.count, catalog.items.count)), np.bool_)
-        is_old[entry_of(np.array(list(old)))] = True
-        for holder in current:
-            is_old[np.frombuffer(holder.own[0], np.uint32)] = False
-        old = set((np.flatnonzero(is_old) // 2).tolist())
+        held = find_holders(catalog, current, entry_of(np.array(list(old))))
+        old = {index for index in old if not held.all(entry_of(index))}
     return current, old
 
 
@@ -40,12 +37,11 @@ def _find_old(catalog: Catalog, holder: Holder, pdb: PdbReader) -> set[int]:
     # A linker's PDB has modules, and a pack is written in one go.
     if not len(catalog.tags) or ((dbi := pdb.whole_dbi()) and dbi.modules) or pdb.info.by_typemerge:
         return set()
-    indices = np.frombuffer(holder.own[0], np.uint32) // 2  # The merged index of each of the server's records.
-    rows = np.minimum(catalog.tag_indices.searchsorted(indices), len(catalog.tags) - 1)
-    is_type = np.frombuffer(holder.own[0], np.uint32) % 2 == 0
-    is_definition = is_type & (catalog.tag_indices[rows] == indices) & catalog.defined[rows]
+    indices, is_item = np.divmod(np.frombuffer(holder.own[0], np.uint32), 2)  # Of the server's records, once merged.
+    comparable = np.flatnonzero(catalog.defined & (catalog.tags["properties"] & SCOPED == 0))
+    rows = Lookup(catalog.tag_indices[comparable], comparable).first(indices[is_item == 0], -1)
     by_key: dict[int, list[int]] = {}
-    for row in rows[is_definition & (catalog.tags["properties"][rows] & SCOPED == 0)].tolist():
+    for row in rows[rows >= 0].tolist():
         by_key.setdefault(int(catalog.keys[row]), []).append(row)
     groups = [
         catalog.tag_indices[group].tolist()

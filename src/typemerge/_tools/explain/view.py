@@ -95,15 +95,10 @@ class View:
             return self.spell(slot.type, slot.name) + ("" if slot.width is None else f" : {slot.width}")
         return slot.name if slot.kind == "vfptr" else f"{slot.kind} {slot.name}"
 
-    def spell(self, index: int, declarator: str = "") -> str:
-        """A declaration in C's syntax."""
-        return self._spell(index, declarator, iter(range(DEEPEST)))
-
-    def parameters(self, arguments: int) -> str:
-        return self._parameters(arguments, iter(range(DEEPEST)))
-
-    def _spell(self, index: int, inner: str, allowance: Iterator[int]) -> str:
+    def spell(self, index: int, inner: str = "", allowance: Iterator[int] | None = None) -> str:
+        """A declaration of `inner` in C's syntax."""
         # All branches draw on one allowance, or parameters that repeat a type could double the text at each level.
+        allowance = allowance or iter(range(DEEPEST))
         qualifiers, name = "", "..."
         for _ in allowance:
             found = self.catalog.type(index)
@@ -114,7 +109,7 @@ class View:
                     index, qualifiers = found.type, _words(qualifiers, found.qualifiers)
                 case Pointer():
                     # The NUL marks a pointer to member, which like "*" needs parentheses before "[" or "(".
-                    owner = f"\0{self._spell(found.member_of, '', allowance)}::" if found.member_of else ""
+                    owner = f"\0{self.spell(found.member_of, '', allowance)}::" if found.member_of else ""
                     inner = owner + found.mark + _words(qualifiers, found.qualifiers, inner)
                     index, qualifiers = found.type, ""
                 case ArrayOf():
@@ -124,18 +119,19 @@ class View:
                 case BitField():
                     index, inner = found.type, _words(inner, f": {found.width}")
                 case Function():
-                    index, inner = found.returns, f"{inner}({self._parameters(found.arguments, allowance)})"
+                    index, inner = found.returns, f"{inner}({self.parameters(found.arguments, allowance)})"
                 case _:
                     name = found.name if isinstance(found, BuiltIn | Tag) else f"<{kind_name(found.kind)}>"
                     break
         return _words(qualifiers, name, inner).replace("\0", "")
 
-    def _parameters(self, index: int, allowance: Iterator[int]) -> str:
+    def parameters(self, index: int, allowance: Iterator[int] | None = None) -> str:
         if index < FIRST_INDEX:
             return ""
         with self.catalog.reading(index) as record:
             types = _decode.references(record)[:DEEPEST]
-        return ", ".join(self._spell(of, "", allowance) if of else "..." for of, _ in types)
+        allowance = allowance or iter(range(DEEPEST))
+        return ", ".join(self.spell(of, "", allowance) if of else "..." for of, _ in types)
 
 
 def _words(*words: str) -> str:

@@ -1,10 +1,10 @@
-"""Checks the hash tables of globals and publics against the stream of records that they share."""
+"""Checks the tables that span the modules: the hash tables of globals and publics, and the contributions."""
 
 cimport cython
 from libc.string cimport memcmp
 
 from typemerge._base.native.buffers cimport Bytes, borrow, load16, load32, prefetch, u8, u32, u64
-from typemerge._tools.verify._findings cimport flag
+from typemerge._tools.verify._findings cimport ERROR, WARNING, flag, flag_as
 from typemerge._tools.verify._marks cimport is_marked, mark, new_marks
 from typemerge._tools.verify._symbols cimport check_symbol
 from typemerge._tools.verify._types cimport Targets
@@ -12,6 +12,7 @@ from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport checked_size, record_kind, record_size
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.symbols cimport symbol_name
+from typemerge.pdb._addresses cimport Contribution
 from typemerge.pdb._gsi cimport BUCKETS, HASH_ENTRY_SIZE, NAMED_NAME, NAMED_NUMBER, NAMED_OFFSET, address_of, lower
 from typemerge.pdb._hashes cimport hash_v1
 
@@ -140,3 +141,25 @@ cdef class GlobalRecords:
                     flag(place, "address-map", at, "address {:04x}:{:08x} is below the one before it", address >> 32,
                          <u32>address)
                 previous = address
+
+
+def check_contributions(data, size_t width, size_t module_count, bint may_overlap, place):
+    held = []
+    cdef Bytes entries = borrow(data, held)
+    cdef u64 start, previous_start = 0, previous_end = 0
+    cdef const Contribution* entry
+    cdef size_t number
+    with nogil:
+        for number in range(entries.size // width):
+            entry = <const Contribution*>(entries.data + number * width)
+            start = <u64>entry.section << 40 | entry.offset
+            if start < previous_start:
+                flag(place, "contribution-order", number * width,
+                     "the contribution at {:04x}:{:08x} is below the one before it", start >> 40, <u32>start)
+            elif start < previous_end:
+                flag_as(WARNING if may_overlap else ERROR, place, "contribution-order", number * width,
+                        "the contribution at {:04x}:{:08x} starts inside the one before it", start >> 40, <u32>start)
+            if entry.module >= module_count:
+                flag(place, "module-numbers", number * width, "the contribution is from module {}, and there are {}",
+                     entry.module, module_count)
+            previous_start, previous_end = start, start + entry.size

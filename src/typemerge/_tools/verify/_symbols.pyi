@@ -3,9 +3,13 @@ from typing import final
 from typemerge._base.files import Buffer
 from typemerge._tools.verify._types import Targets
 from typemerge._tools.verify.findings import Place
+from typemerge.coff._object import ObjectFile
 
 def find_subsections(data: Buffer, at: int, kind: int) -> list[tuple[int, int]]:
     """The start and end of the content of each subsection of that kind."""
+
+def check_relocations(coff: ObjectFile, number: int, size: int, place: Place) -> int:
+    """Return how many the section has."""
 
 @final
 class ModuleChecker:

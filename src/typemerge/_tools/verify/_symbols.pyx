@@ -1,4 +1,4 @@
-"""Checks the symbols and subsections of one module: an object's .debug$S sections, or a stream of a PDB.
+"""Checks one module: an object's .debug$S sections and relocations, or a stream of a PDB.
 
 A length that cannot be followed raises `Malformed`. Whatever else is wrong is logged, and the walk goes on.
 
@@ -22,6 +22,7 @@ from typemerge.codeview.symbols cimport (
     SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, kind_in_pdb, opens_scope, string_field, symbol_fields,
     symbol_name,
 )
+from typemerge.coff._object cimport ObjectFile, Relocations
 from typemerge.pdb._addresses cimport FRAME_DATA_SIZE, FRAME_PROGRAM
 
 
@@ -40,6 +41,23 @@ def find_subsections(data, size_t at, u32 kind):
         if span.kind == kind:
             found.append((span.start, span.end))
     return found
+
+
+def check_relocations(ObjectFile coff not None, size_t number, size_t size, place):
+    cdef Relocations relocations
+    cdef size_t which
+    cdef u32 offset
+    if not 1 <= number <= coff.section_count:
+        raise IndexError(number)
+    coff.relocations(number - 1, &relocations)
+    for which in range(relocations.count):
+        offset = relocations.entries[which].VirtualAddress - coff.headers[number - 1].VirtualAddress
+        if <u64>offset + 2 > size:  # The narrowest is a section number.
+            flag(place, "file-format", offset, "a relocation lies outside the section")
+        elif relocations.entries[which].SymbolTableIndex >= coff.symbol_count:
+            flag(place, "file-format", offset, "a relocation names symbol {}, and there are {}",
+                 relocations.entries[which].SymbolTableIndex, coff.symbol_count)
+    return relocations.count
 
 
 cdef int check_symbol(Targets targets, const u8* record, place, size_t at) except -1 nogil:

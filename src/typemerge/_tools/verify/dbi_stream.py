@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from typemerge._tools.verify._tables import check_contributions
+from typemerge._tools.verify._globals import check_contributions
 from typemerge._tools.verify.findings import Log, Place
 from typemerge.pdb import dbi as layout
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, FPO_SIZE, FRAME_DATA_SIZE

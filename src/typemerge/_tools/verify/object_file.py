@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from typemerge._base.errors import Malformed
-from typemerge._tools.verify._symbols import ModuleChecker, find_subsections
-from typemerge._tools.verify._tables import check_relocations
+from typemerge._tools.verify._symbols import ModuleChecker, check_relocations, find_subsections
 from typemerge._tools.verify._types import Targets, check_types
 from typemerge._tools.verify.findings import Log, Place, Rule
 from typemerge.codeview._kinds import Subsection
