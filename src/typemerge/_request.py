@@ -42,9 +42,9 @@ class Request:
 
     def __init__(self, arguments: list[str], mingw: bool = False) -> None:
         self.log = os.environ.get("TYPEMERGE_LOG")
-        self.must_not_fall_back = _fallback_setting() == "error"
+        self.must_not_fall_back = _setting("TYPEMERGE_FALLBACK", "linker", "error") == "error"
         self.least_input = _least_input()
-        full_link = incremental_setting() is False  # Later a bad value would pass for a reason to fall back.
+        self.incremental = _setting("TYPEMERGE_INCREMENTAL", "0", "1")
 
         # lld takes -flavor only as its very first argument, which is where rustc puts it.
         flavor = arguments[:2] if len(arguments) > 1 and arguments[0] == "-flavor" else []
@@ -61,9 +61,8 @@ class Request:
         self.unreadable: typemerge.InputError | None = None
         try:
             if self.mingw:
-                self.gnu_arguments = expand_response_files(
-                    rest, split_arguments if os.name == "nt" else split_gnu_arguments, "utf-8"
-                )
+                split = split_arguments if os.name == "nt" else split_gnu_arguments
+                self.gnu_arguments = expand_response_files(rest, split, "utf-8")
                 self.wants_pdb = any(text.partition("=")[0] in ("--pdb", "-pdb") for text in self.gnu_arguments)
             elif flavor[1:] in ([], ["link"]):
                 self.line = (LinkExeCommand if self.linker.is_microsofts else CommandLine)(rest)
@@ -71,7 +70,7 @@ class Request:
         except typemerge.InputError as error:
             self.unreadable = error  # The linker has its own words for a bad response file.
         self.why_the_linkers: str | None = None  # For a PDB that is left to the linker, which is no fallback.
-        if self.wants_pdb and self.line.is_incremental and not full_link:
+        if self.wants_pdb and self.line.is_incremental and self.incremental != "0":
             self.why_the_linkers = "link.exe links incrementally; TYPEMERGE_INCREMENTAL=0 gives a full link"
 
     @property
@@ -191,8 +190,12 @@ class CommandLine:
         words = (word.partition("=")[0] for word in reversed(self.words(option)))
         return next((word for word in words if word in rivals), None)
 
-    def has_bare(self, option: str) -> bool:
-        return any(argument.text[1:].lower() == option for argument in self.arguments if argument.option)
+    def number(self, option: str) -> int | None:
+        value = self.last(option)
+        try:
+            return None if value is None else int(value, 0)
+        except ValueError:
+            raise typemerge.UsageError(f"/{option}:{value} is not a number") from None
 
     def is_on(self, option: str) -> bool:
         return (value := self.last(option)) is not None and value.lower() != "no"
@@ -264,17 +267,9 @@ def _is_coreutils(path: str) -> bool:
         return False
 
 
-def incremental_setting() -> bool | None:
-    value = os.environ.get("TYPEMERGE_INCREMENTAL", "").strip()
-    if value not in ("", "0", "1"):
-        raise typemerge.UsageError(f"TYPEMERGE_INCREMENTAL is '{value}', and must be 0 or 1")
-    return value == "1" if value else None
-
-
-def _fallback_setting() -> str:
-    value = os.environ.get("TYPEMERGE_FALLBACK") or "linker"
-    if value not in ("linker", "error"):
-        raise typemerge.UsageError(f"TYPEMERGE_FALLBACK is '{value}', and must be 'linker' or 'error'")
+def _setting(name: str, first: str, second: str) -> str:
+    if (value := os.environ.get(name, "").strip()) not in ("", first, second):
+        raise typemerge.UsageError(f"{name} is '{value}', and must be '{first}' or '{second}'")
     return value
 
 

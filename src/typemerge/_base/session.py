@@ -12,9 +12,8 @@ from typemerge._base.errors import InputError, TypemergeError
 from typemerge._base.files import InputFile, StrPath, open_input
 from typemerge._base.outputs import Outputs, refuse_overwriting, write_file
 from typemerge._base.pipeline import Task, core_count, run_tasks, worker_count
-from typemerge._base.spans import Timeline
+from typemerge._base.spans import TRACE_OPENING, Timeline, chrome_trace
 from typemerge._base.text import printable
-from typemerge._base.trace import OPENING, chrome_trace
 
 # With less work per input than this, threads spend longer passing the GIL around than they save.
 _LEAST_BYTES_FOR_THREADS = 32 * 1024
@@ -159,4 +158,4 @@ class Session:
 
 
 def _is_trace_or_absent(path: str) -> bool:
-    return not os.path.exists(path) or open_input(path)[1][: len(OPENING)] in (b"", OPENING.encode())
+    return not os.path.exists(path) or open_input(path)[1][: len(TRACE_OPENING)] in (b"", TRACE_OPENING.encode())

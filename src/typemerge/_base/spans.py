@@ -5,6 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias, TypedDict
 
+from typemerge._base.text import printable
+
+TRACE_OPENING = '{"traceEvents":['
+_TRACE_VERSION = 1
 # Input number, step number, start, end, worker. Workers record nothing else, so that timing can always be on.
 StepTime: TypeAlias = tuple[int, int, int, int, int]
 
@@ -97,3 +101,22 @@ class Timeline:
 
     def _parent(self) -> int | None:
         return self._open[-1] if self._open else None
+
+
+def chrome_trace(spans: Sequence[Span]) -> bytes:
+    """Chrome trace JSON, which Perfetto and speedscope open.
+
+    Each span is a complete event. `args` holds its position, its parent's, and its input.
+    Both ends are cut to whole microseconds: with fractions, rounding would let a span overlap the next.
+    """
+    import json  # Only a link that writes a trace pays for it.
+
+    events = [
+        {"name": printable(name), "ph": "X", "pid": 1, "tid": thread, "ts": start // 1000}
+        | {"dur": end // 1000 - start // 1000, "args": {"id": at, "parent": parent, "detail": printable(source or "")}}
+        for at, (name, start, end, thread, parent, source) in enumerate(spans)
+    ]
+    names = [("process_name", 0, "typemerge")]
+    names += (("thread_name", n, f"worker {n}" if n else "main") for n in sorted({span.thread for span in spans}))
+    events += ({"name": kind, "ph": "M", "pid": 1, "tid": n, "args": {"name": name}} for kind, n, name in names)
+    return json.dumps({"traceEvents": events, "version": _TRACE_VERSION}, separators=(",", ":")).encode() + b"\n"

@@ -4,38 +4,31 @@ The linker's messages, and lld's outputs, are held back until it is known that n
 Nothing overlaps with the time before the linker starts, so only what decides its command is done and imported first.
 """
 
+from __future__ import annotations
+
 import errno
 import os
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from typemerge._base.errors import BlockedOutputError, InputError, TypemergeError, describe
 from typemerge._base.outputs import writing_to
 from typemerge._base.text import decode, encode
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
-from typemerge._dropin.options import link_options
-from typemerge._dropin.running import Runner
+from typemerge._dropin.running import Run, Runner
 from typemerge._placement.report import LayoutMismatch
+from typemerge._request import Request
 from typemerge.coff.stamp import reserving_object
 
 if TYPE_CHECKING:
     from typemerge._dropin.passes import Passes
 
 
-class Outcome(NamedTuple):
-    """The linker's status, what it would have printed for the user's own command, and the finished passes."""
-
-    status: int
-    out: bytes
-    err: bytes
-    passes: "Passes"
-
-
-def attempt(kind: LinkerKind, runner: Runner, may_link_again: bool) -> Outcome:
-    """Raises `TypemergeError` with the reason to fall back."""
+def attempt(kind: LinkerKind, runner: Runner, request: Request) -> tuple[Run, Passes]:
+    """Both have ended on return. Raises `TypemergeError` with the reason to fall back."""
     with ExitStack() as cleanup:
         try:
-            return _link(kind, runner, may_link_again, cleanup)
+            return _link(kind, runner, request, cleanup)
         except KeyboardInterrupt:
             failure: BaseException = KeyboardInterrupt()
         except (TypemergeError, OSError) as error:
@@ -47,9 +40,11 @@ def attempt(kind: LinkerKind, runner: Runner, may_link_again: bool) -> Outcome:
     raise failure
 
 
-def _link(kind: LinkerKind, runner: Runner, may_link_again: bool, cleanup: ExitStack) -> Outcome:
+def _link(kind: LinkerKind, runner: Runner, request: Request, cleanup: ExitStack) -> tuple[Run, Passes]:
     kind.prepare(cleanup)
-    options = link_options(kind)
+    # By default not under /Brepro, since the bytes of an incremental PDB depend on the links before it.
+    by_default = kind.line.is_on("incremental") and not kind.line.values("brepro")
+    options = kind.link_options(incremental=request.incremental == "1" if request.incremental else by_default)
     reserving = os.path.join(kind.scratch, RESERVING_OBJECT)
     # Linkers put the record behind the program's own constants, so these keep their addresses.
     section = b".buildid" if kind.line.values("lldmingw") else b".rdata$zzzdbg"
@@ -58,9 +53,8 @@ def _link(kind: LinkerKind, runner: Runner, may_link_again: bool, cleanup: ExitS
     with runner.link(kind.arguments(reserving), kind.variables_in_arguments, hold=True) as run:
         from typemerge._dropin.passes import Passes
 
-        passes = Passes(kind, run, may_link_again)
+        passes = Passes(kind, run, may_link_again=not request.must_not_fall_back)
         passes.run(options)
-        if not (status := run.wait()):
+        if not run.wait():
             kind.conclude()
-    out, err = map(kind.with_real_names, kind.messages(run))
-    return Outcome(status, out, err, passes)
+    return run, passes

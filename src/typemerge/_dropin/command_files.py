@@ -26,6 +26,12 @@ class CommandFiles:
             return named_by_link_exe(self.line, self.inputs())
         return (image := named_by_lld(self.line, self.names())), image
 
+    @property
+    def pdb(self) -> str:
+        stem = os.path.splitext(self.images[1] or "")[0]
+        pdb = self.line.last("pdb") or f"{stem}.pdb"
+        return pdb if base_name(pdb) else os.path.join(pdb, f"{base_name(stem)}.pdb")
+
     @cached_property
     def expanded_names(self) -> list[str]:
         """Ask before the linker starts, or a wildcard may match one of its outputs."""
@@ -59,23 +65,22 @@ class CommandFiles:
 
     def find(self, name: str, in_lib: bool = True) -> str | None:
         """Look in the working folder, under /libpath, and in the folders of LIB."""
-        if self.is_file(name):
+        if self._is_file(name):
             return name
         folders = [*self.line.values("libpath"), *(self.line.variable("LIB").split(";") if in_lib else ())]
         names = [name] if "." in base_name(name) else [name, f"{name}.obj"]
         paths = (os.path.join(folder, spelling) for folder in ("", *folders) for spelling in names)
-        return next(filter(self.is_file, paths), None)
+        return next(filter(self._is_file, paths), None)
 
     def matches(self, name: str) -> list[str]:
         """The files that link.exe takes for this name, which may have wildcards."""
         return list(filter(None, map(self.find, _expand(name))))
 
-    def is_file(self, path: str) -> bool:
+    def _is_file(self, path: str) -> bool:
         if path not in self._found:
-            # On Windows `isfile` opens the file, which takes far longer than these two questions.
-            self._found[path] = (
-                os.access(path, os.F_OK) and not os.path.isdir(path) if os.name == "nt" else os.path.isfile(path)
-            )
+            # On Windows `isfile` opens the file, which takes long. No folder is named like an object.
+            is_quick = os.name == "nt" and path.lower().endswith(".obj")
+            self._found[path] = os.access(path, os.F_OK) if is_quick else os.path.isfile(path)
         return self._found[path]
 
 

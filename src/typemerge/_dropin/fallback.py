@@ -8,7 +8,6 @@ from typemerge._base.files import open_input
 from typemerge._base.outputs import Outputs, refuse_overwriting, write_file
 from typemerge._base.session import Session
 from typemerge._dropin.command_files import CommandFiles
-from typemerge._dropin.options import pdb_name
 from typemerge._dropin.running import Runner
 from typemerge._dropin.staging import scratch_folder, shortened
 from typemerge._link.options import source_link_names
@@ -20,9 +19,8 @@ def fall_back(request: Request, files: CommandFiles, runner: Runner) -> int:
     stripped = line.last("pdbstripped")
     if request.linker.is_microsofts or not (stripped or line.values("sourcelink")) or not (image := files.images[0]):
         return runner.link_as_given(request.as_given)
-    pdb = pdb_name(line, image)
     try:
-        refuse_overwriting(filter(None, (image, pdb, stripped)), files.files_read())
+        refuse_overwriting(filter(None, (image, files.pdb, stripped)), files.files_read())
     except TypemergeError:
         stripped = None  # lld then says that it ignores the option.
 
@@ -37,7 +35,7 @@ def fall_back(request: Request, files: CommandFiles, runner: Runner) -> int:
             status = run.wait()
     if stripped and status == 0:
         try:
-            _strip(pdb, stripped)
+            _strip(files.pdb, stripped)
         except BaseException:
             os.unlink(image)  # Otherwise the build would treat the link as done.
             raise

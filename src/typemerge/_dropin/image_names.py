@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from typemerge._base.errors import InputError, Malformed
+from typemerge._base.files import open_input
 from typemerge._base.text import base_name, decode
-from typemerge._dropin.survey import is_archive, survey
 from typemerge._request import CommandLine
 from typemerge._response import read_text, split_link_exe_arguments
 from typemerge.coff._object import ObjectFile
-from typemerge.coff.identify import FileKind
+from typemerge.coff.identify import FileKind, identify
 
 _EXTENSIONS = {"LIBRARY": ".dll", "NAME": ".exe"}
 _KEYWORDS = (*_EXTENSIONS, "BASE", "EXPORTS", "HEAPSIZE", "STACKSIZE", "VERSION")
@@ -32,12 +32,17 @@ def named_by_lld(line: CommandLine, inputs: list[str]) -> str | None:
 
 def named_by_link_exe(line: CommandLine, inputs: list[str]) -> tuple[str | None, str | None]:
     """The first input that is no library names the PDB. A .def file or a directive renames only the image and map."""
-    if not (first := next((path for path in inputs if not is_archive(path)), None)):
+    first, names = None, set[str]()
+    for path in inputs:
+        with suppress(InputError, Malformed):  # That is reported later.
+            if (kind := identify(data := open_input(path)[1])) is not FileKind.ARCHIVE:
+                first = first or path
+                names.update(_named_by_directives(data) if kind is FileKind.OBJECT else ())
+    if not first:
         return None, None
     is_efi = any(word.startswith("efi_") for word in line.words("subsystem"))
     extension = ".dll" if line.values("dll") else ".sys" if line.values("driver") else ".efi" if is_efi else ".exe"
     usual = os.path.splitext(base_name(first))[0] + extension
-    names = set(_named_by_directives(inputs))
     # link.exe takes a statement only at the start of a line, and ignores a folder in the name.
     for text in (_definitions(line) or "").splitlines():
         if (words := split_link_exe_arguments(text.partition(";")[0])) and words[0] in _EXTENSIONS:
@@ -55,14 +60,11 @@ def _definitions(line: CommandLine) -> str | None:
     return None
 
 
-def _named_by_directives(paths: list[str]) -> Iterator[str]:
+def _named_by_directives(data: memoryview) -> Iterator[str]:
     """As from `#pragma comment(linker, "/out:x.exe")`, and in an .exp file."""
-    for found in survey(paths):
-        if found.is_loose and found.kind is FileKind.OBJECT:
-            with suppress(Malformed):
-                for _, _, offset, size in ObjectFile(found.data).find(b".drectve"):
-                    text = decode(bytes(found.data[offset : offset + size])).removeprefix("\ufeff").replace("\0", " ")
-                    yield from (word[5:] for word in split_link_exe_arguments(text) if word[1:5].lower() == "out:")
+    for _, _, offset, size in ObjectFile(data).find(b".drectve"):
+        text = decode(bytes(data[offset : offset + size])).removeprefix("\ufeff").replace("\0", " ")
+        yield from (word[5:] for word in split_link_exe_arguments(text) if word[1:5].lower() == "out:")
 
 
 def _with_extension(name: str, statement: str) -> str:

@@ -32,10 +32,8 @@ class DropIn:
         self._on_time = on_time
         self._files = CommandFiles(request.line)
         self._runner = Runner(request.linker, request.linker.flavor("link") if request.mingw else request.flavor)
-        self._pdb_by: str | None = None
-        self._reason: str | None = None
-        self._addresses: dict[str, str | None] = {"addresses": None, "why_a_map": None}
-        self._incremental: dict[str, object] | None = None
+        # For the log: who wrote the PDB, why and how.
+        self._facts: dict[str, object] = dict.fromkeys(("pdb_by", "reason", "addresses", "why_a_map", "incremental"))
 
     def run(self) -> int:
         """Return the exit status."""
@@ -44,7 +42,7 @@ class DropIn:
             status = self._link()
             return status
         except TypemergeError as error:
-            self._reason, status = self._reason or str(error), 1
+            self._facts["reason"], status = self._facts["reason"] or str(error), 1
             raise
         finally:
             if self._request.log:
@@ -60,22 +58,22 @@ class DropIn:
         except BlockedOutputError:
             raise
         except TypemergeError as error:
-            self._reason = str(error)
+            reason = self._facts["reason"] = str(error)
         if request.must_not_fall_back:
-            raise InputError(f"{self._reason} (an error because of TYPEMERGE_FALLBACK=error)")
+            raise InputError(f"{reason} (an error because of TYPEMERGE_FALLBACK=error)")
         from typemerge._dropin.fallback import fall_back
 
         status = fall_back(request, self._files, self._runner)
         if status == 0:  # A link that fails has its own messages, and no PDB to explain.
-            self._pdb_by = "linker"
-            self._report("note", f"{request.linker.name} writes the PDB itself: {self._reason}")
+            self._facts["pdb_by"] = "linker"
+            self._report("note", f"{request.linker.name} writes the PDB itself: {reason}")
         return status
 
     def _pass_on(self, why_not_ours: str | None) -> int:
         """`why_not_ours` is None if the command asks for no PDB."""
-        self._reason = why_not_ours or "no PDB was asked for"
+        self._facts["reason"] = why_not_ours or "no PDB was asked for"
         status = self._runner.link_as_given(self._request.as_given)
-        self._pdb_by = "linker" if why_not_ours and status == 0 else None
+        self._facts["pdb_by"] = "linker" if why_not_ours and status == 0 else None
         return status
 
     def _attempt(self) -> int:
@@ -99,18 +97,20 @@ class DropIn:
             return self._pass_on(None)
         while True:
             try:
-                status, out, err, passes = attempt(kind, self._runner, may_link_again=not request.must_not_fall_back)
+                run, passes = attempt(kind, self._runner, request)
                 break
             except LayoutMismatch as mismatch:  # A link with a map cannot raise it.
                 kind = self._kind_of_linker(image)
                 kind.why_a_map = str(mismatch)
+        out, err = map(kind.with_real_names, kind.messages(run))
         replay(said[0] + out, said[1] + err)
-        if status:
-            self._reason = "the linker failed"
+        if status := run.wait():
+            self._facts["reason"] = "the linker failed"
             return status
-        self._pdb_by = "typemerge"
-        self._addresses = {"addresses": "map" if kind.why_a_map else "computed", "why_a_map": kind.why_a_map}
-        self._incremental = passes.incremental._asdict() if passes.incremental else None
+        self._facts.update(
+            pdb_by="typemerge", addresses="map" if kind.why_a_map else "computed", why_a_map=kind.why_a_map
+        )
+        self._facts["incremental"] = passes.incremental and passes.incremental._asdict()
         for warning in passes.session.warnings:
             self._report("warning", warning)
         if request.line.is_on("time"):
@@ -118,7 +118,7 @@ class DropIn:
         return status
 
     def _kind_of_linker(self, image: str) -> LinkerKind:
-        if self._request.linker.is_microsofts and not self._request.mingw:
+        if self._request.linker.is_microsofts:
             from typemerge._dropin.link_exe import LinkExe
 
             return LinkExe(self._files, image)
@@ -142,10 +142,7 @@ class DropIn:
         entry = {
             "version": _LOG_VERSION,
             "image": image and os.path.abspath(image),
-            "pdb_by": self._pdb_by,
-            "reason": self._reason,
-            **self._addresses,
-            "incremental": self._incremental,
+            **self._facts,
             "status": status,
             "linker": self._request.linker.path,
             "links": len(links),

@@ -17,7 +17,7 @@ from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.link_exe_log import LinkExeLog, without_log
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.running import Run
-from typemerge._dropin.staging import scratch_folder
+from typemerge._dropin.staging import scratch_folder, state_of
 from typemerge._dropin.survey import objects_in, survey
 from typemerge._placement.report import LoadedObject
 from typemerge._request import LinkExeCommand
@@ -45,9 +45,9 @@ _CAN_BE_STOPPED = os.name == "nt"
 
 class LinkExe(LinkerKind):
     line: LinkExeCommand
-    unknown_options = ("pdbsourcepath", "pdbstream", "threads")
+    refused = _REFUSED
+    recording_variable = "LINK_REPRO"
     believes_debug_h = False
-    stripped_names_statics = True
     variables_in_arguments = ("_LINK_",)
 
     def __init__(self, files: CommandFiles, image: str) -> None:
@@ -62,15 +62,11 @@ class LinkExe(LinkerKind):
 
     def prepare(self, cleanup: ExitStack) -> None:
         line = self.line
-        for why, options in _REFUSED.items():
-            self.refuse_options(why, *options)
-        if "LINK_REPRO" in os.environ:
-            raise UsageError("LINK_REPRO records the command line")
+        self.refuse_options()
         if kinds := [word for word in line.words("debugtype") if word != "cv"]:
             raise UsageError(f"/debugtype:{kinds[0]} needs the linker's own debug info")
         if parts := list(filter(None, line.values("verbose"))):
             raise UsageError(f"/verbose:{parts[0]} prints lines that cannot be told from the rest of /verbose")
-        self.refuse_other_machines()
         # /GL and the machine are mostly the same throughout a project, so a few objects spare most links a false start.
         # Only on Windows can we stop link.exe with all that it has started. Elsewhere it waits for every input.
         objects = [name for name in self.files.expanded_names if not name.lower().endswith(".lib")]
@@ -81,7 +77,7 @@ class LinkExe(LinkerKind):
         folding = line.choice("opt", "icf", "stricticf", "noicf") or "ref" * self.removes_code  # REF turns ICF on.
         self.need_map_for(_CHANGES_LAYOUT, [folding])
         self.map = self._users_map() or (self.why_a_map and os.path.join(self.scratch, "image.map"))
-        cleanup.callback(self._remove_unfinished, _state_of(self.image))
+        cleanup.callback(self._remove_unfinished, state_of(self.image))
 
     def arguments(self, reserving: str) -> list[str]:
         """/DEBUG turns REF and ICF off. REF turns ICF on again."""
@@ -173,9 +169,8 @@ class LinkExe(LinkerKind):
         return self.line.choice("wx", "", warning, "no") in ("", warning)
 
     def stripped_pdb(self, pdb: str) -> str | None:
-        if self.line.last("pdbstripped") or not self.line.has_bare("pdbstripped"):
-            return self.line.last("pdbstripped")
-        return f"{os.path.splitext(pdb)[0]}.stripped.pdb"
+        is_bare = any(argument.text[1:].lower() == "pdbstripped" for argument in self.line.arguments if argument.option)
+        return self.line.last("pdbstripped") or (f"{os.path.splitext(pdb)[0]}.stripped.pdb" if is_bare else None)
 
     def _all_inputs(self) -> list[str]:
         return [*self.files.inputs(), *self.files.default_libraries()]
@@ -224,16 +219,9 @@ class LinkExe(LinkerKind):
 
     def _remove_unfinished(self, before: object) -> None:
         """As link.exe does when it fails. Otherwise the build would treat an image with no PDB as done."""
-        if not self._is_done and _state_of(self.image) != before:
+        if not self._is_done and state_of(self.image) != before:
             with suppress(OSError):
                 os.unlink(self.image)
-
-
-def _state_of(path: str) -> object:
-    with suppress(OSError):
-        status = os.stat(path)
-        return status.st_ino, status.st_mtime_ns, status.st_size
-    return None
 
 
 def _ascii(name: str) -> str:

@@ -54,7 +54,8 @@ class LinkExeLog:
 
     def spellings(self, library: str) -> list[list[str]]:
         """For each library of that base name that was searched, the texts that may be its path, the longest first."""
-        found = (re.match(rf'(.*[\\/ "]|){re.escape(library)}(?![\w.(])', line) for line in self._searching)
+        lines = (line for line in self._searching if library in line)  # Under /OPT:REF there are very many others.
+        found = (re.match(rf'(.*[\\/ "]|){re.escape(library)}(?![\w.(])', line) for line in lines)
         heads = [match[0] for match in found if match]
         return [[head[start.end() :] for start in re.finditer(r"^|[\s\"'«“„]", head)] for head in heads]
 

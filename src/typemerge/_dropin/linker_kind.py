@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.outputs import Outputs
-from typemerge._base.text import encode
+from typemerge._base.text import base_name, encode
 from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.running import Run
 from typemerge._dropin.survey import Found
+from typemerge._link.options import LinkOptions
 from typemerge._placement.report import LayoutRules, LoadedObject
 from typemerge.coff.identify import MACHINES, FileKind, machine_of
 from typemerge.coff.image import PROCESSORS, Image
@@ -32,11 +35,11 @@ class LinkerKind(ABC):
     A method raises `TypemergeError` with the reason if the PDB must be left to the linker.
     """
 
-    unknown_options: tuple[str, ...] = ()  # Of those that bear on our PDB.
+    refused: ClassVar[dict[str, tuple[str, ...]]]  # The options that need the linker's own PDB, by the reason.
+    recording_variable: str
     believes_debug_h: bool  # The hashes of types that a compiler has stored.
-    stripped_names_statics = False
     variables_in_arguments: tuple[str, ...]  # Unset for the linker, as `arguments` includes their words.
-    lld_version: int | None = None
+    lld_version: int | None = None  # None for link.exe, which lacks /pdbstream, /pdbsourcepath and /threads.
 
     def __init__(self, files: CommandFiles, image: str) -> None:
         self.files = files
@@ -54,13 +57,6 @@ class LinkerKind(ABC):
         return True
 
     @property
-    def layout_rules(self) -> LayoutRules | None:
-        given = (argument for argument in self.line.arguments if argument.option in _LAYOUT_OPTIONS)
-        options = encode(" ".join(argument.text for argument in given))
-        rules = LayoutRules(self.lld_version, bool(self.line.values("lldmingw")), self.removes_code, options)
-        return None if self.why_a_map else rules
-
-    @property
     def removes_code(self) -> bool:
         return self.line.choice("opt", "ref", "noref") == "ref"
 
@@ -68,6 +64,39 @@ class LinkerKind(ABC):
     def whole_libraries(self) -> list[str]:
         """The names of the files of which it takes every member."""
         return self.files.names() if "" in (named := self.line.values("wholearchive")) else named
+
+    def link_options(self, incremental: bool) -> LinkOptions:
+        """What the command asks of the PDB."""
+        line, image, pdb = self.line, self.image, self.files.pdb
+        own = {"_pdb": base_name(pdb), "_ext": os.path.splitext(image)[1][1:]}
+
+        def expand(variable: re.Match[str]) -> str:
+            return own[variable[1].lower()] if variable[1].lower() in own else self.expand_variable(variable[1])
+
+        streams, source_paths = (
+            line.values(name) if self.lld_version else [] for name in ("pdbstream", "pdbsourcepath")
+        )
+        layout = encode(" ".join(argument.text for argument in line.arguments if argument.option in _LAYOUT_OPTIONS))
+        rules = LayoutRules(self.lld_version, bool(line.values("lldmingw")), self.removes_code, layout)
+        options = LinkOptions(
+            output=pdb,
+            image=self.linked_image,
+            map=self.map if self.why_a_map else None,
+            layout=None if self.why_a_map else rules,
+            stamp=True,
+            pdb_alt_path=re.sub("%([^%]*)%", expand, line.last("pdbaltpath") or "") or os.path.abspath(pdb),
+            stripped=self.stripped_pdb(pdb),
+            stripped_names_statics=not self.lld_version,
+            natvis=line.values("natvis"),
+            source_links=line.values("sourcelink"),
+            streams={name: path for name, _, path in (value.partition("=") for value in streams)},
+            source_path=next(reversed(source_paths), "") or os.getcwd(),
+            search_paths=[os.path.dirname(image) or "."],
+            page_size=line.number("pdbpagesize"),
+            incremental=incremental,
+        )
+        options.check()
+        return options
 
     @abstractmethod
     def prepare(self, cleanup: ExitStack) -> None:
@@ -133,10 +162,14 @@ class LinkerKind(ABC):
     def conclude(self) -> None:  # noqa: B027
         """Called once our PDB and the stamped image are in place."""
 
-    def refuse_options(self, why: str, *options: str) -> None:
-        for option in options:
-            if self.line.values(option):
+    def refuse_options(self) -> None:
+        for why, options in self.refused.items():
+            if option := next(filter(self.line.values, options), None):
                 raise UsageError(f"/{option} {why}")
+        if self.recording_variable in os.environ:
+            raise UsageError(f"{self.recording_variable} records the command line")
+        if (name := self.line.last("machine")) is not None and name.lower() not in _OUR_MACHINES:
+            raise InputError(f"/machine:{name}: only x64, x86 and ARM64 are supported")
 
     def need_map_for(self, options: Iterable[str], optimizations: Iterable[str | None]) -> None:
         """These options, and these choices of /opt, change the layout in ways that are not computed."""
@@ -144,13 +177,9 @@ class LinkerKind(ABC):
         given += (f"/opt:{word}" for word in optimizations if word and not word.startswith("no"))
         self.why_a_map = self.why_a_map or next((f"{option} changes the layout" for option in given), None)
 
-    def refuse_other_machines(self, found: Found | None = None) -> None:
-        """By /machine, or else by an object. Libraries for ARM64 may also hold objects for ARM64EC."""
-        if (name := self.line.last("machine")) is not None:
-            if name.lower() not in _OUR_MACHINES:
-                raise InputError(f"/machine:{name}: only x64, x86 and ARM64 are supported")
-        elif found and found.kind is FileKind.OBJECT and found.is_loose:
-            machine = machine_of(found.data)
-            if machine not in (0, *PROCESSORS):
-                name = MACHINES.get(machine, hex(machine))
-                raise InputError(f"{found.name}: compiled for {name}; only x64, x86 and ARM64 are supported")
+    def refuse_other_machines(self, found: Found) -> None:
+        """By a loose object, unless /machine is given. Libraries for ARM64 may also hold objects for ARM64EC."""
+        is_telling = found.kind is FileKind.OBJECT and found.is_loose and not self.line.values("machine")
+        if is_telling and (machine := machine_of(found.data)) not in (0, *PROCESSORS):
+            name = MACHINES.get(machine, hex(machine))
+            raise InputError(f"{found.name}: compiled for {name}; only x64, x86 and ARM64 are supported")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
-from typemerge._base.errors import InputError, Malformed, UsageError
+from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import open_input
 from typemerge._base.outputs import Outputs, write_file
 from typemerge._base.text import decode, encode
@@ -31,6 +31,11 @@ from typemerge.coff.stamp import Stamp, plan_stamp, without_symbols
 if TYPE_CHECKING:
     from typemerge._inputs.objects import InputObject
 
+_REFUSED = {
+    "records the command line": ("linkrepro", "reproduce"),
+    "describes the linker's own PDB": ("summary",),
+    "gives files other names": ("vfsoverlay",),
+}
 # With these, lld looks in other folders before those of LIB.
 _OWN_SEARCH = ("winsysroot", "vctoolsdir", "winsdkdir", "diasdkdir", "lldmingw")
 _OUTPUT_OPTIONS = ("manifestfile", "output-def")  # Apart from those that the drop-in gives itself.
@@ -47,6 +52,8 @@ _OUR_FLAG_IS_UNKNOWN = re.compile(rb"/debug: unknown option: \S*(dwarf,|nosymtab
 class Lld(LinkerKind):
     """lld 14 and later."""
 
+    refused = _REFUSED
+    recording_variable = "LLD_REPRODUCE"
     variables_in_arguments = ENVIRONMENT_ARGUMENTS
 
     def __init__(self, files: CommandFiles, image: str, runner: Runner) -> None:
@@ -72,24 +79,17 @@ class Lld(LinkerKind):
 
     def prepare(self, cleanup: ExitStack) -> None:
         line, image = self.line, self.image
-        self.refuse_options("records the command line", "linkrepro", "reproduce")
-        self.refuse_options("describes the linker's own PDB", "summary")
-        self.refuse_options("gives files other names", "vfsoverlay")
-        if "LLD_REPRODUCE" in os.environ:
-            raise UsageError("LLD_REPRODUCE records the command line")
-        self.refuse_other_machines()
+        self.refuse_options()
         self.scratch = cleanup.enter_context(scratch_folder(image, is_beside=True))
         self._staging = staging = Staging(self.scratch, image)
         self.linked_image = staging.image
         usual_map = f"{image.rpartition('.')[0] if '.' in image else image}.map"  # Even if a folder has that dot.
         colour = ["--color-diagnostics"] if sys.stderr.isatty() and os.name != "nt" else []
         self._arguments = arguments = [*colour, *self._without_pdb(staging), "/verbose"]
-        if (layout := line.last("lldmap")) is not None:
-            self._reports.append(staging.redirect(layout or usual_map))
-            arguments.append(f"/lldmap:{self._reports[-1]}")
-        if listing := line.last("linkreprofullpathrsp"):
-            self._reports.append(staging.redirect(listing))
-            arguments.append(f"/linkreprofullpathrsp:{self._reports[-1]}")
+        for option, usual in (("lldmap", usual_map), ("linkreprofullpathrsp", "")):
+            if line.values(option) and (report := line.last(option) or usual):
+                self._reports.append(staging.redirect(report))
+                arguments.append(f"/{option}:{self._reports[-1]}")
         if line.last("implib") or not line.values("lldmingw"):  # For MinGW, lld writes one only on request.
             library = line.last("implib") or f"{os.path.splitext(image)[0]}.lib"
             arguments.append(f"/implib:{staging.redirect_import_library(library)}")
@@ -99,9 +99,7 @@ class Lld(LinkerKind):
             arguments.append("/lldsavetemps:prelink")
         self._check_inputs([*map(self.files.find, self.files.names()), *self.files.default_libraries()])
         folding = line.choice("opt", "icf", "safeicf", "noicf") or "ref" * self.removes_code  # REF turns ICF on.
-        with_mingw = (
-            "ref" if self.removes_code and line.values("lldmingw") else None
-        )  # Its unwind data has other rules.
+        with_mingw = "ref" * (self.removes_code and bool(line.values("lldmingw")))  # Its unwind data has other rules.
         self.need_map_for(_CHANGES_LAYOUT, [folding, line.choice("opt", "lldtailmerge", "nolldtailmerge"), with_mingw])
         if (users_map := line.last("map")) is not None:
             self.map = staging.redirect(users_map or usual_map)

@@ -32,9 +32,8 @@ class LtoObjects(ExitStack):
         self._prefix = f"{os.path.basename(image)}.lto."
         self._are_wanted = bool({"", "prelink"}.intersection(files.line.words("lldsavetemps")))
         self._folders: dict[str, str] = {}  # Where lld may save objects, by real path.
-        self._sources: dict[
-            tuple[str, str], tuple[tuple[object, int], str]
-        ] = {}  # By folder and the name of the saved object.
+        # The bitcode's identity and name, by the folder and the name of the saved object.
+        self._sources: dict[tuple[str, str], tuple[tuple[object, int], str]] = {}
         self._merged: list[str] = []  # Those of full LTO.
         self._saved_as: dict[str, set[str]] = {}  # By `_key` of lld's name for the bitcode.
 

@@ -12,7 +12,6 @@ from typemerge._base.session import Session
 from typemerge._base.text import encode
 from typemerge._base.warning_kinds import Notice, WarningKind, kind_of
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
-from typemerge._dropin.options import number_of
 from typemerge._dropin.running import Run, is_bus_error, is_crash
 from typemerge._inputs.objects import InputObject, scan_inputs
 from typemerge._inputs.paths import InputPaths
@@ -36,7 +35,7 @@ class _FallbackSession(Session):
     """Nearly every warning makes the link fall back, since the linker may do better and otherwise warns itself."""
 
     def __init__(self, kind: LinkerKind) -> None:
-        super().__init__(None if "threads" in kind.unknown_options else number_of(kind.line, "threads"))
+        super().__init__(kind.line.number("threads") if kind.lld_version else None)
         self.outputs.replaces_links = True
         self._dropped = {WarningKind.DUPLICATE_DEFINITION}  # The linker has warned of it.
         self._shown = {WarningKind.LARGE_PAGES}

@@ -6,7 +6,7 @@ that falls back has changed no input, not even a library that its own import lib
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from typemerge._base.errors import OutputError
 from typemerge._base.outputs import Outputs, write_file, writing_to
@@ -46,7 +46,7 @@ class Staging:
         self.scratch = scratch
         self._folders: dict[str, str] = {}  # Our folder for each of the user's, both with a final separator.
         self._import_library = ""
-        self._copied: tuple[int, int] | None = None
+        self._copied: object = None
         self.image = self.redirect(image)
 
     def redirect(self, path: str) -> str:
@@ -68,7 +68,7 @@ class Staging:
             import shutil
 
             shutil.copy2(path, self._import_library)
-            self._copied = _state_of(self._import_library)
+            self._copied = state_of(self._import_library)
         return self._import_library
 
     def stage_side_outputs(self, outputs: Outputs) -> None:
@@ -77,7 +77,7 @@ class Staging:
 
         for folder, ours in self._folders.items():
             for name in sorted(os.listdir(ours)):
-                if (path := ours + name) != self.image and self._copied != _state_of(path):
+                if (path := ours + name) != self.image and self._copied != state_of(path):
                     # lld replaces a symbolic link with an import library, but writes a text through it.
                     real = folder + name if path == self._import_library else os.path.realpath(folder + name)
                     with writing_to(folder + name), open(path, "rb") as file:
@@ -89,6 +89,9 @@ class Staging:
         return message
 
 
-def _state_of(path: str) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_ino, status.st_mtime_ns
+def state_of(path: str) -> object:
+    """A value that changes when the file is written or replaced."""
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_mtime_ns, status.st_size
+    return None

@@ -60,13 +60,6 @@ def head_of(path: str) -> bytes:
         return file.read(HEAD_SIZE)
 
 
-def is_archive(path: str) -> bool:
-    try:
-        return identify(head_of(path)) is FileKind.ARCHIVE
-    except OSError:
-        return False
-
-
 def size_of_members(path: str) -> int:
     return sum(member.size for member in _members(path, open_input(path)[1]))
 

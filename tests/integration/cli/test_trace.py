@@ -8,7 +8,7 @@ import pytest
 
 import typemerge
 from typemerge._base.session import Session
-from typemerge._base.trace import chrome_trace
+from typemerge._base.spans import chrome_trace
 
 from support import records as r
 from support.running import cli, put, put_objects
