@@ -7,7 +7,7 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndS
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 ctypedef uint8_t u8
@@ -35,7 +35,7 @@ cdef extern from "portable.h" nogil:
     u32 crc32_clmul(const u8* data, size_t size)
     void* table_alloc(size_t size)
     void table_free(void* p, size_t size)
-    void prefer_huge_pages(void* p, size_t size)
+    void* grow_block(void* p, size_t used, size_t size)
 
 
 cdef struct Bytes:
@@ -99,11 +99,12 @@ cdef inline u8* extend(Vector* vector, size_t size) except NULL nogil:
     cdef size_t capacity
     cdef u8* grown
     if vector.size + size >= vector.capacity:
-        capacity = max(vector.size + size + 256, vector.capacity + vector.capacity // 2)
-        grown = <u8*>realloc(vector.data, capacity)
+        # Most vectors are small and short-lived, so their copies cost more than their spare room does.
+        capacity = 4 * vector.capacity if vector.capacity < 1 << 18 else vector.capacity + vector.capacity // 2
+        capacity = max(vector.size + size + 256, capacity)
+        grown = <u8*>grow_block(vector.data, vector.size, capacity)
         if grown == NULL:
             out_of_memory()
-        prefer_huge_pages(grown, capacity)
         vector.data = grown
         vector.capacity = capacity
     vector.size += size

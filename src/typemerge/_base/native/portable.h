@@ -163,14 +163,23 @@ static inline void *table_alloc(size_t size) {
     return p;
 }
 static inline void table_free(void *p, size_t size) { if (p) munmap(p, size); }
-/* For a large block from malloc, where they save a page fault for every 4 KiB. The advice covers the block's whole
+/* As realloc. In a large block, huge pages save a page fault for every 4 KiB. The advice covers the block's whole
    mapping, since realloc cannot move one that has been split. */
-static inline void prefer_huge_pages(void *p, size_t size) {
-    uintptr_t start = (uintptr_t)p & ~(uintptr_t)4095;
-    if (size >= 4 << 20) madvise((void *)start, (uintptr_t)p + malloc_usable_size(p) - start, MADV_HUGEPAGE);
+static inline void *grow_block(void *p, size_t used, size_t size) {
+    uintptr_t block = (uintptr_t)realloc(p, size), start = block & ~(uintptr_t)4095;
+    (void)used;
+    if (block && size >= 4 << 20)
+        madvise((void *)start, block + malloc_usable_size((void *)block) - start, MADV_HUGEPAGE);
+    return (void *)block;
 }
 #else
-static inline void prefer_huge_pages(void *p, size_t size) { (void)p, (void)size; }
+/* As realloc, which on Windows seldom grows a block where it is, and then copies the unused part too. */
+static inline void *grow_block(void *p, size_t used, size_t size) {
+    void *grown = malloc(size);
+    if (grown && used) memcpy(grown, p, used);
+    if (grown) free(p);
+    return grown;
+}
 /* Aligned to a cache line by hand. The byte before the table says how far it is from the block's start. */
 static inline void *table_alloc(size_t size) {
     uint8_t *block = (uint8_t *)calloc(size + 64, 1);

@@ -1,10 +1,10 @@
 # A stable sort: by the digits of the keys, and then each run of equal keys by merging. Unlike qsort it stays within its
 # array when the comparison is not transitive, which the PDB's order of names is not.
 
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native.buffers cimport lowest_bit, out_of_memory, prefer_huge_pages, prefetch, u8, u64
+from typemerge._base.native.buffers cimport grow_block, lowest_bit, out_of_memory, prefetch, u8, u64
 
 
 cdef enum:
@@ -72,11 +72,10 @@ cdef inline void radix_sort(Keyed* items, size_t count, Keyed* spare) noexcept n
 
 
 cdef inline int sort(Keyed* items, size_t count, TieBreak tie_break) except -1 nogil:
-    cdef Keyed* spare = <Keyed*>malloc((count + 1) * sizeof(Keyed))
+    cdef Keyed* spare = <Keyed*>grow_block(NULL, 0, (count + 1) * sizeof(Keyed))
     cdef size_t start = 0, end
     if spare == NULL:
         out_of_memory()
-    prefer_huge_pages(spare, count * sizeof(Keyed))
     # Ties are broken last, one run at a time, while the items that they look at are in the cache.
     radix_sort(items, count, spare)
     for end in range(1, count + 1 if tie_break else 1):
