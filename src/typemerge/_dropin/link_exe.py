@@ -5,6 +5,7 @@ So it writes all its outputs in place, and the image is stamped there.
 
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
@@ -39,6 +40,7 @@ _CHANGES_LAYOUT = ("order", "functionpadmin", "delayload", "nocoffgrpinfo")
 _ASAN_WITHOUT_DEBUG = "4302"
 _BAD_OPTION = re.compile(rb"LNK(1117|1220|1295)\b[^\r\n]*")
 _MAP_HEADER_SIZE = 4096
+_DAMAGED_TIME = re.compile(rb"Timestamp is (?![0-9a-f]{8}\b)([^\r\n]+)")
 _SEEN_FIRST = 4
 _CAN_BE_STOPPED = os.name == "nt"
 
@@ -122,6 +124,8 @@ class LinkExe(LinkerKind):
     def finish(self, run: Run, failed: bool) -> None:
         if failed and (complaint := _BAD_OPTION.search(run.out)):  # It may be one of ours, or need /DEBUG.
             raise InputError(f"link.exe rejects the command without /DEBUG: {decode(complaint[0])}")
+        if not failed and self.map and os.path.isfile(self.map):
+            self._mend_map(self.map)
         self._log = LinkExeLog(run.out)
         for library in dict.fromkeys(library for library, *_ in self._log.members):
             self._libraries[library] = list({file_identity(path): path for path in self._paths_of(library)}.values())
@@ -181,6 +185,15 @@ class LinkExe(LinkerKind):
         if options[-1:] in ([], ["nomap"]):
             return None
         return next(filter(None, reversed(line.values("map"))), f"{os.path.splitext(self.image)[0]}.map")
+
+    def _mend_map(self, path: str) -> None:
+        """Under /VERBOSE, link.exe now and then writes a line of its log over the time stamp in the map."""
+        with writing_to(path), open(path, "r+b") as file:
+            if damaged := _DAMAGED_TIME.search(file.read(_MAP_HEADER_SIZE)):
+                stamp, size = read_image(self.image).timestamp, len(damaged[1])
+                meaning = "reproducible build file hash" if self.line.values("brepro") else time.ctime(stamp)
+                file.seek(damaged.start(1))
+                file.write(f"{stamp:08x} ({meaning})".encode().ljust(size)[:size])
 
     def _paths_of(self, library: str) -> Iterator[str]:
         from typemerge._inputs.paths import match_wildcards

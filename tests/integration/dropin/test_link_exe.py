@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -193,6 +194,16 @@ def test_under_brepro_the_side_outputs_go_with_the_image():
         "app.exp",
     )
     assert [entry.type for entry in image.debug_entries] == [2, 12, 16]
+
+
+def test_a_map_whose_time_stamp_the_log_has_overwritten():
+    damage = (
+        r"s/Timestamp is .*)/Timestamp is Finished pass 2\x00c 31 06:07:14 2026)/"  # As link.exe 14.44 was seen to.
+    )
+    linker = script("bin/racing/link", f"bin/link \"$@\" && sed -i '{damage}' app.map")
+    assert_ours(link(*SMALL, "/DEBUG", "/MAP", TYPEMERGE_LINKER=linker))
+    stamp = read_image("app.exe").timestamp
+    assert f" Timestamp is {stamp:08x} ({time.ctime(stamp)})\r\n".encode() in Path("app.map").read_bytes()
 
 
 def test_a_response_file_in_the_code_page_and_without_escapes():
