@@ -59,7 +59,7 @@ def run_process(main: Callable[[], int]) -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A pipe's code page may lack a name's script.
     # A job makes an object or two for each input and hardly any garbage, so frequent collections only cost time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     # Freeing a large block raises glibc's dynamic mmap and trim thresholds, so one input's pages serve the next.
     bytes(16 << 20)
     status = main()

@@ -15,6 +15,7 @@ Starting pass 2
 
 import re
 import sys
+from itertools import islice
 
 from typemerge._placement.report import LoadedObject
 
@@ -31,15 +32,16 @@ class LinkExeLog:
         text = out.decode(_code_page(), "surrogateescape")
         lines: dict[int, list[str]] = {4: [], 5: [], 6: [""], 8: []}
         causes: list[str] = []  # For each line with 8 spaces, the last one with 6.
-        for indent, line in re.findall(r"(?m)^( {4,8})(\S[^\r\n]*)", text):
-            lines.get(len(indent), []).append(line)
+        # Nearly all lines have 8 spaces and name no member, so the pattern passes over those.
+        for indent, line in re.findall(r"\n( {4,6}| {8}(?=[^\n(]*\())(\S[^\r\n]*)", text):
+            lines[len(indent)].append(line)
             causes += lines[6][-1:] if len(indent) == 8 else ()
         members = {line: (found[1], found[2]) for line in lines[5] if (found := _MEMBER.fullmatch(line))}
         self.loose = [line for line in reversed(lines[5]) if line not in members]
         self.members: list[LoadedObject] = []
         self._searching = list(dict.fromkeys(lines[4]))
         # A member is loaded before it refers to anything, so the first line that names one shows the wording.
-        first = next((line for line in lines[8] if "(" in line and any(map(line.__contains__, members))), None)
+        first = next((line for line in lines[8] if any(map(line.__contains__, members))), None)
         if first:
             before, _, after = first.partition(max(filter(first.__contains__, members), key=len))
             for line, cause in zip(lines[8], causes, strict=True):
@@ -63,10 +65,12 @@ class LinkExeLog:
 def without_log(out: bytes, has_banner: bool, has_times: bool) -> bytes:
     """What link.exe would have printed without /VERBOSE."""
     # The log starts with an empty line. So does the echo of response files, which follows the banner.
-    blanks = [match.start() for match in re.finditer(rb"(?m)^\r?\n", out)]
+    blanks = [match.start() for match in islice(re.finditer(rb"(?m)^\r?\n", out), 2)]
     start = blanks[has_banner] if len(blanks) > has_banner else len(out)
     kept, hint_indents = [out[:start]], set[int]()
-    for line in out[start:].splitlines(keepends=True):
+    # Lines with 5 spaces or more are most of the log, and only a time can be among them. One stands for a run.
+    log = out[start:] if has_times else re.sub(rb"\n {5}[^\n]*(?:\n {5}[^\n]*)*+", b"\n     ", out[start:])
+    for line in log.splitlines(keepends=True):
         indent = len(line) - len(line.lstrip(b" "))
         is_message = bool(_MESSAGE.match(line))
         if is_message or indent in (3, *hint_indents) or (has_times and _TIME.match(line)):  # 3: `Creating library`.

@@ -30,6 +30,7 @@ def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[Inp
     ctx.kept_ahead = KeptSections(rules)
     task = partial(_build_ahead, ctx, ctx.kept_ahead)
     if changed == loose:  # Then each object is mapped once, and its index map is used while it is in the cache.
+        ctx.session.is_core_taken = lambda: False  # This takes longer than the linker does, so it may wait for us.
         merge_types(ctx, loose, task, STEPS[1:])
     else:
         merge_types(ctx, changed)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typemerge._base.text import base_name
 
 
+@lru_cache(1 << 10)  # The thousands of members of an import library share one.
 def owner_name(library: str | None, member: str) -> str:
     stem = os.path.splitext(base_name(library or ""))[0]
     return f"{stem}:{base_name(member)}" if stem else base_name(member)

@@ -39,6 +39,7 @@ def is_thin(data: Buffer) -> bool:
 def members(data: Buffer) -> Iterator[Member]:
     thin = is_thin(data)
     long_names = b""
+    names: dict[bytes, str] = {}  # By their fields. The thousands of members of an import library share one.
     name_bytes_left = _MOST_NAME_GROWTH * len(data)
     header = len(MAGIC)
     while header < len(data):
@@ -46,27 +47,31 @@ def members(data: Buffer) -> Iterator[Member]:
         if offset > len(data):
             raise Malformed(header, "a member header is cut short")
         name, _, digits, end_mark = MEMBER_HEADER.unpack_from(data, header)
-        name, digits = name.rstrip(b" "), digits.strip()
-        if end_mark != END_MARK or not digits.isdigit():
+        if end_mark != END_MARK or not digits.strip().isdigit():
             raise Malformed(header, "not a member header")
-        special = name.startswith(b"/") and not name[1:2].isdigit()
+        special = name[:1] == b"/" and not name[1:2].isdigit()
         size = int(digits)
         end = offset if thin and not special else offset + size
         if end > len(data):
             raise Malformed(header, f"a member of {size:,} bytes runs past the end of the archive")
-        if name == b"//":
-            long_names = bytes(data[offset:end])
-        elif name.startswith(b"#1/") and name[3:].isdigit():
+        if name.startswith(b"#1/") and name[3:].rstrip().isdigit():  # BSD puts a long name before the data.
             length = min(int(name[3:]), end - offset)
-            name = bytes(data[offset : offset + length])
+            text = decode(bytes(data[offset : offset + length]).partition(b"\0")[0])
             offset, size = offset + length, size - length
-        elif not special:
-            name = (_long_name(long_names, name, header) if name.startswith(b"/") else name).removesuffix(b"/")
-        name = name.partition(b"\0")[0]  # It will be a terminated string in the PDB.
-        if (name_bytes_left := name_bytes_left - len(name)) < 0:
+        elif (text := names.get(name, "")) == "":
+            text = names[name] = _name_of(name.rstrip(b" "), special, long_names, header)
+        if text == "//" and special:
+            long_names, names = bytes(data[offset:end]), {}
+        if (name_bytes_left := name_bytes_left - len(text)) < 0:
             raise Malformed(header, f"the members' names add up to over {_MOST_NAME_GROWTH} times the archive's size")
-        yield Member(decode(name), header, offset, size, special or name.startswith(b"__.SYMDEF"))
+        yield Member(text, header, offset, size, special or text.startswith("__.SYMDEF"))
         header = end + end % 2
+
+
+def _name_of(field: bytes, special: bool, long_names: bytes, header: int) -> str:
+    if not special:
+        field = (_long_name(long_names, field, header) if field.startswith(b"/") else field).removesuffix(b"/")
+    return decode(field.partition(b"\0")[0])  # It will be a terminated string in the PDB.
 
 
 def _long_name(table: bytes, reference: bytes, header: int) -> bytes:

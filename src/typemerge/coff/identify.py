@@ -54,6 +54,7 @@ class FileKind(Enum):
     UNKNOWN = "not a COFF object, an archive or a PDB"
 
 
+_CLASSES = {_BIGOBJ_CLASS: FileKind.OBJECT, LTCG_CLASS: FileKind.LTCG}
 _MAGICS = (
     (MAGIC, FileKind.ARCHIVE),
     (THIN_MAGIC, FileKind.ARCHIVE),
@@ -79,13 +80,11 @@ _MAGICS = (
 
 def identify(data: Buffer) -> FileKind:
     head = bytes(data[:HEAD_SIZE])
+    if head.startswith(_ANONYMOUS):
+        return FileKind.IMPORT if head[4:6] == b"\0\0" else _CLASSES.get(head[12:28], FileKind.UNKNOWN)
     # A list of paths may start with "d:", which is also a machine's number.
     if int.from_bytes(head[:2], "little") in MACHINES and not _is_text(head):
         return FileKind.OBJECT
-    if head.startswith(_ANONYMOUS):
-        if head[4:6] == b"\0\0":
-            return FileKind.IMPORT
-        return {_BIGOBJ_CLASS: FileKind.OBJECT, LTCG_CLASS: FileKind.LTCG}.get(head[12:28], FileKind.UNKNOWN)
     for magic, kind in _MAGICS:
         if head.startswith(magic):
             return kind

@@ -136,7 +136,7 @@ cdef class HashingRecords(TypeRecords):
         if given.size != 2 * borrow(borrowed, held).size:
             raise ValueError("one digest is needed for each borrowed record")
         self.borrowed_digests, self.regular = given.data, IS_TYPE
-        self.values = bytearray((<const char*>BUILT_IN)[:sizeof(BUILT_IN)])
+        self.values = bytearray()
         self.field_list, self.copy = room_for_fields(), uninitialized(4 * MOST_FIELDS + 2 * BLOCK)
         TypeRecords.__init__(self, data, borrowed, separate_items)
         self.field_list = self.copy = None
@@ -154,7 +154,7 @@ cdef class HashingRecords(TypeRecords):
         cdef u64 digest
         with gil:
             PyByteArray_Resize(self.values, 8 * (FIRST_INDEX + room))
-            earlier.digests = <u64*>start_of(self.values)
+            earlier.digests = <u64*>memcpy(start_of(self.values), BUILT_IN, sizeof(BUILT_IN))
             fields, copy = <u32*>start_of(self.field_list), start_of(self.copy)
         # A prefetch from a page that is not mapped yet fetches nothing, and is slow.
         for page in range((records.size - at + PAGE - 1) // PAGE):

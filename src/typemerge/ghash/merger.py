@@ -11,7 +11,7 @@ arrives, the merged records are read back, and from then on a miss is settled by
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, cycle
 from typing import NamedTuple, Protocol
 
 from typemerge._base.files import Buffer
@@ -22,6 +22,7 @@ from typemerge.ghash.hashed import HashedTypes
 from typemerge.ghash.hashers import Hasher
 
 _KEYS_AT_ONCE = 1 << 19
+_LOCKS = 16  # Runs take them in turn, since making one is a system call on Windows.
 _MIXED = 0  # No salt is 0, so the first miss after a restore has the records compared.
 _LARGEST_APPENDED = 4096  # Bytes of new records that are quicker to copy in the ordered step than to hand on.
 
@@ -103,6 +104,7 @@ class Merger:
         self._salts: dict[tuple[str, bool], int] = {}
         self._first_salt: int | None = None
         self._unstored: dict[PendingRun, threading.Lock] = {}
+        self._locks = cycle([threading.Lock() for _ in range(_LOCKS)])
         self.collisions = 0  # The table's count, which is still asked for after `close`.
 
     def close(self) -> None:
@@ -147,7 +149,7 @@ class Merger:
         for stream, (numbers, size) in zip(self._streams, new, strict=True):
             if size > _LARGEST_APPENDED:
                 pending.unstored.append((stream.reserve(len(numbers) // ENTRY_SIZE, size), numbers, size))
-                self._unstored[pending] = threading.Lock()
+                self._unstored[pending] = next(self._locks)
             elif size:
                 stream.append(len(numbers) // ENTRY_SIZE, records.remapped(numbers, size))
 

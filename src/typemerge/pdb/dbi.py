@@ -7,7 +7,7 @@ debug header, in that order, although the header gives the last two sizes the ot
 import struct
 from array import array
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import NamedTuple
 
 from typemerge._base.errors import LimitError
@@ -15,6 +15,7 @@ from typemerge._base.files import Buffer
 from typemerge._base.text import encode
 from typemerge.pdb import limits
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
+from typemerge.pdb._strings import gather_strings
 from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.cursor import U32
 from typemerge.pdb.names import StringTable, erase
@@ -151,11 +152,8 @@ class Dbi:
         """The total and the starts are 16 bits wide and wrap, so readers sum the counts."""
         counts = array("H", (len(module.files) for module in self.modules))
         *starts, total = (start & 0xFFFF for start in accumulate(counts, initial=0))
-        strings, by_offset = StringTable(), names.by_offset()
-        files = list(chain.from_iterable(module.files for module in self.modules))
-        own_offset = {offset: strings.add(by_offset[offset]) for offset in sorted(set(files))}
-        offsets = struct.pack(f"<{len(files)}I", *map(own_offset.__getitem__, files))
-        parts = (COUNTS.pack(len(counts), total), array("H", starts), counts, offsets, strings.strings())
+        files = b"".join(array("I", module.files) for module in self.modules)
+        parts = (COUNTS.pack(len(counts), total), array("H", starts), counts, *gather_strings(files, names.strings()))
         return _padded(b"".join(parts))
 
 

@@ -7,7 +7,6 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndS
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 ctypedef uint8_t u8
@@ -35,6 +34,7 @@ cdef extern from "portable.h" nogil:
     u32 crc32_clmul(const u8* data, size_t size)
     void* table_alloc(size_t size)
     void table_free(void* p, size_t size)
+    void free_block(void* p)
     void* grow_block(void* p, size_t used, size_t size)
 
 
@@ -139,6 +139,6 @@ cdef inline bytes contents(const Vector* vector):
 
 
 cdef inline void release(Vector* vector) noexcept nogil:
-    free(vector.data)
+    free_block(vector.data)
     vector.data = NULL
     vector.size = vector.capacity = 0

@@ -152,10 +152,46 @@ static inline void trim_heap(void) { malloc_trim(0); }
 static inline void trim_heap(void) {}
 #endif
 
-/* Zeroed memory for a hash table. Probes are random, so huge pages save a TLB miss on each. */
-#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
+/* `grow_block` is realloc for a block of which `used` bytes count. Only `free_block` may free what it returns. */
+#if defined(_WIN32)
+/* The process's heap has one lock, and the blocks that Python keeps cut it into ever more pieces. So each kernel has a
+   heap of its own, whose handle precedes each block. Threads that start at once may each make one, which does no harm. */
+typedef void *HANDLE; /* windows.h would take long to compile, and has macros with the names of COFF's fields. */
+__declspec(dllimport) HANDLE __stdcall HeapCreate(unsigned long options, size_t initial, size_t most);
+__declspec(dllimport) void *__stdcall HeapAlloc(HANDLE heap, unsigned long flags, size_t size);
+__declspec(dllimport) int __stdcall HeapFree(HANDLE heap, unsigned long flags, void *block);
+static inline void free_block(void *p) { if (p) HeapFree(((HANDLE *)p)[-2], 0, (HANDLE *)p - 2); }
+static inline void *grow_block(void *p, size_t used, size_t size) {
+    static HANDLE volatile shared;
+    HANDLE heap = shared ? shared : (shared = HeapCreate(0, 0, 0));
+    HANDLE *grown = heap ? (HANDLE *)HeapAlloc(heap, 0, size + 2 * sizeof(HANDLE)) : NULL;
+    if (!grown) return NULL;
+    grown[0] = heap;
+    if (used) memcpy(grown + 2, p, used);
+    free_block(p);
+    return grown + 2;
+}
+#else
+#if defined(__linux__)
 #include <malloc.h>
 #include <sys/mman.h>
+#endif
+static inline void free_block(void *p) { free(p); }
+static inline void *grow_block(void *p, size_t used, size_t size) {
+    uint8_t *block = (uint8_t *)realloc(p, size);
+    (void)used;
+#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
+    /* Huge pages save a page fault for every 4 KiB. The advice covers the block's whole mapping, since realloc cannot
+       move one that has been split. */
+    size_t before = (uintptr_t)block % 4096;
+    if (block && size >= 4 << 20) madvise(block - before, before + malloc_usable_size(block), MADV_HUGEPAGE);
+#endif
+    return block;
+}
+#endif
+
+/* Zeroed memory for a hash table. Probes are random, so huge pages save a TLB miss on each. */
+#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
 static inline void *table_alloc(size_t size) {
     void *p = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (p == MAP_FAILED) return NULL;
@@ -163,23 +199,7 @@ static inline void *table_alloc(size_t size) {
     return p;
 }
 static inline void table_free(void *p, size_t size) { if (p) munmap(p, size); }
-/* As realloc. In a large block, huge pages save a page fault for every 4 KiB. The advice covers the block's whole
-   mapping, since realloc cannot move one that has been split. */
-static inline void *grow_block(void *p, size_t used, size_t size) {
-    uintptr_t block = (uintptr_t)realloc(p, size), start = block & ~(uintptr_t)4095;
-    (void)used;
-    if (block && size >= 4 << 20)
-        madvise((void *)start, block + malloc_usable_size((void *)block) - start, MADV_HUGEPAGE);
-    return (void *)block;
-}
 #else
-/* As realloc, which on Windows seldom grows a block where it is, and then copies the unused part too. */
-static inline void *grow_block(void *p, size_t used, size_t size) {
-    void *grown = malloc(size);
-    if (grown && used) memcpy(grown, p, used);
-    if (grown) free(p);
-    return grown;
-}
 /* Aligned to a cache line by hand. The byte before the table says how far it is from the block's start. */
 static inline void *table_alloc(size_t size) {
     uint8_t *block = (uint8_t *)calloc(size + 64, 1);

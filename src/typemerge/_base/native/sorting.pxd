@@ -1,10 +1,9 @@
 # A stable sort: by the digits of the keys, and then each run of equal keys by merging. Unlike qsort it stays within its
 # array when the comparison is not transitive, which the PDB's order of names is not.
 
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from typemerge._base.native.buffers cimport grow_block, lowest_bit, out_of_memory, prefetch, u8, u64
+from typemerge._base.native.buffers cimport free_block, grow_block, lowest_bit, out_of_memory, prefetch, u8, u64
 
 
 cdef enum:
@@ -85,5 +84,5 @@ cdef inline int sort(Keyed* items, size_t count, TieBreak tie_break) except -1 n
         if end == count or items[end].key != items[start].key:
             merge_sort(items + start, end - start, spare, tie_break)
             start = end
-    free(spare)
+    free_block(spare)
     return 0

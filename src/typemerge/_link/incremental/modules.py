@@ -114,7 +114,7 @@ def _read(relink: Relink, obj: InputObject) -> OldModule:
             raise Malformed(0, f"the stream or the files of {obj.name} are others")
         check_globals(*parts.globals)
     content = ModuleContent(parts, saved.symbol_bytes, relink.saved_addresses(obj)[1])
-    return OldModule(content, words(bytes(files)), bytes(used_typedefs))
+    return OldModule(content, array("I", bytes(files)), bytes(used_typedefs))
 
 
 def _reuse(ctx: Context, relink: Relink, previous: Previous, obj: InputObject, apply: Apply) -> Task:

@@ -116,7 +116,7 @@ class ModuleWriter:
         """Enter the module in the list of modules and in the tables, and return its number."""
         (stream, _, frame_data, fpo), symbol_bytes, _ = module.content
         self._entries.globals.add(module.globals)
-        self._entries.contributions += module.contributions
+        self._entries.module_contributions.append(module.contributions)
         self._entries.frame_data += frame_data.data
         self._entries.fpo += fpo.data
         if module.is_displaced:

@@ -13,7 +13,8 @@ from typemerge.pdb.writer import AddressTables
 
 
 def build_address_tables(ctx: Context, program: Program) -> Task:
-    ctx.entries.contributions = contributions = sort_contributions(ctx.entries.contributions)
+    ctx.entries.contributions = contributions = sort_contributions(b"".join(ctx.entries.module_contributions))
+    ctx.entries.module_contributions.clear()
     linker = next(number for number, module in enumerate(ctx.modules) if module.kind is ModuleKind.LINKER)
     gaps = Gaps(program, _known_starts(ctx, program, linker), linker)
     insert_contributions(contributions, sort_contributions(gaps.fill(contributions)))

@@ -8,7 +8,8 @@ class TableEntries:
 
     def __init__(self) -> None:
         self.globals = SymbolRecords()
-        self.contributions = bytearray()  # `build_address_tables` sorts and completes these.
+        self.module_contributions: list[bytes] = []
+        self.contributions = bytearray()  # `build_address_tables` makes these of those, sorted and complete.
         self.frame_data = bytearray()
         self.fpo = bytearray()
         self.header_files: list[int] = []  # Those that define types and that no object lists, as offsets in /names.
