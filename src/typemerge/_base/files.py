@@ -6,6 +6,7 @@ A mapping lasts as long as a view of it does. Windows cannot replace a mapped fi
 import mmap
 import os
 import stat
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +18,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 # Below this size a copy is cheaper than setting up a mapping and taking its page faults.
 _SMALLEST_MAPPING = 64 * 1024
+_TICKS_BEFORE_1970 = 11_644_473_600 * 10**7  # Windows counts from 1601, in units of 100 ns.
 # Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
@@ -31,7 +33,7 @@ class InputFile(NamedTuple):
 
     def view(self, offset: int = 0, size: int | None = None) -> memoryview:
         """Open the file again and return a part of it."""
-        current, data = _open(self.path, offset, self.size - offset if size is None else size)
+        current, data = _open(self.path, offset, size, self)
         if (current.size, current.modified) != (self.size, self.modified):
             raise InputError(f"{self.path}: the file changed while it was being read")
         return data
@@ -63,28 +65,45 @@ def open_input(path: str) -> tuple[InputFile, memoryview]:
     return _open(path, 0, None)
 
 
-def _open(path: str, offset: int, size: int | None) -> tuple[InputFile, memoryview]:
+def _open(path: str, offset: int, size: int | None, known: InputFile | None = None) -> tuple[InputFile, memoryview]:
     try:
         descriptor = os.open(path, _READ_FLAGS)
         try:
-            status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode):
-                raise InputError(f"{path}: {'is a folder' if stat.S_ISDIR(status.st_mode) else 'not a regular file'}")
-            available = max(status.st_size - offset, 0)
-            data = _map(descriptor, offset, available if size is None else min(size, available))
+            file = (
+                known if known and _version_of(descriptor) == (known.size, known.modified) else _stat(path, descriptor)
+            )
+            available = max(file.size - offset, 0)
+            return file, _map(descriptor, offset, available if size is None else min(size, available))
         finally:
             os.close(descriptor)
     except OSError as error:
         raise InputError(f"{path}: {'is a folder' if os.path.isdir(path) else describe(error)}") from error
     except ValueError as error:
         raise InputError(f"{path}: not a usable file name") from error
-    return InputFile(path, status.st_size, status.st_mtime_ns, _identity(path, status)), data
+
+
+def _stat(path: str, descriptor: int) -> InputFile:
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"{path}: {'is a folder' if stat.S_ISDIR(status.st_mode) else 'not a regular file'}")
+    return InputFile(path, status.st_size, status.st_mtime_ns, _identity(path, status))
+
+
+def _version_of(descriptor: int) -> tuple[int, int]:
+    """The file's size and time. On Windows `fstat` also asks the volume for its number, which takes much longer."""
+    if sys.platform != "win32":
+        return (status := os.fstat(descriptor)).st_size, status.st_mtime_ns
+    import ctypes
+    import msvcrt
+
+    written = ctypes.c_int64()
+    ctypes.windll.kernel32.GetFileTime(msvcrt.get_osfhandle(descriptor), None, None, ctypes.byref(written))
+    return os.lseek(descriptor, 0, os.SEEK_END), 100 * (written.value - _TICKS_BEFORE_1970)
 
 
 def _map(descriptor: int, offset: int, size: int) -> memoryview:
     if size < _SMALLEST_MAPPING:
-        if offset:
-            os.lseek(descriptor, offset, os.SEEK_SET)
+        os.lseek(descriptor, offset, os.SEEK_SET)
         return memoryview(os.read(descriptor, size))
     skipped = offset % mmap.ALLOCATIONGRANULARITY
     mapping = mmap.mmap(descriptor, skipped + size, access=mmap.ACCESS_READ, offset=offset - skipped)

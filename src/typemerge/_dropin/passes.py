@@ -2,14 +2,15 @@
 
 import errno
 import os
+import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from typemerge._base.errors import BlockedOutputError, InputError, OutputError
 from typemerge._base.outputs import Outputs
 from typemerge._base.session import Session
-from typemerge._base.text import encode
+from typemerge._base.text import decode, encode
 from typemerge._base.warning_kinds import Notice, WarningKind, kind_of
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.running import Run, is_bus_error, is_crash
@@ -25,6 +26,7 @@ from typemerge.coff.stamp import Stamp
 from typemerge.ghash.hashers import AUTO
 
 _MISSING_TYPES = "4099"  # The linkers' number for that warning.
+_MEMBER = re.compile(r" ([^ (]+\.\w+)\(([^()]+)\)$")
 
 
 class _LinkerFailed(Exception):
@@ -99,6 +101,12 @@ class Passes:
         if status:
             raise _LinkerFailed
         self._kind.stage_side_outputs(self.session.outputs)
+
+    def members_so_far(self) -> Iterator[tuple[str, str]]:
+        """Either linker's log names a member, as `util.lib(a.obj)`, only once it has loaded it."""
+        for text in self._run.follow(0 if self._kind.lld_version is None else 1):
+            lines = (line for line in decode(text).splitlines() if "(" in line)
+            yield from ((found[1], found[2]) for found in map(_MEMBER.search, lines) if found)
 
     def other_inputs(self) -> list[str]:
         return self._kind.other_inputs()

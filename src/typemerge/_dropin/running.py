@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from typemerge._base.errors import InputError, describe
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _LONGEST_COMMAND = 8000  # cmd.exe's limit, should the linker be a script.
 _CRASH_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP")
+_POLL_SECONDS = 0.005
 _WINDOWS_EXCEPTIONS = 0x80000000  # A process that dies of one exits with its code.
 _STATUS_IN_PAGE_ERROR = 0xC0000006
 _JOB_ACCOUNTING, _ACTIVE_PROCESSES = 1, 10  # A class of information about a job, and a place among its 12 words.
@@ -45,6 +46,18 @@ class Run:
             self.out, self.err = map(_read_back, self._held)
             self._held = ()
         return 128 - status if status < 0 else status
+
+    def follow(self, stream: int) -> Iterator[bytes]:
+        """The whole lines that are held back, as they come, until the linker has ended. `stream` is 0 for `out`."""
+        with _reader_of(self._held[stream]) as read:
+            offset = 0
+            while self._process.poll() in (None, 0):
+                is_last, text = not self.is_at_work(), read(offset)
+                yield (lines := text[: text.rfind(b"\n") + 1])
+                offset += len(lines)
+                if is_last:
+                    return
+                time.sleep(0 if lines else _POLL_SECONDS)
 
     def is_at_work(self) -> bool:
         return self._process.poll() is None
@@ -139,6 +152,16 @@ def _message_file() -> IO[bytes]:
     import tempfile
 
     return tempfile.TemporaryFile()
+
+
+@contextmanager
+def _reader_of(file: IO[bytes]) -> Iterator[Callable[[int], bytes]]:
+    """It reads from an offset to the end. The file's own position must not move, since the linker writes there."""
+    if sys.platform == "win32":
+        with open(os.open(file.name, os.O_RDONLY | os.O_BINARY | os.O_TEMPORARY), "rb") as own:
+            yield lambda offset: (own.seek(offset), own.read())[1]
+    else:
+        yield lambda offset: os.pread(file.fileno(), os.fstat(file.fileno()).st_size - offset, offset)
 
 
 def _read_back(file: IO[bytes]) -> bytes:

@@ -1,9 +1,11 @@
-"""The passes that use the time in which the linker runs. Loose objects are always linked, and come first."""
+"""The passes that use the time in which the linker runs."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import partial
 from importlib import import_module
+from itertools import islice
 
+from typemerge._base.errors import InputError
 from typemerge._base.pipeline import Task
 from typemerge._inputs.objects import InputObject, distinct
 from typemerge._link.context import Context
@@ -13,16 +15,19 @@ from typemerge._link.program import Program
 from typemerge._link.types import merge_types
 from typemerge._placement.computed._summaries import table_without_addresses
 from typemerge._placement.computed.kept import STEPS, KeptSections
+from typemerge._placement.owners import owner_key
 from typemerge.codeview.references import PrecompReference
 from typemerge.pdb._gsi import HashedSymbols
 
+_FIRST_BATCH = 16
+
 
 def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[InputObject]) -> None:
-    """Merge the types of those that have `changed`. If the addresses will be computed, build their modules too."""
+    """Loose objects are always linked. Merge those that have `changed`, and with no map build their modules too."""
     import_module("pefile")  # Reading the image will need it, and takes less time than importing it.
     loose, changed, rules = distinct(loose), distinct(changed), ctx.options.layout
     offered = {obj.precompiled for obj in loose}
-    if any(obj.reference[:2] not in offered for obj in changed if isinstance(obj.reference, PrecompReference)):
+    if any(_lacks_precompiled(obj, offered) for obj in changed):
         changed = []  # Their /Yc object is in a library, and only the linker can tell which member that is.
     if not rules or rules.removes_code:
         merge_types(ctx, changed)
@@ -30,11 +35,31 @@ def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[Inp
     ctx.kept_ahead = KeptSections(rules)
     task = partial(_build_ahead, ctx, ctx.kept_ahead)
     if changed == loose:  # Then each object is mapped once, and its index map is used while it is in the cache.
-        ctx.session.is_core_taken = lambda: False  # This takes longer than the linker does, so it may wait for us.
+        # This takes longer than the linker does, so no core is left to it.
+        is_core_taken, ctx.session.is_core_taken = ctx.session.is_core_taken, lambda: False
         merge_types(ctx, loose, task, STEPS[1:])
+        ctx.session.is_core_taken = is_core_taken
     else:
         merge_types(ctx, changed)
         ctx.session.run("select sections", loose, task, STEPS, sum(obj.size for obj in loose))
+
+
+def merge_members_ahead(ctx: Context) -> None:
+    """Merge the types of the libraries' members as the linker loads them.
+
+    The batches have fixed sizes, so that the PDB does not depend on how fast the linker is. The last few members, and
+    any that its words do not tell apart, wait for its end.
+    """
+    unmerged: dict[str, InputObject | None] = {}
+    offered = {obj.precompiled for obj in ctx.scan.objects}
+    for obj in distinct([obj for obj in ctx.scan.objects if obj.library]):
+        key = owner_key(obj.library, obj.member)
+        unmerged[key] = obj if obj.types and key not in unmerged and not _lacks_precompiled(obj, offered) else None
+    names = ctx.linker.members_so_far() if len(unmerged) >= _FIRST_BATCH else ()
+    members, size = filter(None, (unmerged.pop(owner_key(*name), None) for name in names)), _FIRST_BATCH
+    while len(batch := list(islice(members, size))) == size:
+        merge_types(ctx, batch)
+        size += size // 4
 
 
 def drop_stale_modules(ctx: Context, program: Program | None) -> None:
@@ -50,8 +75,16 @@ def drop_stale_modules(ctx: Context, program: Program | None) -> None:
         if table and externals_fit(built.content.externals, table):
             ctx.built_ahead[obj] = built._replace(table=table)
 
+    linked = set(program.contents.objects if program else ctx.scan.objects)
+    for obj in ctx.index_maps:
+        if obj.library and obj not in linked:
+            raise InputError(f"{obj.name}: the linker's log seemed to name it, but it is not in the image")
     objects = list(ctx.built_ahead)
     ctx.session.run("check modules", objects, task, ("check",), sum(obj.size for obj in objects))
+
+
+def _lacks_precompiled(obj: InputObject, offered: Container[object]) -> bool:
+    return isinstance(obj.reference, PrecompReference) and obj.reference[:2] not in offered
 
 
 def _build_ahead(ctx: Context, kept: KeptSections, obj: InputObject) -> Task:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from typemerge._link.ahead import drop_stale_modules, work_ahead
+from typemerge._link.ahead import drop_stale_modules, merge_members_ahead, work_ahead
 from typemerge._link.context import Context
 from typemerge._link.inputs import choose_modules, scan_inputs
 from typemerge._link.modules.build import build_modules, build_object_module, build_type_library
@@ -26,7 +26,12 @@ def _stage_link(ctx: Context) -> None:
     scan_inputs(ctx)
     attach_files(ctx)
     loose = [obj for obj in ctx.scan.objects if not obj.library]
-    ctx.linker.wait(loose, partial(work_ahead, ctx, loose, loose))
+
+    def meanwhile() -> None:
+        work_ahead(ctx, loose, loose)
+        merge_members_ahead(ctx)
+
+    ctx.linker.wait(loose, meanwhile)
 
     # What is in the program. With no image, that is every input.
     program = find_program(ctx)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from typemerge._base.session import Session
@@ -24,6 +24,9 @@ class Linker(Protocol):
 
         If that takes time, first check these loose objects for what the linker would warn of, and call `meanwhile`.
         """
+
+    def members_so_far(self) -> Iterable[tuple[str, str]]:
+        """For `meanwhile`: the library and name of members as it loads them. Some may be missing, or come twice."""
 
     def other_inputs(self) -> list[str]:
         """The files that it found by itself, such as default libraries."""
@@ -52,6 +55,9 @@ class FinishedLinker:
 
     def wait(self, objects: Sequence[InputObject], meanwhile: Callable[[], None]) -> None:
         pass
+
+    def members_so_far(self) -> Iterable[tuple[str, str]]:
+        return ()
 
     def other_inputs(self) -> list[str]:
         return []

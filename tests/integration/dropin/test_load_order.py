@@ -10,7 +10,9 @@ from typemerge._dropin.job import DropIn
 from typemerge._dropin.lld import Lld
 from typemerge._request import Request
 
+from support import records as r
 from support.drop_in import ENTRY, SMALL, drop_in, lld, writer_of
+from support.objects import archive, types_object
 from support.pdbs import Pdb
 from support.program import compile_source
 from support.running import put
@@ -64,3 +66,23 @@ def test_the_objects_of_lto_follow_their_bitcode_and_not_their_folders(monkeypat
 def test_the_users_own_verbose_is_shown(version):
     done = drop_in(*SMALL, "/debug", "/verbose", TYPEMERGE_LINKER=lld(version))
     assert (done.log["links"], writer_of(), done.stderr.count(": Reading ")) == (1, "typemerge", 3)
+
+
+def test_members_that_are_merged_while_the_linker_runs():
+    """There are enough for several batches. Two namesakes must wait, and no unused member's type may get in."""
+
+    def members(numbers):
+        return [(f"{n % 70}.obj", types_object([r.pointer(0x100 + n)])) for n in numbers]
+
+    put("used.lib", archive(members(range(71))))
+    put("unused.lib", archive(members(range(71, 111))))
+    arguments = [*SMALL, "/wholearchive:used.lib", "unused.lib", "/debug", "/Brepro", "/pdbsourcepath:/src"]
+    run(lld(), *arguments)
+    theirs, pdbs = Pdb("app.pdb").types, []
+    for threads in (1, 4):
+        done = drop_in(*arguments, f"/threads:{threads}", "/time")
+        before_the_end = (done.stdout + done.stderr).partition("wait for linker")[0]
+        assert (done.log["pdb_by"], before_the_end.count("merge types")) == ("typemerge", 4)
+        pdbs.append(Pdb("app.pdb"))
+    assert (len(pdbs[0].types), pdbs[0].data) == (len(theirs), pdbs[1].data)
+    assert all(r.pointer(0x100 + n) in pdbs[0].types for n in range(71))
