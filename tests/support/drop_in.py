@@ -37,7 +37,7 @@ def start(*arguments, entry="run", **variables):
     environment = os.environ | {name: os.path.abspath(path) for name, path in ours.items()} | variables
     if "TYPEMERGE_LINKER" not in variables:
         environment["TYPEMERGE_LINKER"] = lld()
-    command = [sys.executable, "-c", f"from typemerge._cli.drop_in import {entry}; {entry}()", *map(str, arguments)]
+    command = [sys.executable, "-c", f"from typemerge._launch import {entry}; {entry}()", *map(str, arguments)]
     environment = {name: value for name, value in environment.items() if value is not None}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, env=environment)

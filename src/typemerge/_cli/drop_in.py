@@ -1,17 +1,12 @@
-"""The commands `typemerge-link` and `ld.typemerge`. They take a linker's command line, and so do not use click.
+"""The commands `typemerge-link` and `ld.typemerge`. They take a linker's command line, and so do not use click."""
 
-A link in which typemerge has no part goes to the linker before anything else is imported.
-"""
-
-import sys
-
-import typemerge
+from typemerge._base.version import VERSION
+from typemerge._cli.process import exit_status, report, run_process
+from typemerge._dropin.job import DropIn
 from typemerge._request import Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
-
     from typemerge._base.spans import Total
 
 _HELP = """\
@@ -43,47 +38,17 @@ Options:
 """
 
 
-def run() -> "NoReturn":
-    _run(mingw=False)
-
-
-def run_mingw() -> "NoReturn":
-    _run(mingw=True)
-
-
-def _run(mingw: bool) -> "NoReturn":
-    arguments = sys.argv[1:]
-    try:
-        request = _request(arguments, mingw)
-        if request.is_passed_on and not (request.log or {"--help", "--version"} & {*arguments}):
-            request.linker.become(request.as_given)
-    except (typemerge.TypemergeError, OSError):
-        request = None  # It fails again below, where that is reported.
-
-    from typemerge._cli.process import exit_status, run_process
-
+def main(arguments: list[str], mingw: bool, request: Request | None) -> None:
+    """`request` is None if making it has failed."""
     run_process(lambda: exit_status(lambda: _main(arguments, mingw, request)))
 
 
-def _request(arguments: list[str], mingw: bool) -> Request:
-    request = Request(arguments, mingw)
-    if request.least_input and request.wants_pdb and not request.why_the_linkers:
-        from typemerge._dropin.command_files import is_small
-
-        request.why_the_linkers = "its inputs are below TYPEMERGE_MIN_INPUT" if is_small(request) else None
-    return request
-
-
 def _main(arguments: list[str], mingw: bool, request: Request | None) -> int:
-    from typemerge._base.version import VERSION
-    from typemerge._cli.process import report
-    from typemerge._dropin.job import DropIn
-
     if arguments in (["--help"], ["-h"]):
         print(_HELP, end="")
         return 0
     try:
-        request = request or _request(arguments, mingw)
+        request = request or Request(arguments, mingw)
         if "--version" in arguments:
             request.log = None
         status = DropIn(request, report, _print_time).run()

@@ -72,7 +72,7 @@ def test_a_wrong_setting_is_named(name):
 @pytest.mark.parametrize("flags", [[], ["/debug"]])
 def test_a_link_that_is_passed_on_loads_next_to_nothing(flags):
     put("link.rsp", "\n".join(map(str, SMALL)))
-    code = "from typemerge._cli.drop_in import run; run()"
+    code = "from typemerge._launch import run; run()"
     home = Path(typemerge.__file__).parents[1]
     settings = {"TYPEMERGE_LINKER": lld(), "TYPEMERGE_MIN_INPUT": "1M", "PYTHONPATH": str(home)}
     command = [sys.executable, "-S", "-X", "importtime", "-c", code, "@link.rsp", *flags]
@@ -83,16 +83,16 @@ def test_a_link_that_is_passed_on_loads_next_to_nothing(flags):
 
 
 @posix_only
-def test_an_incremental_pass_of_link_exe_loads_five_modules():
+def test_an_incremental_pass_of_link_exe_loads_four_modules():
     put("link.rsp", '/DEBUG "a b.obj"'.encode("utf-16"))
     script("bin/link", "touch linked")
-    code = "import os, sys; print('start', file=sys.stderr); from typemerge._cli.drop_in import run; run()"
+    code = "import os, sys; print('start', file=sys.stderr); from typemerge._launch import run; run()"
     settings = {"TYPEMERGE_LINKER": "link", "PYTHONPATH": str(Path(typemerge.__file__).parents[1])}
     settings["PATH"] = f"bin{os.pathsep}{os.defpath}"
     command = [sys.executable, "-S", "-X", "importtime", "-c", code, "@link.rsp"]
     said = subprocess.run(command, env=settings, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in said.partition("start\n")[2].splitlines()}
-    assert loaded == {"typemerge", *(f"typemerge.{name}" for name in ("_cli", "_cli.drop_in", "_request", "_response"))}
+    assert loaded == {"typemerge", *(f"typemerge.{name}" for name in ("_launch", "_request", "_response"))}
     assert Path("linked").exists()
 
 
