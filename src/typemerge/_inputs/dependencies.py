@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TypeAlias
 
@@ -68,7 +68,8 @@ def _find_servers(
                 f"{server.name}: taken for {len(paths):,} type servers whose GUIDs do not tell them apart"
                 f" ({some(list(paths.values()))}), so types may be wrong; put each beside its own objects"
             )
-    _report_servers(found, failures, warn)
+    finder.used |= {server.guid: server for server in found.servers if is_distinctive(server.guid)}
+    _report_servers(found, failures, finder.used, warn)
 
 
 def _wait_for_compilers(objects: Sequence[InputObject]) -> None:
@@ -92,15 +93,18 @@ def _is_locked(path: str) -> bool:
 
 
 def _report_servers(
-    found: Dependencies, failures: Iterable[tuple[InputObject, ServerReference, NotFound]], warn: Callable[[str], None]
+    found: Dependencies,
+    failures: Iterable[tuple[InputObject, ServerReference, NotFound]],
+    by_guid: Mapping[bytes, Server],
+    warn: Callable[[str], None],
 ) -> None:
-    by_guid = {server.guid: server for server in found.servers if is_distinctive(server.guid)}
     # Objects may know one file by several spellings, and, if they are stale, by several GUIDs.
     path_of: dict[bytes | str, str] = {}
     missing: dict[str, dict[InputObject, NotFound]] = {}
     for obj, reference, failure in failures:
-        if reference.guid in by_guid:  # It lies beside another of its objects.
-            found.server_of[obj] = by_guid[reference.guid]
+        if server := by_guid.get(reference.guid):  # It lies beside another of its objects.
+            found.server_of[obj] = server
+            found.servers[server] = None
             continue
         path = path_of.setdefault(reference.path.lower(), reference.path)
         if is_distinctive(reference.guid):

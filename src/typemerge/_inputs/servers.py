@@ -61,6 +61,7 @@ class ServerFinder:
 
     def __init__(self, output: str | None, search_paths: Sequence[str]) -> None:
         folders = [*([] if output is None else [os.path.dirname(output)]), *search_paths]
+        self.used: dict[bytes, Server] = {}  # Those of all batches of objects so far, by their distinctive GUIDs.
         self._far_folders = [folder or "." for folder in folders]
         self._opened: dict[tuple[int, int] | None, Server | InputError] = {}
         self._given: dict[Server, None] = {}

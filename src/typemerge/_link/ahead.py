@@ -1,13 +1,15 @@
 """The passes that use the time in which the linker runs."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from itertools import islice
 
 from typemerge._base.errors import InputError
 from typemerge._base.pipeline import Task
+from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.objects import InputObject, distinct
+from typemerge._inputs.servers import is_distinctive
 from typemerge._link.context import Context
 from typemerge._link.modules._apply import externals_fit
 from typemerge._link.modules.build import build
@@ -23,11 +25,11 @@ _FIRST_BATCH = 16
 
 
 def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[InputObject]) -> None:
-    """Loose objects are always linked. Merge those that have `changed`, and with no map build their modules too."""
-    import_module("pefile")  # Reading the image will need it, and takes less time than importing it.
+    """Loose objects are always linked. Merge the `changed` ones, and build their modules if no map is needed."""
+    import_module("pefile")  # It is slow to import, and is needed as soon as the linker has ended.
     loose, changed, rules = distinct(loose), distinct(changed), ctx.options.layout
     offered = {obj.precompiled for obj in loose}
-    if any(_lacks_precompiled(obj, offered) for obj in changed):
+    if any(isinstance(obj.reference, PrecompReference) and obj.reference[:2] not in offered for obj in changed):
         changed = []  # Their /Yc object is in a library, and only the linker can tell which member that is.
     if not rules or rules.removes_code:
         merge_types(ctx, changed)
@@ -35,7 +37,7 @@ def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[Inp
     ctx.kept_ahead = KeptSections(rules)
     task = partial(_build_ahead, ctx, ctx.kept_ahead)
     if changed == loose:  # Then each object is mapped once, and its index map is used while it is in the cache.
-        # This takes longer than the linker does, so no core is left to it.
+        # This work outlasts the linker, so it takes every core and spares none for the linker.
         is_core_taken, ctx.session.is_core_taken = ctx.session.is_core_taken, lambda: False
         merge_types(ctx, loose, task, STEPS[1:])
         ctx.session.is_core_taken = is_core_taken
@@ -47,18 +49,17 @@ def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[Inp
 def merge_members_ahead(ctx: Context) -> None:
     """Merge the types of the libraries' members as the linker loads them.
 
-    The batches have fixed sizes, so that the PDB does not depend on how fast the linker is. The last few members, and
-    any that its words do not tell apart, wait for its end.
+    The batches have fixed sizes, so that the PDB does not depend on how fast the linker is. The last few members wait
+    for its end, and so do those that have the same name in its log.
     """
     unmerged: dict[str, InputObject | None] = {}
-    offered = {obj.precompiled for obj in ctx.scan.objects}
     for obj in distinct([obj for obj in ctx.scan.objects if obj.library]):
         key = owner_key(obj.library, obj.member)
-        unmerged[key] = obj if obj.types and key not in unmerged and not _lacks_precompiled(obj, offered) else None
+        unmerged[key] = obj if obj.types and key not in unmerged else None
     names = ctx.linker.members_so_far() if len(unmerged) >= _FIRST_BATCH else ()
     members, size = filter(None, (unmerged.pop(owner_key(*name), None) for name in names)), _FIRST_BATCH
     while len(batch := list(islice(members, size))) == size:
-        merge_types(ctx, batch)
+        merge_types(ctx, _with_sure_dependencies(ctx, batch))
         size += size // 4
 
 
@@ -83,8 +84,14 @@ def drop_stale_modules(ctx: Context, program: Program | None) -> None:
     ctx.session.run("check modules", objects, task, ("check",), sum(obj.size for obj in objects))
 
 
-def _lacks_precompiled(obj: InputObject, offered: Container[object]) -> bool:
-    return isinstance(obj.reference, PrecompReference) and obj.reference[:2] not in offered
+def _with_sure_dependencies(ctx: Context, batch: Sequence[InputObject]) -> list[InputObject]:
+    """Leave for the last batch those whose type server or /Yc object is missing or in doubt.
+
+    A later member may lead to the file. If none does, one warning covers all the objects that need it.
+    """
+    found = resolve_dependencies(batch, ctx.scan.pdbs, ctx.scan.objects, ctx.servers, lambda message: None)
+    sure = {*found.pch_object_of, *(obj for obj, server in found.server_of.items() if is_distinctive(server.guid))}
+    return [obj for obj in batch if obj in sure or not obj.reference]
 
 
 def _build_ahead(ctx: Context, kept: KeptSections, obj: InputObject) -> Task:
@@ -93,7 +100,7 @@ def _build_ahead(ctx: Context, kept: KeptSections, obj: InputObject) -> Task:
     built, typedefs = None, HashedSymbols(b"")
     if obj in ctx.index_maps:
         built = build(obj, ctx.index_maps[obj], (obj.open(), table_without_addresses(summary)))
-        if not (obj.reference or obj.precompiled):  # Then the map is large, and can be made again.
+        if not (obj.reference or obj.precompiled):  # Then its index map is large, and can be made again.
             del ctx.index_maps[obj]
         if not ctx.options.incremental:  # Modules repeat them, so it saves memory to merge them at once.
             built, typedefs = built._replace(typedefs=b""), HashedSymbols(built.typedefs)

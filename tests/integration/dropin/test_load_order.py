@@ -13,7 +13,7 @@ from typemerge._request import Request
 from support import records as r
 from support.drop_in import ENTRY, SMALL, drop_in, lld, writer_of
 from support.objects import archive, types_object
-from support.pdbs import Pdb
+from support.pdbs import Pdb, server_pdb
 from support.program import compile_source
 from support.running import put
 from support.tools import linker_folder, llvm, run
@@ -86,3 +86,28 @@ def test_members_that_are_merged_while_the_linker_runs():
         pdbs.append(Pdb("app.pdb"))
     assert (len(pdbs[0].types), pdbs[0].data) == (len(theirs), pdbs[1].data)
     assert all(r.pointer(0x100 + n) in pdbs[0].types for n in range(71))
+
+
+def library_of_server_users(path, count, guid=bytes(range(16)), recorded="C:\\b\\x.pdb"):
+    user = types_object([r.type_server(guid, recorded, 1)])
+    return "/wholearchive:" + put(path, archive([(f"{n}.obj", user) for n in range(count)]))
+
+
+def test_a_missing_type_server_gets_one_warning_however_many_batches_need_it():
+    done = drop_in(*SMALL, library_of_server_users("a.lib", 70), "/debug")
+    assert (done.log["pdb_by"], done.stderr.count("type server not found")) == ("typemerge", 1)
+    assert "the types of 70 objects" in done.stderr
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_type_server_that_lies_beside_a_member_of_another_batch(order):
+    put("beside/x.pdb", server_pdb(bytes(range(16)), [r.pointer(0x123)]))
+    libraries = [library_of_server_users(path, 16) for path in ("alone/a.lib", "beside/b.lib")]
+    done = drop_in(*SMALL, *libraries[::order], "/debug")
+    assert (done.log["pdb_by"], done.stderr) == ("typemerge", "")
+
+
+def test_doubt_about_a_type_server_is_seen_across_batches():
+    put("x.pdb", server_pdb(b"\xff" * 16, [r.pointer(0x123)]))
+    libraries = [library_of_server_users(f"{name}.lib", 16, b"\xff" * 16, f"C:\\{name}\\x.pdb") for name in "ab"]
+    assert "taken for 2 type servers" in drop_in(*SMALL, *libraries, "/debug").log["reason"]
