@@ -59,7 +59,7 @@ def find_program(ctx: Context) -> Program | None:
         from typemerge._placement.computed.placer import ComputedPlacer
 
         placer = ComputedPlacer(session, linked, options.layout, report, ctx.kept_ahead, ctx.recall)
-        ctx.kept_ahead = None  # It will hold the image's mapping, which must end with the program.
+        ctx.kept_ahead = None  # It comes to hold the image's mapping, which must not outlive the `Program`.
     else:
         from typemerge._placement.from_map.placer import MapPlacer
 

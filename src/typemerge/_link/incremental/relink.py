@@ -63,7 +63,7 @@ class Relink:
 
         # merge_types and drop_dead_types
         self.used_types: dict[InputObject, bytes] = {}  # As runs of records; see `_record_runs`.
-        self.marked: set[InputObject] = set()  # Those whose types `live` had before the linker ended.
+        self.marked: set[InputObject] = set()  # The objects whose types `mark_ahead` has marked in `live`.
         self.live = bytearray(), bytearray()  # A byte for each type, and for each id.
         self.blanked = b"", b""  # The types and ids that were left out for a type server's old definitions.
 
