@@ -1,5 +1,7 @@
 """What an incremental link reuses, when it links in full, and what its state survives."""
 
+import errno
+import io
 import json
 import os
 import shutil
@@ -13,6 +15,7 @@ import pytest
 import typemerge
 from typemerge._base import files
 from typemerge._link.incremental import inputs as versions
+from typemerge._link.incremental import state_file
 
 from support import records as r
 from support.edits import Project, assert_equivalent, is_blank
@@ -195,12 +198,41 @@ def test_options_that_rule_reuse_out(objects, options):
     assert typemerge.verify("out.pdb").ok
 
 
-def test_a_pdb_that_is_hard_linked_elsewhere_stays_there(objects):
+@pytest.mark.parametrize("output", ["out.pdb", STATE])
+def test_an_output_that_is_hard_linked_elsewhere_stays_there(objects, output):
     relink(objects)
-    os.link("out.pdb", "kept.pdb")
-    before = Path("kept.pdb").read_bytes()
+    os.link(output, "kept")
+    before = Path("kept").read_bytes()
     put("0.obj", types_object(chain(0x70)))
-    assert (relink(objects), Path("kept.pdb").read_bytes()) == ((7, 1, None), before)
+    assert (relink(objects), Path("kept").read_bytes()) == ((7, 1, None), before)
+    assert relink(objects) == (8, 0, None)
+
+
+def test_the_state_uses_its_room_again(objects):
+    relink(objects)
+    first = os.stat(STATE)
+    for edit in range(20):
+        put("0.obj", types_object(chain(0x10, 20 + edit % 2)) + bytes(edit))
+        assert relink(objects)[2] is None
+    assert (os.stat(STATE).st_ino, os.stat(STATE).st_size < 4 * first.st_size) == (first.st_ino, True)
+
+
+def test_a_state_that_cannot_be_updated_brings_the_old_pdb_back(objects, monkeypatch):
+    """The header comes last, so the old state outlives the new pieces that were written before it."""
+
+    class Full(io.FileIO):
+        def write(self, data):
+            if self.tell() == 0:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    relink(objects)
+    before = Path("out.pdb").read_bytes()
+    put("0.obj", types_object(chain(0x70)))
+    with monkeypatch.context() as patches, pytest.raises(typemerge.OutputError, match=f"{STATE}: cannot write: no"):
+        patches.setattr(state_file, "open", lambda path, mode: Full(path, "r+"), raising=False)
+        typemerge.link(objects, "out.pdb", incremental=True)
+    assert (Path("out.pdb").read_bytes(), relink(objects)) == (before, (7, 1, None))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no resource limits, and locks open files")

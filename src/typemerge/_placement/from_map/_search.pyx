@@ -311,7 +311,7 @@ cdef int follow_unwind_table(Sections obj, size_t index) except -1 nogil:
     obj.coff.relocations(index, &relocations)
     for at in range(relocations.count if size else 0):
         start = relocations.entries[at].VirtualAddress
-        if <size_t>start + 4 > data.size or start % size not in (0, size - 4):
+        if <size_t>start + 4 > data.size or start % size not in (0, <u32>(size - 4)):
             continue
         obj.coff.symbol(relocations.entries[at].SymbolTableIndex, &symbol)
         if start % size:
