@@ -35,7 +35,7 @@ cdef extern from "portable.h" nogil:
     void* table_alloc(size_t size)
     void table_free(void* p, size_t size)
     void free_block(void* p)
-    void* grow_block(void* p, size_t used, size_t size)
+    void* grow_block(void* p, size_t old_size, size_t size)
 
 
 cdef struct Bytes:
@@ -102,7 +102,7 @@ cdef inline u8* extend(Vector* vector, size_t size) except NULL nogil:
         # Most vectors are small and short-lived, so their copies cost more than their spare room does.
         capacity = 4 * vector.capacity if vector.capacity < 1 << 18 else vector.capacity + vector.capacity // 2
         capacity = max(vector.size + size + 256, capacity)
-        grown = <u8*>grow_block(vector.data, vector.size, capacity)
+        grown = <u8*>grow_block(vector.data, vector.capacity, capacity)
         if grown == NULL:
             out_of_memory()
         vector.data = grown

@@ -152,7 +152,7 @@ static inline void trim_heap(void) { malloc_trim(0); }
 static inline void trim_heap(void) {}
 #endif
 
-/* `grow_block` is realloc for a block of which `used` bytes count. Only `free_block` may free what it returns. */
+/* `grow_block` is realloc. Only `free_block` may free what it returns. */
 #if defined(_WIN32)
 /* The process's heap has one lock, and the blocks that Python keeps cut it into ever more pieces. So each kernel has a
    heap of its own, whose handle precedes each block. Threads that start at once may each make one, which does no harm. */
@@ -161,13 +161,13 @@ __declspec(dllimport) HANDLE __stdcall HeapCreate(unsigned long options, size_t 
 __declspec(dllimport) void *__stdcall HeapAlloc(HANDLE heap, unsigned long flags, size_t size);
 __declspec(dllimport) int __stdcall HeapFree(HANDLE heap, unsigned long flags, void *block);
 static inline void free_block(void *p) { if (p) HeapFree(((HANDLE *)p)[-2], 0, (HANDLE *)p - 2); }
-static inline void *grow_block(void *p, size_t used, size_t size) {
+static inline void *grow_block(void *p, size_t old_size, size_t size) {
     static HANDLE volatile shared;
     HANDLE heap = shared ? shared : (shared = HeapCreate(0, 0, 0));
     HANDLE *grown = heap ? (HANDLE *)HeapAlloc(heap, 0, size + 2 * sizeof(HANDLE)) : NULL;
     if (!grown) return NULL;
     grown[0] = heap;
-    if (used) memcpy(grown + 2, p, used);
+    if (p) memcpy(grown + 2, p, old_size);
     free_block(p);
     return grown + 2;
 }
@@ -177,9 +177,9 @@ static inline void *grow_block(void *p, size_t used, size_t size) {
 #include <sys/mman.h>
 #endif
 static inline void free_block(void *p) { free(p); }
-static inline void *grow_block(void *p, size_t used, size_t size) {
+static inline void *grow_block(void *p, size_t old_size, size_t size) {
     uint8_t *block = (uint8_t *)realloc(p, size);
-    (void)used;
+    (void)old_size;
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
     /* Huge pages save a page fault for every 4 KiB. The advice covers the block's whole mapping, since realloc cannot
        move one that has been split. */
