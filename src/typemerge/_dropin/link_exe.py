@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 from typemerge._base.errors import InputError, Malformed, UsageError, faults_in
@@ -74,7 +74,7 @@ class LinkExe(LinkerKind):
         objects = [name for name in self.files.expanded_names if not name.lower().endswith(".lib")]
         first = filter(None, map(self.files.find, objects[:_SEEN_FIRST]))
         self._is_seen = dict.fromkeys(first if _CAN_BE_STOPPED else self._all_inputs(), False)
-        self.check(())
+        self.check()
         self.scratch = cleanup.enter_context(scratch_folder(self.image))
         folding = line.choice("opt", "icf", "stricticf", "noicf") or "ref" * self.removes_code  # REF turns ICF on.
         self.need_map_for(_CHANGES_LAYOUT, [folding])
@@ -116,7 +116,7 @@ class LinkExe(LinkerKind):
                         raise InputError(f"{path}: compiled with /clr")
                     self._features[path] = features_of(data)
 
-    def check(self, objects: Iterable[object]) -> None:
+    def check(self) -> None:
         """The passes have opened neither default libraries nor, in a relink, the files that are as they were."""
         for path in [path for path, is_seen in self._is_seen.items() if not is_seen]:
             self.look_at(path, open_input(path)[1])

@@ -1,13 +1,11 @@
 """What all kinds of linker have in common. `lld.py` and `link_exe.py` have the kinds."""
 
-from __future__ import annotations
-
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.outputs import Outputs
@@ -20,9 +18,6 @@ from typemerge._placement.report import LayoutRules, LoadedObject
 from typemerge.coff.identify import MACHINES, FileKind, machine_of
 from typemerge.coff.image import PROCESSORS, Image
 from typemerge.coff.stamp import Stamp
-
-if TYPE_CHECKING:
-    from typemerge._inputs.objects import InputObject
 
 _OUR_MACHINES = ("x64", "amd64", "x86", "i386", "ix86", "arm64")
 _LAYOUT_OPTIONS = ("merge", "alternatename", "aligncomm")
@@ -137,8 +132,8 @@ class LinkerKind(ABC):
     def look_at(self, path: str, data: memoryview) -> None:  # noqa: B027
         """Called with each input that the passes open, so that it need not be opened again."""
 
-    def check(self, objects: Iterable[InputObject]) -> None:  # noqa: B027
-        """Look for reasons to fall back while it is at work. `objects` are the loose ones that are new."""
+    def check(self) -> None:  # noqa: B027
+        """Look for reasons to fall back while it is at work."""
 
     @abstractmethod
     def plan_stamp(self, image: Image, pdb_path: str) -> Stamp: ...

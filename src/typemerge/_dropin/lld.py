@@ -1,19 +1,15 @@
 """lld-link. Under /debug:dwarf it lays the image out exactly as under /debug, and writes no PDB."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
+from contextlib import ExitStack
 
-from typemerge._base.errors import InputError, Malformed
+from typemerge._base.errors import InputError
 from typemerge._base.files import open_input
 from typemerge._base.outputs import Outputs, write_file
 from typemerge._base.text import decode, encode
-from typemerge._dropin._subsections import has_odd_subsection
 from typemerge._dropin.abilities import abilities_of, forget_abilities
 from typemerge._dropin.command_files import CommandFiles
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
@@ -27,9 +23,6 @@ from typemerge._request import ENVIRONMENT_ARGUMENTS, PDB_OPTIONS, WITH_PDB, Lin
 from typemerge.coff.identify import FileKind, identify
 from typemerge.coff.image import Image
 from typemerge.coff.stamp import Stamp, plan_stamp, without_symbols
-
-if TYPE_CHECKING:
-    from typemerge._inputs.objects import InputObject
 
 _REFUSED = {
     "records the command line": ("linkrepro", "reproduce"),
@@ -163,12 +156,6 @@ class Lld(LinkerKind):
         for report in filter(os.path.exists, self._reports):
             text = self.with_real_names(bytes(open_input(report)[1]))
             write_file(report, b"".join(line for line in text.splitlines(True) if encode(RESERVING_OBJECT) not in line))
-
-    def check(self, objects: Iterable[InputObject]) -> None:
-        for obj in objects:
-            with suppress(Malformed):  # That is reported when its module is built.
-                if any(has_odd_subsection(obj.view(section)) for section in obj.symbols):
-                    raise InputError(f"{obj.name}: its .debug$S has an empty or unknown subsection")
 
     def would_write_pdb_despite(self, failed: Run) -> bool:
         return not _EARLY_ERROR.search(failed.err)

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from typemerge._base.errors import BlockedOutputError, InputError, OutputError
@@ -14,7 +14,7 @@ from typemerge._base.text import decode, encode
 from typemerge._base.warning_kinds import Notice, WarningKind, kind_of
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.running import Run, is_bus_error, is_crash
-from typemerge._inputs.objects import InputObject, scan_inputs
+from typemerge._inputs.objects import scan_inputs
 from typemerge._inputs.paths import InputPaths
 from typemerge._link.context import Context, Incremental
 from typemerge._link.driver import run_link
@@ -84,8 +84,8 @@ class Passes:
     def named_inputs(self) -> InputPaths:
         return InputPaths(self._kind.named_inputs(), [])
 
-    def wait(self, objects: Sequence[InputObject], meanwhile: Callable[[], None]) -> None:
-        self._kind.check(objects)
+    def wait(self, meanwhile: Callable[[], None]) -> None:
+        self._kind.check()
         meanwhile()
         with self.session.phase("wait for linker"):
             status = self._run.wait()
@@ -123,6 +123,10 @@ class Passes:
     def report_gap(self, message: str) -> None:
         """With the linker at hand, its own PDB is better than one with something missing."""
         raise InputError(message)
+
+    def report_odd_subsection(self, message: str) -> None:
+        if self._kind.lld_version is not None:  # lld warns of it, but only as it writes a PDB.
+            raise InputError(message)
 
     def report_no_types(self, message: str) -> None:
         """Linkers say nothing of objects without CodeView, and every MinGW link has some."""

@@ -31,7 +31,7 @@ def _stage_link(ctx: Context) -> None:
         work_ahead(ctx, loose, loose)
         merge_members_ahead(ctx)
 
-    ctx.linker.wait(loose, meanwhile)
+    ctx.linker.wait(meanwhile)
 
     # What is in the program. With no image, that is every input.
     program = find_program(ctx)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Protocol
 
 from typemerge._base.session import Session
-from typemerge._inputs.objects import InputObject
 from typemerge._inputs.paths import InputPaths, expand_inputs
 
 if TYPE_CHECKING:
@@ -19,11 +18,8 @@ class Linker(Protocol):
     def named_inputs(self) -> InputPaths:
         """The files that are known to be inputs before it has run."""
 
-    def wait(self, objects: Sequence[InputObject], meanwhile: Callable[[], None]) -> None:
-        """Return when the image exists, and its map if there is to be one.
-
-        If that takes time, first check these loose objects for what the linker would warn of, and call `meanwhile`.
-        """
+    def wait(self, meanwhile: Callable[[], None]) -> None:
+        """Return when the image exists, and its map if there is to be one. If that takes time, call `meanwhile`."""
 
     def members_so_far(self) -> Iterable[tuple[str, str]]:
         """For `meanwhile`: the library and name of members as it loads them. Some may be missing, or come twice."""
@@ -39,6 +35,9 @@ class Linker(Protocol):
     def report_gap(self, message: str) -> None:
         """The PDB will lack something that the linker's own would have."""
 
+    def report_odd_subsection(self, message: str) -> None:
+        """A loose object has a part that holds nothing for a PDB, and that the linker might warn of."""
+
     def report_no_types(self, message: str) -> None:
         """Objects have no CodeView, so no PDB could describe them."""
 
@@ -53,7 +52,7 @@ class FinishedLinker:
     def named_inputs(self) -> InputPaths:
         return expand_inputs(self._inputs)
 
-    def wait(self, objects: Sequence[InputObject], meanwhile: Callable[[], None]) -> None:
+    def wait(self, meanwhile: Callable[[], None]) -> None:
         pass
 
     def members_so_far(self) -> Iterable[tuple[str, str]]:
@@ -72,6 +71,9 @@ class FinishedLinker:
 
     def report_gap(self, message: str) -> None:
         self._session.warn(message)
+
+    def report_odd_subsection(self, message: str) -> None:
+        pass
 
     def report_no_types(self, message: str) -> None:
         self._session.warn(message)

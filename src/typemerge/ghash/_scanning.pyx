@@ -10,7 +10,7 @@ from cpython.bytearray cimport PyByteArray_Resize
 from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, borrow, load32, load64, prefetch, start_of, store32, sweep, u8, u32, u64, uninitialized,
+    Bytes, borrow, folded_product, load32, load64, prefetch, start_of, store32, sweep, u8, u32, u64, uninitialized,
 )
 from typemerge._base.native.xxh64 cimport XXH_PRIME1, XXH_PRIME2, XXH_PRIME3, XXH_PRIME4, XXH_PRIME5, xxh64_avalanche
 from typemerge.codeview._kinds cimport FIRST_INDEX, Leaf
@@ -19,7 +19,6 @@ from typemerge.codeview.indices cimport (
     DROPPED, ITEM, MOST_FIELDS, TYPE, UNNUMBERED, checked_size, record_kind, room_for_fields,
 )
 from typemerge.codeview.leaves cimport MEMBER_TYPE, pointer_names_two, type_fields, vtable_offset_size
-from typemerge.ghash.xxh3 cimport folded_product
 
 cdef extern from *:
     """

@@ -1,10 +1,7 @@
 # XXH3 with 64 bits, seed 0 and the default secret, from its specification.
 
-from typemerge._base.native.buffers cimport load32, load64, rotl64, swap32, u8, u32, u64
+from typemerge._base.native.buffers cimport folded_product, load32, load64, rotl64, swap32, u8, u32, u64
 from typemerge._base.native.xxh64 cimport XXH_PRIME1, XXH_PRIME2, XXH_PRIME3, XXH_PRIME4, XXH_PRIME5, xxh64_avalanche
-
-cdef extern from "portable.h" nogil:
-    u64 folded_product(u64 left, u64 right)
 
 cdef extern from *:
     """

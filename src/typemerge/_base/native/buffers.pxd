@@ -24,6 +24,7 @@ cdef extern from "portable.h" nogil:
     u32 rotl32(u32 value, int bits)
     u64 rotl64(u64 value, int bits)
     u32 swap32(u32 value)
+    u64 folded_product(u64 left, u64 right)
     size_t lowest_bit(u64 bits)
     size_t find_nul(const u8* data, size_t at, size_t size)
     void prefetch(const void* p)

@@ -6,9 +6,10 @@
 from libc.string cimport memcmp
 
 from typemerge._base.native.buffers cimport (
-    Vector, extend, load16, out_of_memory, prefetch, release, table_alloc, table_free, u8, u32, u64,
+    Vector, extend, folded_product, load16, load64, out_of_memory, prefetch, release, table_alloc, table_free, u8, u32,
+    u64,
 )
-from typemerge._base.native.xxh64 cimport xxh64
+from typemerge._base.native.xxh64 cimport XXH_PRIME1, XXH_PRIME2, xxh64
 
 
 cdef struct RecordSlot:
@@ -43,7 +44,15 @@ cdef inline int grow_record_set(RecordSet* records) except -1 nogil:
 
 
 cdef inline u32 record_hash(const u8* record, size_t size) noexcept nogil:
-    return <u32>xxh64(record, size)
+    """Records are short, and equal hashes are checked, so a quick mix of 16 bytes at a time serves."""
+    cdef u64 hash = XXH_PRIME1
+    cdef size_t at = 0
+    if size < 16:
+        return <u32>xxh64(record, size)
+    while at < size:
+        at = min(at, size - 16)
+        hash, at = folded_product(hash ^ load64(record + at), XXH_PRIME2 ^ load64(record + at + 8)) + hash, at + 16
+    return <u32>(hash >> 32 ^ hash)
 
 
 cdef inline void prefetch_record(const RecordSet* records, u32 hash) noexcept nogil:

@@ -38,7 +38,7 @@ def stage_relink(ctx: Context) -> None:
         relink.inputs.scan_ahead()
         read_ahead(ctx, relink, ctx.scan.objects)
 
-    ctx.linker.wait(changed, meanwhile)
+    ctx.linker.wait(meanwhile)
 
     program = find_program(ctx)
     drop_stale_modules(ctx, program)

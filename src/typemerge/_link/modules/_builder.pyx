@@ -14,6 +14,7 @@ from typemerge._base.native.buffers cimport (
     Bytes, Vector, align4, append, append32, borrow, borrow_writable, contents, extend, fault, load16, load32, release,
     store16, store32, sweep, u8, u16, u32,
 )
+from typemerge._link.modules._files cimport SourceFiles
 from typemerge._link.modules.fixups cimport (
     FORM_MASK, IS_EXTERNAL, MODULE_NUMBER, OFFSET_AND_SECTION, TARGET_SHIFT, TYPE_OF_FUNCTION, External, Fixup,
 )
@@ -39,9 +40,13 @@ from typemerge.coff.relocations cimport SECTION_NUMBER, SECTION_OFFSET
 from typemerge.pdb._addresses cimport FPO_SIZE, FRAME_DATA_SIZE, FRAME_PROGRAM
 from typemerge.pdb._gsi cimport add_named_record
 
-from typemerge._base.errors import Malformed
 from typemerge._link.modules.content import ModuleContent, Part, Parts
 
+
+cdef enum:
+    IGNORE_BIT = 31
+    DEBUG_S_XFGHASH_TYPE = 0xFF
+    DEBUG_S_XFGHASH_VIRTUAL = 0x100
 
 cdef RelocatedField NO_FIELD = RelocatedField(NO_OFFSET, NO_OFFSET, 0, 0, DISCARDED)
 
@@ -55,6 +60,15 @@ cdef struct Output:
 cdef inline bint needs_no_address(Sym kind) noexcept nogil:
     return kind in (Sym.S_UDT, Sym.S_CONSTANT, Sym.S_OBJNAME, Sym.S_COMPILE, Sym.S_COMPILE2, Sym.S_COMPILE3,
                     Sym.S_ENVBLOCK, Sym.S_BUILDINFO, Sym.S_UNAMESPACE)
+
+
+cdef inline bint is_odd(const SubsectionSpan* part) noexcept nogil:
+    """Whether it is of an unknown kind, or should hold symbols and is empty. lld warns of these."""
+    if part.kind >> IGNORE_BIT or DEBUG_S_XFGHASH_TYPE <= part.kind <= DEBUG_S_XFGHASH_VIRTUAL:
+        return False
+    if part.kind == Subsection.DEBUG_S_SYMBOLS:
+        return part.start == part.end
+    return not Subsection.DEBUG_S_SYMBOLS < part.kind <= Subsection.DEBUG_S_COFF_SYMBOL_RVA
 
 
 cdef void release_output(Output* part) noexcept nogil:
@@ -74,7 +88,7 @@ cdef class ModuleBuilder:
 
     cdef readonly size_t section, unlocated, unmapped, unbalanced, shortened
     cdef readonly u32 unknown_kind
-    cdef readonly bint addressed
+    cdef readonly bint addressed, has_odd_subsection
     cdef list held
     cdef Space spaces[2]
     cdef bint is_for_image  # Otherwise it is for a type library, which takes only what needs no address.
@@ -188,23 +202,26 @@ cdef class ModuleBuilder:
         release(&self.typedefs)
         return ModuleContent(parts, symbol_bytes, contents(&self.relocations.externals)), typedefs
 
-    def move_strings(self, content, strings, files):
+    def move_strings(self, content, strings, SourceFiles files not None):
         """Make what `finish` returned refer to the PDB's string table, and return its source files' offsets there.
 
-        Both functions add a string to that table and return its offset; `files` gets the names of source files.
+        `strings` adds a string to that table and returns its offset.
         """
         held = []
         cdef u8* stream = borrow_writable(content.parts.stream.data, held)
         cdef u8* frames = borrow_writable(content.parts.frame_data.data, held)
+        cdef u8* field
         cdef size_t at
         for at in range(0, self.string_fields.size, 4):
             self.move_string(stream + load32(self.string_fields.data + at), strings)
         for at in range(0, len(content.parts.frame_data.data), FRAME_DATA_SIZE):
             self.move_string(frames + at + FRAME_PROGRAM, strings)
-        offsets = []
         for at in range(0, self.file_fields.size, 4):
-            offsets.append(self.move_string(stream + load32(self.file_fields.data + at), files))
-        return offsets
+            field = stream + load32(self.file_fields.data + at)
+            store32(field, files.offset_of(self.string_at(load32(field))))
+            store32(self.file_fields.data + at, load32(field))
+        release(&self.strings)
+        return contents(&self.file_fields)
 
     cdef inline bint has_address(self, size_t start, size_t end, bint is_global=False) noexcept nogil:
         """Whether the target of each relocation in this stretch of the section is in the image, at a known address.
@@ -269,14 +286,16 @@ cdef class ModuleBuilder:
                 fault(0, "the lines name a file at offset {:#x}, where no file checksum starts", file)
         return 0
 
-    cdef u32 move_string(self, u8* field, add_string) except? 0:
-        cdef u32 offset = load32(field)
+    cdef Bytes string_at(self, u32 offset) except *:
         cdef size_t end = skip_name(self.strings.data, offset, self.strings.size)
         if end > self.strings.size:
-            raise Malformed(0, f"string offset {offset:#x} is outside the string table")
-        offset = add_string(self.strings.data[offset:end - 1])
-        store32(field, offset)
-        return offset
+            fault(0, "string offset {:#x} is outside the string table", offset)
+        return Bytes(self.strings.data + offset, end - 1 - offset)
+
+    cdef int move_string(self, u8* field, add_string) except -1:
+        cdef Bytes text = self.string_at(load32(field))
+        store32(field, add_string(text.data[:text.size]))
+        return 0
 
     cdef int add_section(self, Bytes section) except -1 nogil:
         cdef SubsectionSpan part
@@ -286,6 +305,7 @@ cdef class ModuleBuilder:
             return 0
         while at < section.size:
             at = read_subsection(section, at, &part)
+            self.has_odd_subsection |= is_odd(&part)
             if part.kind == Subsection.DEBUG_S_SYMBOLS:
                 record = part.start
                 while record < part.end:

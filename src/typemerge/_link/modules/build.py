@@ -54,9 +54,11 @@ def build_object_module(ctx: Context, program: Program, obj: InputObject, apply:
 
 def place_and_build(ctx: Context, program: Program | None, obj: InputObject) -> BuiltModule:
     index_map = ctx.index_maps.pop(obj, None)
-    if built := ctx.built_ahead.pop(obj, None):
-        return built
-    return build(obj, index_map, program and (coff := obj.open(), program.placer.place(obj, coff)))
+    if not (built := ctx.built_ahead.pop(obj, None)):
+        built = build(obj, index_map, program and (coff := obj.open(), program.placer.place(obj, coff)))
+    if built.builder.has_odd_subsection and not obj.library:
+        ctx.linker.report_odd_subsection(f"{obj.name}: its .debug$S has an empty or unknown subsection")
+    return built
 
 
 def build_type_library(ctx: Context) -> None:

@@ -4,7 +4,7 @@ import ntpath
 import posixpath
 from array import array
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from typemerge._base.text import counted, decode, encode, some
 from typemerge._base.warning_kinds import Notice, WarningKind
 from typemerge._inputs.objects import InputObject
 from typemerge._link.modules._builder import ModuleBuilder
+from typemerge._link.modules._files import SourceFiles
 from typemerge._link.modules.content import ModuleContent
 from typemerge._link.modules.module import Module, ModuleKind
 from typemerge._link.tables.entries import TableEntries
@@ -55,7 +56,7 @@ class ModuleWriter:
         self._pdb = pdb
         self._entries = entries
         self._source_path = source_path
-        self._add_file = cache(lambda name: pdb.names.add(self.source_file(name)))
+        self._files = SourceFiles(lambda name: pdb.names.add(self.source_file(name)))
         self._small_streams: dict[int, bytes] = {}
         self._losses: dict[str, dict[str, int]] = {loss: {} for loss in _LOSSES}
         self._unknown_kinds: dict[int, list[str]] = {}
@@ -64,7 +65,7 @@ class ModuleWriter:
     def take_strings(self, obj: InputObject, built: BuiltModule) -> Sequence[int]:
         """Move a new module's strings into the PDB. Returns the offsets of its source files' names there."""
         with faults_in(obj.name, ".debug$S"):
-            files = built.builder.move_strings(built.content, self._pdb.names.add, self._add_file)
+            files = built.builder.move_strings(built.content, self._pdb.names.add, self._files)
         return array("I", files) if files else ()
 
     def finish_module(self, obj: InputObject, built: BuiltModule) -> Sequence[int]:

@@ -1,3 +1,0 @@
-from typemerge._base.files import Buffer
-
-def has_odd_subsection(buffer: Buffer) -> bool: ...

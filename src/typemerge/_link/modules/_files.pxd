@@ -1,0 +1,12 @@
+cimport cython
+
+from typemerge._base.native.buffers cimport Bytes, u32
+from typemerge._placement.computed.keys cimport KeyTable
+
+
+@cython.final
+cdef class SourceFiles:
+    cdef KeyTable known
+    cdef object add
+
+    cdef u32 offset_of(self, Bytes name) except? 0
