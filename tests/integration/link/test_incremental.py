@@ -208,6 +208,21 @@ def test_an_output_that_is_hard_linked_elsewhere_stays_there(objects, output):
     assert relink(objects) == (8, 0, None)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot replace a file that another link has open")
+def test_links_within_a_relink_do_not_disturb_it(objects):
+    """Were they to update the state in place, the second would overwrite pieces that the outer link has yet to read."""
+    reasons = []
+
+    def link_others(phase, done, total):
+        if phase == "copy types" and not reasons:
+            reasons.extend(typemerge.link(objects[:n], "out.pdb", incremental=True).incremental[2] for n in (7, 6, 5))
+
+    relink(objects)
+    outer = typemerge.link(objects, "out.pdb", incremental=True, jobs=1, on_progress=link_others)
+    assert (outer.incremental, reasons) == ((8, 0, None), [f"another link is using {STATE}", None, None])
+    assert relink(objects) == (0, 8, f"{STATE} was not written with this out.pdb")
+
+
 def test_the_state_uses_its_room_again(objects):
     relink(objects)
     first = os.stat(STATE)

@@ -3,7 +3,8 @@
 The index has the hash of each piece, and the header that of the index. `state.py` declares the index.
 
 A relink leaves the pieces that still hold where they are. It puts its new ones between and behind the old ones, and
-changes the header last, so the file is the old state or the new one at every moment.
+changes the header last, so the file is the old state or the new one at every moment. Only a link that has the file's
+lock reads or changes it.
 """
 
 import json
@@ -20,6 +21,7 @@ from xxhash import xxh3_64_intdigest
 
 from typemerge._base.errors import InputError, Malformed
 from typemerge._base.files import Buffer
+from typemerge._base.locks import lock
 from typemerge._base.outputs import Outputs, replacing, writing_to
 from typemerge._base.shared_file import SharedFile
 from typemerge.pdb.container.reader import FileSlices
@@ -45,6 +47,8 @@ class StateReader:
     """Reads pieces when they are asked for, on any thread."""
 
     def __init__(self, file: BinaryIO, path: str) -> None:
+        if not _take_lock(file):
+            raise CannotRelink(f"another link is using {path}")
         self.path = path
         self._data = FileSlices(file, path)
         magic, version, *index = HEADER.unpack(self._data[: HEADER.size].ljust(HEADER.size))
@@ -76,15 +80,17 @@ class StateWriter:
         self.now = os.fstat(self._staged.fileno()).st_mtime_ns  # By the file system's clock.
         self._put: Callable[[int, Buffer], None] = SharedFile(self._staged, path).write
         self._held: dict[int, Buffer] = {}  # What is to go into the old file, by its offset.
+        self._old_header = b""
         self._gaps: list[tuple[int, int]] = []  # The size and offset of each unused stretch, sorted.
         self._end = HEADER.size
         self._lock = threading.Lock()
 
-    def keep(self, pieces: Iterable[Piece]) -> None:
+    def keep(self, index: Piece, pieces: Iterable[Piece]) -> None:
         """Go on with the old file, which has these pieces. It does not change before `update_old_file`."""
+        self._old_header = HEADER.pack(MAGIC, VERSION, *index)
         self._outputs.discard(self._staged)
         self._put = self._held.__setitem__
-        for offset, size, _ in sorted(pieces):
+        for offset, size, _ in sorted([index, *pieces]):
             if offset > self._end:
                 insort(self._gaps, (offset - self._end, self._end))
             self._end = max(self._end, offset + size)
@@ -106,6 +112,11 @@ class StateWriter:
                 if not is_ours:
                     with open(self._path, "rb") as old:
                         shutil.copyfileobj(old, file)
+                    file.flush()
+                is_locked = _take_lock(file)
+                file.seek(0)
+                if not (is_locked and file.read(HEADER.size) == self._old_header):
+                    return  # Another link has come between. The next one will find that the PDB is not the state's.
                 file.truncate(self._end)
                 for offset, data in self._held.items():
                     file.seek(offset)
@@ -120,6 +131,15 @@ class StateWriter:
             room, offset = self._gaps.pop(best)
             insort(self._gaps, (room - size, offset + size))
             return offset
+
+
+def _take_lock(file: BinaryIO) -> bool:
+    """False if another link has it. Closing the file frees it."""
+    try:
+        lock(file.fileno(), wait=False)
+    except OSError as error:  # Or else the file system has no locks.
+        return not isinstance(error, BlockingIOError)
+    return True
 
 
 def join_parts(parts: Sequence[Buffer]) -> bytes:

@@ -35,7 +35,7 @@ def reuse_types(ctx: Context, relink: Relink) -> None:
     same_size, size = (sum(obj.size for obj in each) for each in (same, objects))
     if same and (4 * same_size >= size or 2 * len(same) >= len(objects)):
         with ctx.session.phase("reuse types"), previous.checking():
-            relink.writer.keep([previous.file.index_piece, *previous.state.pieces()])
+            relink.writer.keep(previous.file.index_piece, previous.state.pieces())
             _restore_types(ctx, relink, previous)
     else:
         relink.previous, relink.reason = None, "most of the inputs have changed"
