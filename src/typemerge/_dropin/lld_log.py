@@ -18,13 +18,17 @@ _MEMBER = re.compile(r"(.+?\.\w+|[^(]+)\((.+)\)")  # As in `libc.a(puts.o)`. The
 
 class LldLog:
     def __init__(self, err: bytes, kind_of: Callable[[str], FileKind | None]) -> None:
-        self._names = [decode(match[2]) for match in _READING.finditer(err)]
+        said: dict[bytes, list[bytes]] = {b"Reading": [], b"Loaded": [], b"Discarded": []}
+        # For MinGW the log can have 100 MB of other lines, so it is searched once, for a pattern with a fixed start.
+        for verb, text in re.findall(rb"\n[^:\n]+: (Reading|Loaded|Discarded) ([^\r\n]+)", b"\n" + err):
+            said[verb].append(text)
+        self._names = list(map(decode, said[b"Reading"]))
         # The members of a thin archive are named as loose objects are, but lld goes on to say why it loaded them.
         self._causes: dict[str, list[str]] = {}
-        for member, cause in re.findall(r"(?m)^[^:\n]+: Loaded (.*?) for (.*?)\r?$", decode(err)):
+        for member, _, cause in (decode(text).partition(" for ") for text in said[b"Loaded"]):
             self._causes.setdefault(member, []).append("" if cause == "<whole-archive>" else cause)
         self._kinds = {name: kind for name in self._names if (kind := kind_of(name))}
-        self.removed: list[bytes] = re.findall(rb"(?m)^[^:\n]+: Discarded ([^\r\n]+)", err)
+        self.removed = said[b"Discarded"]
         self.files = [path for path in self._kinds if path not in self._causes]  # But for libraries that it took whole.
 
     def objects(self, lazy: Collection[str]) -> list[str]:

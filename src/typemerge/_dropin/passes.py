@@ -105,7 +105,7 @@ class Passes:
     def members_so_far(self) -> Iterator[tuple[str, str]]:
         """Either linker's log names a member, as `util.lib(a.obj)`, only once it has loaded it."""
         for text in self._run.follow(0 if self._kind.lld_version is None else 1):
-            lines = (line for line in decode(text).splitlines() if "(" in line)
+            lines = (decode(line) for line in text.splitlines() if line.endswith(b")"))
             yield from ((found[1], found[2]) for found in map(_MEMBER.search, lines) if found)
 
     def other_inputs(self) -> list[str]:
