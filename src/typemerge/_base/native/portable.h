@@ -155,7 +155,7 @@ static inline void trim_heap(void) {}
 /* `grow_block` is realloc. Only `free_block` may free what it returns. */
 #if defined(_WIN32)
 /* The process's heap has one lock, and the blocks that Python keeps cut it into ever more pieces. So each kernel has a
-   heap of its own, whose handle precedes each block. Threads that start at once may each make one, which does no harm. */
+   heap of its own, whose handle precedes each block. If two threads both make one, that does no harm. */
 typedef void *HANDLE; /* windows.h would take long to compile, and has macros with the names of COFF's fields. */
 __declspec(dllimport) HANDLE __stdcall HeapCreate(unsigned long options, size_t initial, size_t most);
 __declspec(dllimport) void *__stdcall HeapAlloc(HANDLE heap, unsigned long flags, size_t size);
