@@ -24,7 +24,7 @@ from scenarios import GROUPS
 
 import typemerge
 from typemerge import TypemergeError
-from typemerge._cli.bench_tables import Block, Table, as_markdown, medians_table, phase_table, with_interval
+from typemerge._cli.bench_report import Block, Table, as_markdown, medians_table, phase_table, with_interval
 from typemerge._tools.bench.baseline import describe_machine
 from typemerge._tools.bench.estimates import Estimate
 from typemerge._tools.bench.measure import alternate

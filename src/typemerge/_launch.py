@@ -20,7 +20,7 @@ def run(mingw: bool = False) -> None:
         if request.is_passed_on and not (request.log or {"--help", "--version"} & {*arguments}):
             request.linker.become(request.as_given)
     except (typemerge.TypemergeError, OSError):
-        pass  # It fails again in `main`, which reports that.
+        pass  # `main` takes the same steps again, and reports what fails.
     except KeyboardInterrupt:
         print("typemerge: error: interrupted", file=sys.stderr)
         sys.exit(130)

@@ -3,7 +3,7 @@
 import re
 from unittest.mock import patch
 
-from typemerge._link.linker_protocol import FinishedLinker
+from typemerge._link.linker_protocol import Linker
 from typemerge._placement.report import LoadedObject, LoadReport
 
 from support.running import put
@@ -105,4 +105,4 @@ def knowing_load_order(*loaded, reorders_code=False):
         LoadedObject(*member.groups()) if member else LoadedObject("", name)
         for member, name in zip(members, loaded, strict=True)
     ]
-    return patch.object(FinishedLinker, "load_report", lambda _: LoadReport(names, [], [], reorders_code))
+    return patch.object(Linker, "load_report", lambda _: LoadReport(names, [], [], reorders_code))

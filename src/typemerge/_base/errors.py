@@ -1,7 +1,5 @@
 """The exceptions. All that reach a caller derive from `TypemergeError` and read as one printable line."""
 
-from __future__ import annotations
-
 from typemerge._base.text import printable
 
 
@@ -19,7 +17,7 @@ class UsageError(TypemergeError):
 class InputError(TypemergeError):
     """An input is missing, malformed, or of a kind that cannot be used."""
 
-    def detached(self) -> InputError:
+    def detached(self) -> "InputError":
         """A copy that is safe to keep. The original's traceback and context keep the input mapped and open."""
         return InputError(str(self))
 

@@ -1,7 +1,5 @@
 """Outputs are staged under temporary names, and all of a job's are put in place together or not at all."""
 
-from __future__ import annotations
-
 import errno
 import io
 import os
@@ -119,7 +117,7 @@ class Outputs:
         self.can_be_remade = False  # By building again, so that they need not be on the disk before the old ones go.
         self.replaces_links = False  # As linkers do. Otherwise a symbolic link stays, and its target is replaced.
 
-    def __enter__(self) -> Outputs:
+    def __enter__(self) -> "Outputs":
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, dataclass_transform
 
 from typemerge._base.spans import Span, Timeline, Total
 
 JSON_VERSION = 1
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Result:
+@dataclass_transform(kw_only_default=True, eq_default=False, frozen_default=True, field_specifiers=(field,))
+class _Frozen:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+
+
+class Result(_Frozen):
     _IN_JSON: ClassVar[tuple[str, ...]] = ()  # The attributes that `as_json` gives, in order.
 
     files_read: tuple[str, ...] = field(repr=False)
@@ -20,8 +25,11 @@ class Result:
         return {"version": JSON_VERSION, **{name: plain(getattr(self, name)) for name in self._IN_JSON}}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class TimedResult(Result):
+class JobResult(Result):
+    warnings: tuple[str, ...]
+
+
+class TimedResult(JobResult):
     _timeline: Timeline = field(repr=False)
 
     @property

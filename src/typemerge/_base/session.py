@@ -1,19 +1,17 @@
 """What one run of a job carries through its passes: threads, timing, warnings and progress."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from operator import attrgetter
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from typemerge._base.errors import InputError, TypemergeError
 from typemerge._base.files import InputFile, StrPath, open_input
 from typemerge._base.outputs import Outputs, refuse_overwriting, write_file
 from typemerge._base.pipeline import Task, core_count, run_tasks, worker_count
 from typemerge._base.spans import TRACE_OPENING, Timeline, chrome_trace
-from typemerge._base.text import printable
+from typemerge._base.text import json_text, printable
 
 # With less work per input than this, threads spend longer passing the GIL around than they save.
 _LEAST_BYTES_FOR_THREADS = 32 * 1024
@@ -36,7 +34,7 @@ class NamedTask(NamedTuple):
     task: Task
 
     @classmethod
-    def of(cls, name: str, work: Callable[..., object], *arguments: object) -> NamedTask:
+    def of(cls, name: str, work: Callable[..., object], *arguments: object) -> "NamedTask":
         """One that has only a free step."""
 
         def task() -> Task:
@@ -98,6 +96,14 @@ class Session:
         self.outputs.commit(last_step)
         self._trace = None
 
+    def stage_json(self, path: StrPath | None, report: Callable[[], object]) -> None:
+        if path is not None:
+            self.outputs.write(os.fspath(path), json_text(report()).encode())
+
+    def outcome(self) -> dict[str, Any]:
+        """The fields that every `JobResult` has."""
+        return {"files_read": tuple(self.files_read), "warnings": tuple(self.warnings)}
+
     def stage_depfile(self, path: StrPath | None, target: str) -> None:
         if path is not None:
             from typemerge._base.depfile import pack_depfile
@@ -147,6 +153,10 @@ class Session:
             log = self.timeline.step_log([item.name for item in items], steps)
             ahead = ahead or _BYTES_AHEAD * len(items) // max(size, 1)
             run_tasks(start, len(items), jobs, log, ahead, self.is_core_taken)
+
+    def each(self, phase: str, items: Sequence[_Item], work: Callable[[_Item], object], step: str, size: int) -> None:
+        """As `run`, for work that has only a free step."""
+        self.run(phase, items, lambda item: NamedTask.of(item.name, work, item).task, [step], size)
 
     def run_side_by_side(self, phase: str, tasks: Sequence[NamedTask], steps: Sequence[str], size: int) -> None:
         """Put the longest first. A task that waits for its ordered step does not keep the later ones from starting."""

@@ -1,6 +1,4 @@
-"""The warnings that a caller may treat differently from the rest, so that no policy rests on a message's text."""
-
-from __future__ import annotations
+"""The warnings that a caller may treat differently from the rest."""
 
 from enum import Enum, auto
 
@@ -14,16 +12,12 @@ class WarningKind(Enum):
 
 
 class Notice(str):
-    """A warning's text with its kind. It goes wherever a plain text does, whose kind is `OTHER`."""
+    """A warning's text with its kind, so that no policy rests on the text. A plain text is of the kind `OTHER`."""
 
     kind: WarningKind
     option_hint: str  # Advice that names an option of our own commands, which the drop-in does not take.
 
-    def __new__(cls, kind: WarningKind, text: str, option_hint: str = "") -> Notice:
+    def __new__(cls, kind: WarningKind, text: str, option_hint: str = "") -> "Notice":
         notice = super().__new__(cls, text + option_hint)
         notice.kind, notice.option_hint = kind, option_hint
         return notice
-
-
-def kind_of(warning: str) -> WarningKind:
-    return warning.kind if isinstance(warning, Notice) else WarningKind.OTHER

@@ -1,7 +1,5 @@
 """Output for people and scripts: warnings, the progress bar, tables and JSON."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time
@@ -25,7 +23,7 @@ class Console:
         self._drawn = 0
         self._lock = threading.Lock()
 
-    def __enter__(self) -> Console:
+    def __enter__(self) -> "Console":
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -1,7 +1,5 @@
 """What every `--plot FILE` shares. matplotlib is optional, and is imported only here, on first use."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterator
@@ -13,7 +11,10 @@ from typemerge._base.outputs import replacing
 from typemerge._base.text import printable
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes as Axes
     from matplotlib.figure import Figure
+else:
+    Axes = Any
 
 # Each format, with the metadata to leave out so that equal figures give equal files.
 _FORMATS: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -43,7 +44,7 @@ def check_plot(path: str) -> str:
 
 
 @contextmanager
-def plotting(path: str, width: float, height: float) -> Iterator[Figure]:
+def plotting(path: str, width: float, height: float) -> Iterator["Figure"]:
     """Yield an empty figure, sized in inches, which takes the place of `path` if the block succeeds.
 
     Text is never read as a formula, so a logarithmic axis needs a formatter that writes plain numbers.

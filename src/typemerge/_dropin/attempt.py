@@ -4,8 +4,6 @@ The linker's messages, and lld's outputs, are held back until it is known that n
 Nothing overlaps with the time before the linker starts, so only what decides its command is done and imported first.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 from contextlib import ExitStack
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
     from typemerge._dropin.passes import Passes
 
 
-def attempt(kind: LinkerKind, runner: Runner, request: Request) -> tuple[Run, Passes]:
+def attempt(kind: LinkerKind, runner: Runner, request: Request) -> tuple[Run, "Passes"]:
     """Both have ended on return. Raises `TypemergeError` with the reason to fall back."""
     with ExitStack() as cleanup:
         try:
@@ -40,7 +38,7 @@ def attempt(kind: LinkerKind, runner: Runner, request: Request) -> tuple[Run, Pa
     raise failure
 
 
-def _link(kind: LinkerKind, runner: Runner, request: Request, cleanup: ExitStack) -> tuple[Run, Passes]:
+def _link(kind: LinkerKind, runner: Runner, request: Request, cleanup: ExitStack) -> tuple[Run, "Passes"]:
     kind.prepare(cleanup)
     # By default not under /Brepro, since the bytes of an incremental PDB depend on the links before it.
     by_default = kind.line.is_on("incremental") and not kind.line.values("brepro")

@@ -63,7 +63,7 @@ class LldLog:
             cause = next(causes[name], "") if name in causes else ""
             yield LoadedObject(member[1], member[2], cause) if member else LoadedObject("", name)
 
-    def _externals(self, name: str) -> tuple[set[bytes], set[bytes]] | None:
+    def _externals(self, name: str) -> tuple[set[bytes], ...] | None:
         """The symbols that a loose COFF object defines, and those that it needs."""
         with faults_in(name):
             return ObjectFile(open_input(name)[1]).externals() if self._kinds.get(name) is FileKind.OBJECT else None

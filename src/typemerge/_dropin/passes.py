@@ -11,13 +11,14 @@ from typemerge._base.errors import BlockedOutputError, InputError, OutputError
 from typemerge._base.outputs import Outputs
 from typemerge._base.session import Session
 from typemerge._base.text import decode, encode
-from typemerge._base.warning_kinds import Notice, WarningKind, kind_of
+from typemerge._base.warning_kinds import Notice, WarningKind
 from typemerge._dropin.linker_kind import RESERVING_OBJECT, LinkerKind
 from typemerge._dropin.running import Run, is_bus_error, is_crash
 from typemerge._inputs.objects import scan_inputs
 from typemerge._inputs.paths import InputPaths
 from typemerge._link.context import Context, Incremental
 from typemerge._link.driver import run_link
+from typemerge._link.linker_protocol import Linker
 from typemerge._link.options import LinkOptions
 from typemerge._merge.digest_sources import DigestSources
 from typemerge._placement.report import LoadReport
@@ -48,21 +49,22 @@ class _FallbackSession(Session):
             self._shown.add(WarningKind.MISSING_LIBRARY_TYPES)
 
     def warn(self, message: str) -> None:
-        text = message.removesuffix(message.option_hint) if isinstance(message, Notice) else message
-        if kind_of(message) in self._shown:
+        notice = message if isinstance(message, Notice) else Notice(WarningKind.OTHER, message)
+        text = notice.removesuffix(notice.option_hint)
+        if notice.kind in self._shown:
             super().warn(text)
-        elif kind_of(message) not in self._dropped:
+        elif notice.kind not in self._dropped:
             raise InputError(text)
 
 
-class Passes:
-    """Writes the PDB for one run of the linker. The passes call it through the `Linker` protocol."""
+class Passes(Linker):
+    """Writes the PDB for one run of the linker."""
 
     def __init__(self, kind: LinkerKind, run: Run, may_link_again: bool) -> None:
         self._kind = kind
         self._run = run
         self._may_link_again = may_link_again
-        self.session = _FallbackSession(kind)
+        super().__init__(_FallbackSession(kind))
         self.session.is_core_taken = run.is_at_work
         self.incremental: Incremental | None = None
 
@@ -119,10 +121,6 @@ class Passes:
 
     def plan_stamp(self, image: Image, pdb_path: str) -> Stamp:
         return self._kind.plan_stamp(image, pdb_path)._replace(destination=self._kind.image)
-
-    def report_gap(self, message: str) -> None:
-        """With the linker at hand, its own PDB is better than one with something missing."""
-        raise InputError(message)
 
     def report_odd_subsection(self, message: str) -> None:
         if self._kind.lld_version is not None:  # lld warns of it, but only as it writes a PDB.

@@ -6,10 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from functools import cache
 from typing import TypeAlias
 
-from typemerge._base.files import InputFile
+from typemerge._base.files import InputFile, StrPath, path_list
+from typemerge._base.session import Session
 from typemerge._base.text import base_name, counted, some
 from typemerge._base.warning_kinds import Notice, WarningKind
-from typemerge._inputs.objects import InputObject
+from typemerge._inputs.objects import InputObject, Scan, scan_inputs
+from typemerge._inputs.paths import expand_inputs
 from typemerge._inputs.servers import NotFound, Server, ServerFinder, is_distinctive, parts_from_last
 from typemerge.codeview.references import PrecompReference, ServerReference
 
@@ -43,6 +45,18 @@ def resolve_dependencies(
     _match_precompiled(found, objects, pch_objects, warn)
     _find_servers(found, objects, finder, warn)
     return found
+
+
+def gather(
+    session: Session, inputs: StrPath | Iterable[StrPath], search_paths: StrPath | Iterable[StrPath]
+) -> tuple[Scan, Dependencies]:
+    """The whole first pass in one call, for jobs that take every archive member and write no PDB."""
+    given = expand_inputs(inputs)
+    scan = scan_inputs(given.paths)
+    finder = ServerFinder(None, path_list(search_paths))
+    dependencies = resolve_dependencies(scan.objects, scan.pdbs, scan.objects, finder, session.warn)
+    session.has_read([*given.response_files, *scan.files, *(server.name for server in dependencies.servers)])
+    return scan, dependencies
 
 
 def _find_servers(

@@ -3,28 +3,21 @@
 Nothing stays open or mapped. Later passes map just the parts that they need.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from typemerge._base.errors import InputError, Malformed, faults_in
 from typemerge._base.files import Buffer, InputFile, nameable, open_input
 from typemerge._base.text import counted, some
-from typemerge.codeview.references import (
-    C13_SIGNATURE,
-    OLD_SIGNATURES,
-    PrecompReference,
-    ServerReference,
-    read_end_precomp,
-    read_reference,
-)
+from typemerge.codeview import references
+from typemerge.codeview.references import C13_SIGNATURE, OLD_SIGNATURES, PrecompReference, ServerReference
 from typemerge.coff import archive
 from typemerge.coff._object import IMAGE_SCN_LNK_COMDAT, ObjectFile
 from typemerge.coff.identify import FileKind, identify
 
+_T = TypeVar("_T")
 _LARGEST_KEPT = 4096
 _TYPE_SECTIONS = (b".debug$P", b".debug$T")
 
@@ -77,6 +70,11 @@ class InputObject:
         with faults_in(self.name):
             return ObjectFile(self.view())
 
+    def externals(self) -> tuple[set[bytes], set[bytes], set[bytes]]:
+        """The names of the symbols that it defines, that it needs, and that are common."""
+        with faults_in(self.name):
+            return self.open().externals()
+
     def type_views(self) -> tuple[memoryview, memoryview | None]:
         """Its own type records and its .debug$H."""
         with self.kept_mapped():
@@ -103,7 +101,7 @@ class Scan:
         self.imports: list[InputObject] = []  # Members that describe a DLL's exports and carry no debug info.
         self.files: list[str] = []  # All that were read.
 
-    def add(self, other: Scan) -> None:
+    def add(self, other: "Scan") -> None:
         self.objects += other.objects
         self.pdbs += other.pdbs
         self.unusable += other.unusable
@@ -227,19 +225,22 @@ def _read_dependency(obj: InputObject, section: Section, data: memoryview) -> No
     if data[:skipped] != C13_SIGNATURE:
         signature = int.from_bytes(data[:skipped], "little")
         cause = f"the signature is {signature:#x}, and only that of Visual C++ 7 and later, 0x4, can be read"
-        raise Malformed(0, cause if len(data) >= skipped else "the signature is cut short").within(
-            obj.name, section.name
-        )
+        cause = cause if len(data) >= skipped else "the signature is cut short"
+        raise Malformed(0, cause).within(obj.name, section.name)
     with faults_in(obj.name, section.name, skipped):
-        obj.reference, start = read_reference(data[skipped:])
+        obj.reference, start = references.read_reference(data[skipped:])
         obj.records_start = skipped + start
         if section.name == ".debug$P" and obj.reference is None:
-            obj.precompiled = read_end_precomp(data[skipped:])
+            obj.precompiled = references.read_end_precomp(data[skipped:])
 
 
 def distinct(objs: Sequence[InputObject]) -> list[InputObject]:
     """A linker reads a file once, however often it is named."""
-    first: dict[object, InputObject] = {}
-    for obj in objs:
-        first.setdefault((obj.file.identity, obj.offset), obj)
+    return first_of_each(objs, lambda obj: (obj.file.identity, obj.offset))
+
+
+def first_of_each(values: Iterable[_T], key: Callable[[_T], object]) -> list[_T]:
+    first: dict[object, _T] = {}
+    for value in values:
+        first.setdefault(key(value), value)
     return list(first.values())

@@ -1,9 +1,9 @@
 from collections.abc import Callable
 
-from typemerge._base.files import Buffer
+from typemerge.codeview._types import TypeRecords
 
 def with_modules(
-    data: Buffer,
+    ids: TypeRecords,
     locate_name: Callable[[bytes], tuple[int, int] | None],
     locate_offset: Callable[[int], tuple[int, int] | None],
 ) -> bytes: ...

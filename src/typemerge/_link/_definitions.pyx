@@ -1,12 +1,13 @@
 """Gives each type's definition line the form in which Microsoft's reader finds it."""
 
-from libc.string cimport memset
+from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, append32, borrow, contents, extend, load32, release, store16, store32, u8, u16, u32,
+    Vector, append, contents, extend, load32, new_vector, store32, u8, u16, u32, u64,
 )
 from typemerge.codeview._kinds cimport FIRST_INDEX, Leaf
-from typemerge.codeview.indices cimport checked_size, record_kind, record_size
+from typemerge.codeview._types cimport TypeRecords, record_at
+from typemerge.codeview.indices cimport record_kind, record_size
 from typemerge.codeview.leaves cimport SOURCE_FILE, SOURCE_MODULE, skip_name
 
 cdef enum:
@@ -15,74 +16,45 @@ cdef enum:
     # In LF_STRING_ID.
     STRING_PARTS = 4
     STRING_TEXT = 8
-    RECENT = 8191  # How many files are remembered in a table that needs no GIL.
 
 
-cdef struct Located:
-    u32 kind
-    u32 file
-    u32 offset
-    u16 module
-
-
-def with_modules(data, locate_name, locate_offset):
+def with_modules(TypeRecords ids not None, locate_name, locate_offset):
     """The merged ids, with each LF_UDT_SRC_LINE made an LF_UDT_MOD_SRC_LINE, and each of those given its module.
 
     The first kind names its file by a string id, whose text goes to `locate_name`. The second has an offset in /names,
     which goes to `locate_offset`. Both return the file's offset and the number, from 1, of a module that lists it; or
     None to leave the record as it is.
     """
-    held = []
-    cdef Bytes records = borrow(data, held)
-    cdef Vector starts = Vector(NULL, 0, 0), recent = starts, result = starts
-    cdef size_t at = 0, copied = 0, size
-    cdef u32 kind, file
-    cdef Located* located
-    cdef u8* out
-    known = {}
-    try:
-        with nogil:
-            memset(extend(&recent, RECENT * sizeof(Located)), 0, RECENT * sizeof(Located))
-            while at < records.size:
-                size, kind = checked_size(records, at), record_kind(records.data + at)
-                append32(&starts, <u32>at)
-                if <Leaf>kind in (Leaf.LF_UDT_SRC_LINE, Leaf.LF_UDT_MOD_SRC_LINE) and size >= SOURCE_MODULE:
-                    file = load32(records.data + at + SOURCE_FILE)
-                    located = <Located*>recent.data + file % RECENT
-                    if located.kind != kind or located.file != file:
-                        with gil:
-                            if (kind, file) in known:
-                                pass
-                            elif <Leaf>kind == Leaf.LF_UDT_MOD_SRC_LINE:
-                                known[kind, file] = locate_offset(file)
-                            else:
-                                name = string_of(records, &starts, file)
-                                known[kind, file] = locate_name(name) if name else None
-                            located.kind, located.file = kind, file
-                            located.offset, located.module = known[kind, file] or (0, 0)
-                    if located.module:
-                        append(&result, records.data + copied, at - copied + SOURCE_MODULE)
-                        out = <u8*>memset(extend(&result, 4), 0, 4) - SOURCE_MODULE
-                        store16(out, MOD_SRC_LINE_SIZE - 2)
-                        store16(out + 2, Leaf.LF_UDT_MOD_SRC_LINE)
-                        store32(out + SOURCE_FILE, located.offset)
-                        store16(out + SOURCE_MODULE, located.module)
-                        store16(out + SOURCE_MODULE + 2, PADDING)
-                        copied = at + size
-                at += size
-            append(&result, records.data + copied, at - copied)
-        return contents(&result)
-    finally:
-        release(&starts)
-        release(&recent)
-        release(&result)
+    held, known = [], {}
+    cdef Vector* result = new_vector(held)
+    cdef size_t number
+    for number in range(ids.count):
+        record = record_at(ids, number)
+        kind = <Leaf>record_kind(record)
+        if kind in (Leaf.LF_UDT_SRC_LINE, Leaf.LF_UDT_MOD_SRC_LINE) and record_size(record) >= SOURCE_MODULE:
+            file, in_names = load32(record + SOURCE_FILE), kind == Leaf.LF_UDT_MOD_SRC_LINE
+            if (key := <u64>file << 1 | in_names) not in known:
+                name = b"" if in_names else string_of(ids, file, number)
+                known[key] = locate_offset(file) if in_names else name and locate_name(name)
+            if place := known[key]:
+                put_line(extend(result, MOD_SRC_LINE_SIZE), record, place[0], place[1])
+                continue
+        append(result, record, record_size(record))
+    return contents(result)
 
 
-cdef bytes string_of(Bytes records, const Vector* starts, u32 index):
+cdef void put_line(u8* out, const u8* record, u32 file, u16 module) noexcept:
+    memcpy(out, record, SOURCE_MODULE)
+    store32(out, <u32>Leaf.LF_UDT_MOD_SRC_LINE << 16 | MOD_SRC_LINE_SIZE - 2)
+    store32(out + SOURCE_FILE, file)
+    store32(out + SOURCE_MODULE, <u32>PADDING << 16 | module)
+
+
+cdef bytes string_of(TypeRecords ids, u32 index, size_t before):
     """The text of an earlier string id, unless it is made of parts."""
-    if not FIRST_INDEX <= index < FIRST_INDEX + starts.size // 4:
+    if not FIRST_INDEX <= index < FIRST_INDEX + before:
         return b""
-    cdef const u8* record = records.data + load32(starts.data + 4 * (index - FIRST_INDEX))
+    cdef const u8* record = record_at(ids, index - FIRST_INDEX)
     cdef size_t size = record_size(record), end = skip_name(record, STRING_TEXT, size)
     if <Leaf>record_kind(record) != Leaf.LF_STRING_ID or end > size or load32(record + STRING_PARTS):
         return b""

@@ -5,7 +5,6 @@ from functools import partial
 from importlib import import_module
 from itertools import islice
 
-from typemerge._base.errors import InputError
 from typemerge._base.pipeline import Task
 from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.objects import InputObject, distinct
@@ -17,11 +16,11 @@ from typemerge._link.program import Program
 from typemerge._link.types import merge_types
 from typemerge._placement.computed._summaries import table_without_addresses
 from typemerge._placement.computed.kept import STEPS, KeptSections
-from typemerge._placement.owners import owner_key
+from typemerge._placement.report import owner_key
 from typemerge.codeview.references import PrecompReference
 from typemerge.pdb._gsi import HashedSymbols
 
-_FIRST_BATCH = 16
+_FIRST_BATCH = 16  # Members. A batch has a fixed cost, which fewer would not repay.
 
 
 def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[InputObject]) -> None:
@@ -69,19 +68,14 @@ def drop_stale_modules(ctx: Context, program: Program | None) -> None:
     Call this before the last `merge_types`, which gives such an object its index map again.
     """
 
-    def task(obj: InputObject) -> Task:
-        yield from ()
+    def check(obj: InputObject) -> None:
         built = ctx.built_ahead.pop(obj)
         table = program and built.table and program.placer.place_again(obj, built.table.saved or b"")
         if table and externals_fit(built.content.externals, table):
             ctx.built_ahead[obj] = built._replace(table=table)
 
-    linked = set(program.contents.objects if program else ctx.scan.objects)
-    for obj in ctx.index_maps:
-        if obj.library and obj not in linked:
-            raise InputError(f"{obj.name}: the linker's log seemed to name it, but it is not in the image")
     objects = list(ctx.built_ahead)
-    ctx.session.run("check modules", objects, task, ("check",), sum(obj.size for obj in objects))
+    ctx.session.each("check modules", objects, check, "check", sum(obj.size for obj in objects))
 
 
 def _with_sure_dependencies(ctx: Context, batch: Sequence[InputObject]) -> list[InputObject]:
@@ -102,7 +96,7 @@ def _build_ahead(ctx: Context, kept: KeptSections, obj: InputObject) -> Task:
         built = build(obj, ctx.index_maps[obj], (obj.open(), table_without_addresses(summary)))
         if not (obj.reference or obj.precompiled):  # Then its index map is large, and can be made again.
             del ctx.index_maps[obj]
-        if not ctx.options.incremental:  # Modules repeat them, so it saves memory to merge them at once.
+        if not ctx.options.incremental:  # Most modules have the same typedefs, so merging those now saves memory.
             built, typedefs = built._replace(typedefs=b""), HashedSymbols(built.typedefs)
     yield
     ctx.entries.globals.add(typedefs)

@@ -9,9 +9,8 @@ from typemerge._inputs.objects import InputObject, Scan, scan_inputs
 from typemerge._inputs.servers import ServerFinder
 from typemerge._link.linker_protocol import Linker
 from typemerge._link.modules.module import Module
-from typemerge._link.modules.writer import BuiltModule, ModuleWriter
+from typemerge._link.modules.writer import BuiltModule, ModuleWriter, TableEntries
 from typemerge._link.options import LinkOptions
-from typemerge._link.tables.entries import TableEntries
 from typemerge._merge.digest_sources import DigestSources
 from typemerge._merge.types import TypeMerge
 from typemerge._placement.computed.kept import KeptSections

@@ -7,6 +7,7 @@ from typemerge._base.pipeline import Task
 from typemerge._link._definitions import with_modules
 from typemerge._link.context import Context
 from typemerge._link.modules.module import ModuleKind
+from typemerge.codeview._types import TypeRecords
 from typemerge.pdb import limits
 
 
@@ -33,7 +34,7 @@ def write_ids(ctx: Context) -> Task:
         same = ctx.pdb.names.find(path)
         return locate_offset(same if same in listed_by else any_case.get(path.lower()) or ctx.pdb.names.add(path))
 
-    records = with_modules(ctx.ids.records(), locate_name, locate_offset)
+    records = with_modules(TypeRecords(ctx.ids.records()), locate_name, locate_offset)
     if records:
         yield
         write = ctx.pdb.ipi.reserve(ctx.ids.count, len(records))

@@ -4,10 +4,9 @@ from functools import partial
 
 from typemerge._link.ahead import drop_stale_modules, merge_members_ahead, work_ahead
 from typemerge._link.context import Context
-from typemerge._link.inputs import choose_modules, scan_inputs
 from typemerge._link.modules.build import build_modules, build_object_module, build_type_library
 from typemerge._link.outputs import attach_files, commit, write_outputs
-from typemerge._link.program import find_program
+from typemerge._link.program import choose_modules, find_program, scan_inputs
 from typemerge._link.types import end_merge, merge_types
 
 

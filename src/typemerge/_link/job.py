@@ -7,7 +7,7 @@ from typemerge._base.files import StrPath, path_list
 from typemerge._base.session import Session
 from typemerge._link.context import Context
 from typemerge._link.driver import run_link
-from typemerge._link.linker_protocol import FinishedLinker
+from typemerge._link.linker_protocol import Linker
 from typemerge._link.options import LinkOptions
 from typemerge._link.result import LinkResult, result_of
 from typemerge._merge.digest_sources import DigestSources
@@ -99,7 +99,7 @@ def link(
     session = Session(jobs, strict, on_warning, on_progress)
     sources = DigestSources(hasher, cache)
     with session.job("link", time_trace):
-        context = Context(session, options, FinishedLinker(session, path_list(inputs)), sources)
+        context = Context(session, options, Linker(session, path_list(inputs)), sources)
         run_link(context)
         return result_of(context)
 

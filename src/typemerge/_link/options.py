@@ -1,15 +1,11 @@
 """The options of a link, as its passes see them. `typemerge.link` documents them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from typemerge._base.errors import UsageError
-
-if TYPE_CHECKING:
-    from typemerge._placement.report import LayoutRules
+from typemerge._placement.report import LayoutRules
 
 
 class LinkOptions(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from typemerge._base import _heap
 from typemerge._base.session import NamedTask
-from typemerge._base.text import json_text
 from typemerge._base.warning_kinds import Notice, WarningKind
 from typemerge._link.context import Context
 from typemerge._link.definitions import write_ids
@@ -56,7 +55,7 @@ def commit(ctx: Context) -> None:
         if options.json is not None:
             from typemerge._link.result import result_of
 
-            session.outputs.write(options.json, json_text(result_of(ctx).as_json()).encode())
+            session.stage_json(options.json, result_of(ctx).as_json)
         session.commit(ctx.after_commit)
 
 

@@ -1,4 +1,4 @@
-"""The pass that reads the linked image, and asks a placer what it was made from."""
+"""The passes that find out what is linked: they scan the inputs, and ask a placer which of them are in the image."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,18 +7,20 @@ from functools import partial
 from typing import NamedTuple
 
 from typemerge._base.errors import InputError
+from typemerge._base.files import file_identity
 from typemerge._base.text import some
 from typemerge._inputs.objects import InputObject
 from typemerge._link.context import Context
-from typemerge._link.inputs import scan_more
 from typemerge._link.modules.imports import Imports
-from typemerge._placement.owners import key_of_name, owner_key, split_owner
+from typemerge._link.modules.module import LINKER_MODULE, Module, ModuleKind
 from typemerge._placement.placer import ImageContents, LinkedImage, Placer
+from typemerge._placement.report import key_of_name, owner_key, split_owner
 from typemerge.coff._layout import ImageLayout
 from typemerge.coff.directories import Directories
 from typemerge.coff.identify import MACHINES, compile_time
 from typemerge.coff.image import PROCESSORS, ImageSection, read_image
 from typemerge.coff.stamp import Stamp
+from typemerge.pdb import dbi
 
 _SECOND = 10**9
 _COPYING_TIME = 3 * _SECOND
@@ -33,6 +35,27 @@ class Program(NamedTuple):
     placer: Placer
     contents: ImageContents
     imports: Imports
+
+
+def scan_inputs(ctx: Context) -> None:
+    with ctx.session.phase("scan inputs"):
+        given = ctx.linker.named_inputs()
+        # The placer will tell which members of a library were used. With no image, all are.
+        ctx.scan = ctx.scan_files(given.paths, not ctx.options.image)
+        ctx.session.has_read([*given.response_files, *ctx.scan.files], (obj.file for obj in ctx.scan.objects))
+
+
+def scan_more(ctx: Context, paths: Iterable[str]) -> None:
+    """Add files that the linker found by itself."""
+    opened = {obj.file.path: obj.file.identity for obj in ctx.scan.objects}
+    known = {opened.get(path) or file_identity(path) for path in ctx.scan.files} if paths else set()
+    if new := [path for path in paths if file_identity(path) not in known]:
+        with ctx.session.phase("scan inputs"):
+            more = ctx.scan_files(new, False)
+            ctx.session.has_read(more.files)
+        ctx.scan.objects += more.objects
+        ctx.scan.unusable += more.unusable
+        ctx.scan.imports += more.imports
 
 
 def find_program(ctx: Context) -> Program | None:
@@ -77,6 +100,20 @@ def find_program(ctx: Context) -> Program | None:
         if options.map and not report:
             _warn_of_newer(ctx, contents.objects, max(image.file.modified, os.stat(options.map).st_mtime_ns))
         return Program(linked, sections, stamp, placer, contents, Imports(linked, contents))
+
+
+def choose_modules(ctx: Context, program: Program | None) -> None:
+    ctx.modules += map(Module.of, program.contents.objects if program else ctx.scan.objects)
+    ctx.modules += (Module(ModuleKind.PDB, file.path) for file in ctx.scan.pdbs)
+    if program:
+        for owner in program.contents.not_passed:
+            library, name = split_owner(owner)
+            ctx.modules.append(Module(ModuleKind.NOT_PASSED, name, library or None, owner=owner))
+        ctx.modules += (*program.imports.modules(), Module(ModuleKind.LINKER, LINKER_MODULE))
+    dbi.check_module_count(len(ctx.modules))
+    linked = set(ctx.objects)
+    if wrong := next((obj for obj in ctx.index_maps if obj.library and obj not in linked), None):
+        raise InputError(f"{wrong.name}: the linker's log seemed to name it, but it is not in the image")
 
 
 def _libraries_on_search_paths(ctx: Context, owners: Iterable[str]) -> Iterator[str]:

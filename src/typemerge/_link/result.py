@@ -1,6 +1,6 @@
 """What a link reports. The drop-in has no use for it, and so is spared the import of `dataclasses`."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from typemerge._base.results import TimedResult
 from typemerge._link.context import Context, Incremental
@@ -8,7 +8,6 @@ from typemerge._merge.types import MergedInput
 from typemerge.pdb.info import format_guid
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class LinkResult(TimedResult):
     """The figures of a finished link."""
 
@@ -25,7 +24,6 @@ class LinkResult(TimedResult):
     hasher: str  # The one that computed whatever digests were not stored.
     collisions: int  # Counted only when records are compared.
     jobs: int
-    warnings: tuple[str, ...]
     incremental: Incremental | None = None
     inputs: tuple[MergedInput, ...] = field(repr=False)
 
@@ -65,9 +63,8 @@ def result_of(ctx: Context) -> LinkResult:
         hasher=ctx.digests.computing.name,
         collisions=ctx.types.collisions,
         jobs=session.jobs,
-        warnings=tuple(session.warnings),
         incremental=ctx.incremental,
         inputs=tuple(ctx.types.inputs),
-        files_read=tuple(session.files_read),
+        **session.outcome(),
         _timeline=session.timeline,
     )

@@ -19,7 +19,7 @@ class StampedImage:
         self._stamp = stamp
         self._path = stamp.destination or stamp.image.name
         # The user's own image must not be lost, so it is copied. One that the drop-in has just had linked need not be.
-        self._is_copied = not stamp.destination or stamp.gap or stamp.end is not None
+        self._is_copied = not stamp.destination or stamp.gap > 0 or stamp.end is not None
         like, source = (os.stat(stamp.image.name), None) if self._is_copied else (None, stamp.image.name)
         self._file = session.outputs.stage(self._path, like, source)
         self._hash = xxh3_128()

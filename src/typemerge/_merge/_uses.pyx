@@ -8,16 +8,16 @@ cimport cython
 from libc.string cimport memchr, memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, append32, borrow, borrow_writable, contents, extend, fault, load32, release, start_of, u8,
-    u32,
+    Bytes, Vector, append, append32, borrow, borrow_writable, contents, extend, fault, load32, new_vector, release,
+    start_of, u8, u32,
 )
 from typemerge.codeview._kinds cimport (
     CV_SIGNATURE_C13, FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf, Subsection,
 )
-from typemerge.codeview._types cimport TypeRecords
+from typemerge.codeview._types cimport TypeRecords, record_at
 from typemerge.codeview.indices cimport ITEM, TYPE, checked_size, record_kind, record_size, room_for_fields
 from typemerge.codeview.leaves cimport SOURCE_FILE, SOURCE_TYPE, Tag, read_tag, type_fields
-from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
+from typemerge.codeview.subsections cimport SubsectionSpan, next_subsection, skip_inlinee, subsections_from
 from typemerge.codeview.symbols cimport symbol_fields
 
 cpdef enum:
@@ -38,11 +38,10 @@ def named_entries(data, list sections, types, items):
     cdef Bytes whole = borrow(data, held)
     cdef Bytes maps[2]
     cdef Marks marks
-    cdef Vector found = Vector(NULL, 0, 0)
+    cdef Vector* found = new_vector(held)
     cdef size_t offset, size, stream
     cdef const u8* mark
-    field_list = room_for_fields()
-    cdef u32* fields = <u32*>start_of(field_list)
+    cdef u32* fields = room_for_fields(held)
     for stream in range(2):
         maps[stream] = borrow(items if stream == ITEM else types, held)
         marks.count[stream] = maps[stream].size // 4
@@ -51,24 +50,20 @@ def named_entries(data, list sections, types, items):
     for _, _, offset, size in sections:
         with nogil:
             mark_section(&marks, Bytes(whole.data + offset, size), fields)
-    try:
-        for stream in range(2):
-            mark = <const u8*>memchr(marks.data[stream], 1, marks.count[stream])
-            while mark:
-                offset = mark - marks.data[stream]
-                append32(&found, load32(maps[stream].data + 4 * offset))
-                mark = <const u8*>memchr(mark + 1, 1, marks.count[stream] - offset - 1)
-        return contents(&found)
-    finally:
-        release(&found)
+    for stream in range(2):
+        mark = <const u8*>memchr(marks.data[stream], 1, marks.count[stream])
+        while mark:
+            offset = mark - marks.data[stream]
+            append32(found, load32(maps[stream].data + 4 * offset))
+            mark = <const u8*>memchr(mark + 1, 1, marks.count[stream] - offset - 1)
+    return contents(found)
 
 
 cdef int mark_section(Marks* marks, Bytes section, u32* fields) except -1 nogil:
-    cdef SubsectionSpan span
-    cdef size_t following = 4, at, end
+    cdef SubsectionSpan span = subsections_from(4)
+    cdef size_t at, end
     cdef int which
-    while following < section.size and load32(section.data) == CV_SIGNATURE_C13:
-        following = read_subsection(section, following, &span)
+    while load32(section.data) == CV_SIGNATURE_C13 and next_subsection(section, &span):
         at = span.start
         while span.kind == <u32>Subsection.DEBUG_S_SYMBOLS and at + 4 <= span.end:
             end = at + checked_size(Bytes(section.data, span.end), at)
@@ -91,10 +86,6 @@ cdef inline void mark_index(Marks* marks, u32 index, u32 stream) noexcept nogil:
 cdef inline size_t number_of(u32 index) noexcept nogil:
     """A built-in type gets a number past any record's."""
     return <u32>(index - <u32>FIRST_INDEX)
-
-
-cdef inline const u8* record_at(TypeRecords records, size_t number) noexcept nogil:
-    return records.records.data + records.offsets[number]
 
 
 @cython.final
@@ -156,8 +147,8 @@ cdef class Uses:
                 self.use(fields[which] & ITEM, number_of(load32(record + (fields[which] >> 1))), rank)
 
     def complete(self, TypeRecords types, TypeRecords items):
-        field_list = room_for_fields()
-        cdef u32* fields = <u32*>start_of(field_list)
+        held = []
+        cdef u32* fields = room_for_fields(held)
         cdef size_t number, subject
         cdef const u8* record
         self.make_room(TYPE, types.count)
@@ -203,8 +194,8 @@ cdef class Uses:
         cdef Marks dead
         dead.data[TYPE], dead.count[TYPE] = start_of(dead_types), min(<size_t>len(dead_types), types.count)
         dead.data[ITEM], dead.count[ITEM] = start_of(dead_items), items.count
-        field_list = room_for_fields()
-        cdef u32* fields = <u32*>start_of(field_list)
+        held = []
+        cdef u32* fields = room_for_fields(held)
         cdef size_t number, other
         cdef const u8* record
         cdef u32 stream, rank
@@ -223,16 +214,13 @@ cdef class Uses:
 def save(TypeRecords records, marks):
     held = []
     cdef Bytes chosen = borrow(marks, held)
-    cdef Vector saved = Vector(NULL, 0, 0)
+    cdef Vector* saved = new_vector(held)
     cdef size_t number
-    try:
-        for number in range(min(records.count, chosen.size)):
-            if chosen.data[number]:
-                append32(&saved, <u32>number)
-                append(&saved, record_at(records, number), record_size(record_at(records, number)))
-        return contents(&saved)
-    finally:
-        release(&saved)
+    for number in range(min(records.count, chosen.size)):
+        if chosen.data[number]:
+            append32(saved, <u32>number)
+            append(saved, record_at(records, number), record_size(record_at(records, number)))
+    return contents(saved)
 
 
 def restore(TypeRecords records, data, marks):

@@ -3,13 +3,11 @@
 The order is lld's: /Yc objects, type servers, then the other objects, and within each the order of the records.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from typemerge._base.errors import Malformed, faults_in
+from typemerge._base.errors import faults_in
 from typemerge._base.files import Buffer
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
@@ -18,6 +16,7 @@ from typemerge._inputs.dependencies import Dependencies
 from typemerge._inputs.objects import InputObject
 from typemerge._inputs.servers import Server
 from typemerge._merge.digest_sources import DigestOrigin, DigestSources, HashSource, RecordSource
+from typemerge._merge.old_definitions import Outcome, Usage, named_entries
 from typemerge.codeview._ids import move_source_lines
 from typemerge.codeview.index_map import NO_TYPES, IndexMap, Space
 from typemerge.codeview.references import ServerReference
@@ -26,9 +25,6 @@ from typemerge.ghash.hashers import KEY_WIDTH
 from typemerge.ghash.merger import Merger, PendingRun, RecordStream
 from typemerge.pdb import tpi
 from typemerge.pdb.names import StringTable
-
-if TYPE_CHECKING:  # A link without type servers does not load it.
-    from typemerge._merge.old_definitions import Outcome, Usage
 
 # What to do with an object once its types are merged: more steps of the same task, of which the first is free. The map
 # is None if the object depends on a file that is missing.
@@ -100,8 +96,6 @@ class TypeMerge:
         pch_objects = [obj for obj in dependencies.precompiled if obj not in self.precompiled]
         servers = [server for server in dependencies.servers if server not in self.server_maps]
         if servers and not self._usage:
-            from typemerge._merge.old_definitions import Usage
-
             self._usage = Usage(self._streams)
             self._usage.add_all_so_far()
         files = [path for obj in (*pch_objects, *objects) for path in (obj.file.path, obj.library) if path]
@@ -133,11 +127,7 @@ class TypeMerge:
     @staticmethod
     def used_entries(obj: InputObject, index_map: IndexMap) -> Buffer:
         """An object uses all its own records, but of a type server's only those that its symbols name."""
-        if not isinstance(obj.reference, ServerReference):
-            return index_map.types.own
-        from typemerge._merge.old_definitions import named_entries
-
-        return named_entries(obj, index_map)
+        return named_entries(obj, index_map) if isinstance(obj.reference, ServerReference) else index_map.types.own
 
     def _merge_pch_object(self, obj: InputObject) -> Task:
         run = self._look_up_object(obj, None)
@@ -215,15 +205,11 @@ class TypeMerge:
         self, record_source: RecordSource, part: str, start: int, data: Buffer, base: Base | None, kinds: Buffer = b""
     ) -> _Run:
         """`kinds` are those of the base's records, if strings can be among them."""
-        try:
+        with faults_in(record_source.obj.name if record_source.obj else record_source.path, part, start):
             records = read_records(data, base, part == "IPI", self._sources.likely_hasher(record_source))
             run = _Run(*self._sources.look_up(self.merger, records, base, record_source), part, start)
             records.check_strings(kinds)
             return run
-        except Malformed as fault:
-            raise fault.within(
-                record_source.obj.name if record_source.obj else record_source.path, part, start
-            ) from None
 
     def _number(self, name: str, runs: Sequence[_Run]) -> None:
         collisions, warnings = self.collisions, len(self._session.warnings)

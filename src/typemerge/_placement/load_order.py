@@ -5,13 +5,10 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 
-from typemerge._base.errors import faults_in
 from typemerge._base.files import file_identity
 from typemerge._base.text import encode
 from typemerge._inputs.objects import InputObject
-from typemerge._placement.owners import owner_key
-from typemerge._placement.report import LoadReport
-from typemerge.coff._object import ObjectFile
+from typemerge._placement.report import LoadReport, owner_key
 
 
 class LoadOrder:
@@ -33,7 +30,7 @@ class LoadOrder:
                 by_key.setdefault(owner_key(None, obj.member), []).append(obj)
         by_file = cache(lambda key: {obj.file.identity: obj for obj in by_key[key]})
         whole = set(map(identity, report.whole)) if report else set()
-        definitions = cache(defined_names)
+        definitions = cache(lambda obj: obj.externals()[0])
         unclear: Counter[str] = Counter()
         for position, (library, name, cause) in enumerate(report.loaded if report else ()):
             if group := by_key.get(key := owner_key(library, name)):
@@ -65,11 +62,6 @@ def import_aliases(objects: Iterable[InputObject], dlls: Collection[str]) -> lis
     It is named after the DLL, as the imports are, so neither a map nor a log tells it from those.
     """
     return [obj for obj in objects if obj.library and not (obj.symbols or obj.types) and obj.member.lower() in dlls]
-
-
-def defined_names(obj: InputObject) -> set[bytes]:
-    with faults_in(obj.name):
-        return ObjectFile(obj.view()).externals()[0]
 
 
 def _loaded_for(cause: str, members: Mapping[InputObject, set[bytes]]) -> InputObject | None:

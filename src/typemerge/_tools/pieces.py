@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple
 
 from typemerge._base.errors import InputError, faults_in
 from typemerge._base.files import Buffer, InputFile
@@ -12,8 +12,6 @@ from typemerge._inputs.objects import InputObject, Scan
 from typemerge.coff import archive
 from typemerge.coff.archive_writer import ArchiveWriter
 from typemerge.coff.identify import FileKind, identify
-
-_T = TypeVar("_T")
 
 
 class Piece(NamedTuple):
@@ -39,13 +37,6 @@ class Item(NamedTuple):
     source: Source
     piece: Piece | None  # None for an archive with no members.
     is_last: bool
-
-
-def first_of_each(values: Iterable[_T], key: Callable[[_T], object]) -> list[_T]:
-    first: dict[object, _T] = {}
-    for value in values:
-        first.setdefault(key(value), value)
-    return list(first.values())
 
 
 def cut_file(file: InputFile, data: memoryview, scan: Scan) -> Source:

@@ -3,7 +3,7 @@
 from libc.string cimport memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append32, borrow, borrow_writable, contents, fault, load32, release, store16, store32, u8, u32,
+    Bytes, Vector, append32, borrow, borrow_writable, contents, fault, load32, new_vector, store16, store32, u8, u32,
 )
 from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
 from typemerge.codeview.indices cimport checked_size, record_kind
@@ -45,19 +45,16 @@ def function_types(data):
     """A u32 for each record: the type of the function that it stands for, or NOT_TRANSLATED."""
     held = []
     cdef Bytes records = borrow(data, held)
-    cdef Vector types = Vector(NULL, 0, 0)
+    cdef Vector* types = new_vector(held)
     cdef size_t at = 0, size
     cdef bint function
-    try:
-        with nogil:
-            while at < records.size:
-                size = checked_size(records, at)
-                function = is_function_id(records.data + at) and size >= FUNCTION_TYPE + 4
-                append32(&types, load32(records.data + at + FUNCTION_TYPE) if function else <u32>NOT_TRANSLATED)
-                at += size
-        return contents(&types)
-    finally:
-        release(&types)
+    with nogil:
+        while at < records.size:
+            size = checked_size(records, at)
+            function = is_function_id(records.data + at) and size >= FUNCTION_TYPE + 4
+            append32(types, load32(records.data + at + FUNCTION_TYPE) if function else <u32>NOT_TRANSLATED)
+            at += size
+    return contents(types)
 
 
 def blank_records(data, dead, bint items):

@@ -21,7 +21,8 @@ cdef class TypeRecords:
     cdef list held
     cdef size_t first_joined, last_joined  # The records between which all strings in parts are.
     cdef Bytes records
-    cdef u32* offsets  # One more than there are records.
+    cdef bytearray offset_table
+    cdef u32* offsets  # The bytes of `offset_table`. One more than there are records.
     cdef Space space
     cdef u32* own_entries  # The bytes of `entries`, which `space` only reads.
     cdef size_t item_base
@@ -49,6 +50,10 @@ cdef inline void note_record(TypeRecords run, size_t number, size_t at, size_t s
         run.names_pdb_strings = True
     elif joins_strings(record, size):
         run.first_joined, run.last_joined = min(run.first_joined, number), number
+
+
+cdef inline const u8* record_at(TypeRecords run, size_t number) noexcept nogil:
+    return run.records.data + run.offsets[number]
 
 
 cdef inline size_t position_in(size_t item_base, u32 index, u32 field) noexcept nogil:

@@ -5,15 +5,14 @@ Compilers write nothing else, and the hot loops accept nothing else; `_normalize
 """
 
 from cpython.bytearray cimport PyByteArray_Resize
-from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport (
-    borrow, fault, load16, load32, out_of_memory, prefetch, start_of, store16, store32, uninitialized,
+    borrow, fault, load16, load32, prefetch, start_of, store16, store32, uninitialized,
 )
-from typemerge.codeview._kinds cimport NOT_TRANSLATED, Leaf
-from typemerge.codeview.indices cimport checked_size, make_space, record_kind, room_for_fields
-from typemerge.codeview.leaves cimport joins_strings, type_fields
+from typemerge.codeview._kinds cimport NOT_TRANSLATED
+from typemerge.codeview.indices cimport checked_size, make_space, room_for_fields
+from typemerge.codeview.leaves cimport type_fields
 
 cdef enum:
     USUAL_SIZE = 32  # Below the average record's, so that the tables seldom have to grow.
@@ -24,9 +23,8 @@ cdef class TypeRecords:
         """`borrowed` is the map of the records that these continue: a precompiled header's, or else, with
         `separate_items`, that of the TPI whose IPI this is."""
         cdef size_t room, at = 0
-        cdef u32* offsets
         self.data, self.borrowed, self.separate_items = data, borrowed, separate_items
-        self.held = []
+        self.held, self.offset_table = [], bytearray()
         self.records = borrow(data, self.held)
         if self.records.size > 0x7FFFFFFF:
             fault(0, "{:,} bytes of type records are more than the limit of 2 GiB", self.records.size)
@@ -36,12 +34,9 @@ cdef class TypeRecords:
         self.item_base = self.space.split if separate_items else 0
         room = self.records.size // USUAL_SIZE + 1
         while True:
-            offsets = <u32*>realloc(self.offsets, 4 * (room + 1))
-            if offsets == NULL:
-                out_of_memory()
-            self.offsets = offsets
+            PyByteArray_Resize(self.offset_table, 4 * (room + 1))
             PyByteArray_Resize(self.entries, 4 * room)
-            self.own_entries = <u32*>start_of(self.entries)
+            self.offsets, self.own_entries = <u32*>start_of(self.offset_table), <u32*>start_of(self.entries)
             with nogil:
                 at = self.scan(at, room)
             if at == self.records.size:
@@ -50,9 +45,6 @@ cdef class TypeRecords:
         PyByteArray_Resize(self.entries, 4 * self.count)
         self.own_entries = <u32*>start_of(self.entries)
         self.space = make_space(borrowed, self.entries, self.held)
-
-    def __dealloc__(self):
-        free(self.offsets)
 
     cdef Py_ssize_t scan(self, size_t at, size_t room) except -1 nogil:
         """Go on from offset `at` until there are `room` records, and return the offset reached."""
@@ -74,6 +66,9 @@ cdef class TypeRecords:
             raise IndexError(number)
         return self.offsets[number]
 
+    def all_offsets(self):
+        return self.offset_table[:4 * (self.count + 1)]
+
     def record(self, size_t number):
         return self.records.data[self.offset(number):self.offset(number + 1)]
 
@@ -93,8 +88,7 @@ cdef class TypeRecords:
             return
         held = []
         cdef Bytes earlier = borrow(borrowed_kinds, held)
-        field_list = room_for_fields()
-        cdef u32* fields = <u32*>start_of(field_list)
+        cdef u32* fields = room_for_fields(held)
         cdef size_t number, at, size, position, split = self.space.split
         cdef u32 index, found
         cdef int which
@@ -119,8 +113,7 @@ cdef class TypeRecords:
         """Check the records that `numbers`, a buffer of u32, lists."""
         held = []
         cdef Bytes chosen = borrow(numbers, held)
-        field_list = room_for_fields()
-        cdef u32* fields = <u32*>start_of(field_list)
+        cdef u32* fields = room_for_fields(held)
         cdef size_t at, number, position
         cdef const u8* record
         cdef int count, which
@@ -143,8 +136,7 @@ cdef class TypeRecords:
         """The listed regular records, which take `size` bytes, with merged indices."""
         held = []
         cdef Bytes chosen = borrow(numbers, held)
-        field_list = room_for_fields()
-        cdef u32* fields = <u32*>start_of(field_list)
+        cdef u32* fields = room_for_fields(held)
         cdef size_t at, number
         result = uninitialized(size)
         cdef u8* out = start_of(result)

@@ -1,6 +1,6 @@
 # Type indices, and the maps from an input's own indices to merged ones.
 
-from typemerge._base.native.buffers cimport Bytes, borrow, fault, load16, load32, u8, u32, uninitialized
+from typemerge._base.native.buffers cimport Bytes, allocate, borrow, fault, load16, load32, u8, u32
 from typemerge.codeview._kinds cimport NOT_TRANSLATED
 
 cdef enum:
@@ -14,9 +14,9 @@ cdef enum:
     ITEM = 1
 
 
-cdef inline bytearray room_for_fields():
+cdef inline u32* room_for_fields(list held) except NULL:
     """For the list of any record's index fields. At 64 KiB it is too large for a thread's stack."""
-    return uninitialized(4 * MOST_FIELDS)
+    return <u32*>allocate(4 * MOST_FIELDS, held)
 
 
 cdef inline u32 field(size_t offset, u32 stream) noexcept nogil:

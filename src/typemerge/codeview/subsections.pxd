@@ -29,9 +29,16 @@ cdef struct SubsectionSpan:
     size_t end
 
 
-cdef inline size_t read_subsection(Bytes section, size_t at, SubsectionSpan* out) except 0 nogil:
-    """Describe the subsection whose header is at `at`, and return the offset of the next, which may pass the end."""
-    cdef size_t size
+cdef inline SubsectionSpan subsections_from(size_t at) noexcept nogil:
+    """Where a walk with `next_subsection` starts."""
+    return SubsectionSpan(0, at, at)
+
+
+cdef inline int next_subsection(Bytes section, SubsectionSpan* out) except -1 nogil:
+    """Go on to the one that follows `out`. False at the section's end."""
+    cdef size_t at = align4(out.end), size
+    if at >= section.size:
+        return False
     if section.size - at < 8:
         fault(at, "a subsection header is cut short")
     out.kind, size = load32(section.data + at), load32(section.data + at + 4)
@@ -44,7 +51,7 @@ cdef inline size_t read_subsection(Bytes section, size_t at, SubsectionSpan* out
         if record_kind(section.data + out.start) & 0x7FFF:
             size = section.size - out.start
     out.end = out.start + size
-    return align4(out.end)
+    return True
 
 
 cdef inline size_t skip_inlinee(Bytes section, const SubsectionSpan* lines, size_t at) except 0 nogil:
@@ -61,6 +68,16 @@ cdef inline size_t skip_inlinee(Bytes section, const SubsectionSpan* lines, size
 cdef inline size_t line_size(const u8* lines) noexcept nogil:
     """The bytes that each line of this DEBUG_S_LINES takes."""
     return 12 if lines[LINES_FLAGS] & CV_LINES_HAVE_COLUMNS else 8
+
+
+cdef inline size_t skip_block(const u8* section, const SubsectionSpan* lines, size_t at) except 0 nogil:
+    """The end of the block at `at` of DEBUG_S_LINES."""
+    cdef size_t size = load32(section + at + BLOCK_SIZE) if lines.end - at >= BLOCK_HEADER else 0
+    if not BLOCK_HEADER <= size <= lines.end - at or (
+        load32(section + at + BLOCK_LINES) > (size - BLOCK_HEADER) // line_size(section + lines.start)
+    ):
+        fault(at, "the block of lines does not fit its table")
+    return at + size
 
 
 cdef inline bint checksum_fits(const u8* entries, size_t at, size_t end) noexcept nogil:

@@ -93,6 +93,11 @@ cdef enum:
     AUX_HIGH_NUMBER = 16
 
 
+cdef inline Symbol before_symbols() noexcept nogil:
+    """Where a walk with `next_symbol` starts."""
+    return Symbol(NULL, 0, 0, 0, 0, 0, 0)
+
+
 cdef inline bint defines_section(const Symbol* symbol) noexcept nogil:
     return symbol.StorageClass == IMAGE_SYM_CLASS_STATIC and symbol.NumberOfAuxSymbols and not symbol.Type
 
@@ -118,6 +123,8 @@ cdef class ObjectFile:
     cdef int read_section_name(self, size_t index, size_t most, Bytes* out) except -1 nogil
     cdef int relocations(self, size_t index, Relocations* out) except -1 nogil
     cdef int symbol(self, size_t index, Symbol* out) except -1 nogil
+    cdef int next_symbol(self, Symbol* symbol) except -1 nogil
+    cdef bytes name_of(self, const Symbol* symbol)
     cdef int symbol_name(self, const Symbol* symbol, Bytes* out) except -1 nogil
     cdef u32 associated_section(self, const Symbol* symbol) noexcept nogil
     cdef int string_at(self, size_t offset, size_t most, const u8* referrer, Bytes* out) except -1 nogil

@@ -4,7 +4,7 @@ Every accessor checks the range that it hands out. Faults carry offsets from the
 """
 
 cimport cython
-from libc.string cimport memchr, memcmp
+from libc.string cimport memchr
 
 from typemerge._base.native.buffers cimport borrow, fault, load16, load32, sweep, u64
 
@@ -61,34 +61,16 @@ cdef class ObjectFile:
             found.append((name.data[:name.size], index + 1, self.offset_of(data.data), data.size))
         return found
 
-    def commons(self):
-        """The names of its common symbols, which are undefined and have a size for their value."""
-        cdef size_t index = 0
-        cdef Symbol symbol
-        cdef Bytes name
-        found = []
-        while index < self.symbol_count:
-            self.symbol(index, &symbol)
-            if symbol.SectionNumber == 0 and symbol.Value and symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
-                self.symbol_name(&symbol, &name)
-                found.append(name.data[:name.size])
-            index += 1 + symbol.NumberOfAuxSymbols
-        return found
-
     def externals(self):
-        """The names of the external symbols that it defines, if only weakly, and of those that it needs."""
-        cdef size_t index = 0
-        cdef Symbol symbol
-        cdef Bytes name
-        defined, needed = set(), set()
-        while index < self.symbol_count:
-            self.symbol(index, &symbol)
-            is_weak = symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL
-            if is_weak or symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
-                self.symbol_name(&symbol, &name)
-                (defined if is_weak or symbol.SectionNumber or symbol.Value else needed).add(name.data[:name.size])
-            index += 1 + symbol.NumberOfAuxSymbols
-        return defined, needed
+        """The names of the external symbols that it defines, if only weakly; that it needs; and that are common."""
+        cdef Symbol symbol = before_symbols()
+        defined, needed, common = set(), set(), set()
+        while self.next_symbol(&symbol):
+            if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL:
+                defined.add(self.name_of(&symbol))
+            elif symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:  # A common one is undefined, with a size as value.
+                (defined if symbol.SectionNumber else common if symbol.Value else needed).add(self.name_of(&symbol))
+        return defined | common, needed, common
 
     def has_dwarf(self):
         cdef size_t index
@@ -171,6 +153,16 @@ cdef class ObjectFile:
         if index + out.NumberOfAuxSymbols >= self.symbol_count:
             fault(self.offset_of(entry), "the auxiliary entries of symbol {} run past the table", index)
         return 0
+
+    cdef int next_symbol(self, Symbol* symbol) except -1 nogil:
+        """Go on to the next one, past the auxiliary entries. False at the table's end."""
+        cdef size_t index = <size_t>symbol.number + 1 + symbol.NumberOfAuxSymbols if symbol.entry else 0
+        return index < self.symbol_count and self.symbol(index, symbol) == 0
+
+    cdef bytes name_of(self, const Symbol* symbol):
+        cdef Bytes name
+        self.symbol_name(symbol, &name)
+        return name.data[:name.size]
 
     cdef int symbol_name(self, const Symbol* symbol, Bytes* out) except -1 nogil:
         if load32(symbol.entry):

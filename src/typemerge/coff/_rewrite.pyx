@@ -9,13 +9,13 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset, strncpy
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, borrow, count_up_to, fault, load16, load32, release, start_of, store16, store32,
-    u8, u16, u32, u64, uninitialized,
+    Bytes, Vector, append, borrow, by_key, count_up_to, fault, load16, load32, release, start_of, store16, store32, u8,
+    u16, u32, u64, uninitialized,
 )
 from typemerge.coff._object cimport (
     AUX_CHECKSUM, AUX_HIGH_NUMBER, AUX_LENGTH, AUX_NUMBER, IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SYM_CLASS_STATIC,
     MOST_PLAIN_SECTIONS, SYMBOL_SECTION, SYMBOL_VALUE, BigObjHeader, FileHeader, ObjectFile, Relocation, Relocations,
-    SectionHeader, Symbol, defines_section,
+    SectionHeader, Symbol, before_symbols, defines_section,
 )
 
 from zlib import crc32
@@ -51,11 +51,6 @@ cdef struct Extent:
 cdef struct Splice:  # What began at `old_end` now begins at `new_end`.
     u64 old_end
     u64 new_end
-
-
-cdef int by_start(const void* first, const void* second) noexcept nogil:
-    cdef u64 a = (<const Extent*>first).start, b = (<const Extent*>second).start
-    return (a > b) - (a < b)
 
 
 def splice_object(ObjectFile coff, contents, names, removed, added, size_t added_at):
@@ -161,7 +156,7 @@ cdef class Splicer:
                 fault(self.coff.symbol_table, "the symbol table overlaps the headers")
         cdef Extent* extents = <Extent*>self.extents.data
         count = self.extents.size // sizeof(Extent)
-        qsort(extents, count, sizeof(Extent), by_start)
+        qsort(extents, count, sizeof(Extent), by_key)
         for index in range(1, count):
             if extents[index].start < extents[farthest].end:
                 if extents[index].owner == OF_TABLES or extents[farthest].owner == OF_TABLES:
@@ -260,23 +255,21 @@ cdef class Splicer:
             store16(entry + SYMBOL_SECTION, <u16>number)
 
     cdef int write_symbols(self, u8* out) except -1 nogil:
-        cdef Symbol symbol
-        cdef size_t index = 0, size = self.coff.symbol_size, first_retired = self.coff.symbol_count, last_retired = 0
+        cdef Symbol symbol = before_symbols()
+        cdef size_t size = self.coff.symbol_size, first_retired = self.coff.symbol_count, last_retired = 0
         cdef u8* table = out + self.moved(<u32>self.coff.symbol_table)
         cdef u8* entry
-        while index < self.coff.symbol_count:
-            self.coff.symbol(index, &symbol)
-            entry = table + index * size
+        while self.coff.next_symbol(&symbol):
+            entry = table + symbol.number * size
             if symbol.SectionNumber > 0 and not self.plans[symbol.SectionNumber - 1].number:
                 self.retire(&symbol, entry)
-                first_retired, last_retired = min(first_retired, index), index
+                first_retired, last_retired = min(first_retired, <size_t>symbol.number), symbol.number
             elif symbol.SectionNumber > 0:
                 self.set_section(entry, self.plans[symbol.SectionNumber - 1].number)
                 if defines_section(&symbol):
                     self.write_definition(&symbol, entry)
                 elif symbol.NumberOfAuxSymbols and symbol.Type >> 4 & 3 == IMAGE_SYM_DTYPE_FUNCTION:
                     store32(entry + size + AUX_LINE_NUMBERS, self.moved(load32(entry + size + AUX_LINE_NUMBERS)))
-            index += 1 + symbol.NumberOfAuxSymbols
         return self.check_relocations(first_retired, last_retired) if first_retired <= last_retired else 0
 
     cdef int retire(self, const Symbol* symbol, u8* entry) except -1 nogil:

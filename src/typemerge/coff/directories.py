@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from typemerge._base.text import decode
-from typemerge.coff.image import ARM64, EXPORT, X86, Image
+from typemerge.coff.image import ARM64, DELAY_IMPORT, EXPORT, IAT, IMPORT, X86, Image
 
 # An imported function `f` has a slot in the address table, `__imp_f`, and a thunk, `f`, that jumps through the slot.
 # If its DLL is loaded only at the first call, the slot leads until then to a stub, which link.exe calls `__imp_load_f`.
 SLOT_PREFIX, STUB_PREFIX = b"__imp_", b"__imp_load_"
 
-_IMPORT, _IAT, _DELAY_IMPORT = 1, 12, 13
 _IMPORT_DESCRIPTOR = struct.Struct("<I8xII")  # The lookup table, the DLL's name, and the address table.
 _DELAY_DESCRIPTOR = struct.Struct("<4xI4xII12x")  # The DLL's name, the address table, and the lookup table.
 # The first ordinal, the numbers of addresses and of names, and the tables of addresses, of names and of their ordinals.
@@ -54,8 +53,8 @@ class Directories:
         self._pointer = _U32 if image.machine == X86 else _U64
         self.pointer_size = self._pointer.size
         self._entries_left = image.file.size // self.pointer_size  # Tables that overlap must not multiply.
-        imported = self._descriptors(_IMPORT_DESCRIPTOR, _IMPORT)
-        delayed = self._descriptors(_DELAY_DESCRIPTOR, _DELAY_IMPORT)
+        imported = self._descriptors(_IMPORT_DESCRIPTOR, IMPORT)
+        delayed = self._descriptors(_DELAY_DESCRIPTOR, DELAY_IMPORT)
         self.imported = [self._dll(name, lookups or addresses, addresses) for lookups, name, addresses in imported]
         self.delayed = [self._dll(name, lookups, addresses) for name, addresses, lookups in delayed]
         self.thunk_size = (_ARM64_JUMP if image.machine == ARM64 else _JUMP).size
@@ -110,9 +109,9 @@ class Directories:
         size, dlls = self.pointer_size, self.imported
         names = [entry.name for dll in dlls for entry in dll.imports if entry.name]
         parts = {
-            b".idata$2": [self._image.directories.get(_IMPORT, range(0))],
+            b".idata$2": [self._image.directories.get(IMPORT, range(0))],
             b".idata$4": [range(d.lookup_table, d.lookup_table + size * (len(d.imports) + 1)) for d in dlls],
-            b".idata$5": [self._image.directories.get(_IAT, range(0))],
+            b".idata$5": [self._image.directories.get(IAT, range(0))],
             b".idata$6": [range(at, at + (_HINT_SIZE + len(self.string(at + _HINT_SIZE)) + 2 & ~1)) for at in names],
             b".idata$7": [range(dll.name_at, dll.name_at + len(dll.name) + 1) for dll in dlls],
         }

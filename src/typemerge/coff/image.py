@@ -20,7 +20,8 @@ SECTION_HEADER = struct.Struct("<8sIIIIIIHHI")
 X86, X64, ARM64 = 0x14C, 0x8664, 0xAA64
 PROCESSORS = {X86: 0x03, X64: 0xD0, ARM64: 0xF6}  # CodeView's number for each machine that can be placed.
 
-EXPORT, _SECURITY, _DEBUG, _TLS, LOAD_CONFIG = 0, 4, 6, 9, 10  # Data directories.
+# Data directories.
+EXPORT, IMPORT, EXCEPTION, _SECURITY, _DEBUG, _TLS, LOAD_CONFIG, IAT, DELAY_IMPORT = 0, 1, 3, 4, 6, 9, 10, 12, 13
 _PE32_PLUS = 0x20B
 _LONGEST_NAME = 1 << 16
 

@@ -4,11 +4,10 @@ A record's digest is the hash of its bytes, with each index of 0x1000 or more re
 it names. Equal types thus get equal digests in every object, however the objects number them.
 """
 
-from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, borrow, extend, load32, load64, release, start_of, store64, u8, u32, uninitialized,
+    Bytes, allocate, borrow, load32, load64, start_of, store64, u8, u32, uninitialized,
 )
 from typemerge._base.native.xxh64 cimport xxh64
 from typemerge.codeview._kinds cimport FIRST_INDEX, Leaf
@@ -138,12 +137,8 @@ def hash_records(
     cdef Function chosen = choose(function, width, portable)
     cdef Bytes earlier = borrow(borrowed, held)
     cdef const u8* base = earlier.data
-    cdef Vector scratch = Vector(NULL, 0, 0)
     cdef size_t longest = min(records.records.size, <size_t>4 * MOST_FIELDS)
-    field_list = room_for_fields()
-    cdef u32* fields = <u32*>start_of(field_list)
-    cdef u8* middle
-    cdef Batch* batch = NULL
+    cdef u32* fields = room_for_fields(held)
     cdef bint regular
     if earlier.size != width * records.space.split:
         raise ValueError("one digest is needed for each borrowed record")
@@ -152,25 +147,19 @@ def hash_records(
     digests = uninitialized(width * records.count)
     cdef u8* out = start_of(digests)
     # Room for a copy of one record, and behind it for that record with digests in place of its indices.
-    middle = extend(&scratch, longest + longest * max(width, <size_t>4) // 4 + 2 * STRIDE) + longest + STRIDE
-    try:
-        if chosen.algorithm == PYTHON:  # Threads that took the GIL in turns for each record would be slower than one.
+    cdef u8* middle = allocate(longest + longest * max(width, <size_t>4) // 4 + 2 * STRIDE, held) + longest + STRIDE
+    if chosen.algorithm == PYTHON:  # Threads that took the GIL in turns for each record would be slower than one.
+        regular = hash_all(records, &chosen, base, out, middle, fields, fold_shapes, <General*>NULL)
+    elif chosen.algorithm == BLAKE3 and chosen.native and width == BATCH_WIDTH:
+        batch = <Batch*>allocate(sizeof(Batch), held)
+        with nogil:
+            regular = hash_all(records, &chosen, base, out, middle, fields, fold_shapes, batch)
+    elif chosen.algorithm == XXH64 and not (records.item_base or fold_shapes):
+        with nogil:
+            regular = hash_all(records, &chosen, base, out, middle, fields, False, <Usual*>NULL)
+    else:
+        with nogil:
             regular = hash_all(records, &chosen, base, out, middle, fields, fold_shapes, <General*>NULL)
-        elif chosen.algorithm == BLAKE3 and chosen.native and width == BATCH_WIDTH:
-            batch = <Batch*>malloc(sizeof(Batch))
-            if batch == NULL:
-                raise MemoryError
-            with nogil:
-                regular = hash_all(records, &chosen, base, out, middle, fields, fold_shapes, batch)
-        elif chosen.algorithm == XXH64 and not (records.item_base or fold_shapes):
-            with nogil:
-                regular = hash_all(records, &chosen, base, out, middle, fields, False, <Usual*>NULL)
-        else:
-            with nogil:
-                regular = hash_all(records, &chosen, base, out, middle, fields, fold_shapes, <General*>NULL)
-    finally:
-        release(&scratch)
-        free(batch)
     return digests if regular else None
 
 

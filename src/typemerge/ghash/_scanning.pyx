@@ -15,9 +15,7 @@ from typemerge._base.native.buffers cimport (
 from typemerge._base.native.xxh64 cimport XXH_PRIME1, XXH_PRIME2, XXH_PRIME3, XXH_PRIME4, XXH_PRIME5, xxh64_avalanche
 from typemerge.codeview._kinds cimport FIRST_INDEX, Leaf
 from typemerge.codeview._types cimport AHEAD, TypeRecords, note_record
-from typemerge.codeview.indices cimport (
-    DROPPED, ITEM, MOST_FIELDS, TYPE, UNNUMBERED, checked_size, record_kind, room_for_fields,
-)
+from typemerge.codeview.indices cimport DROPPED, ITEM, MOST_FIELDS, TYPE, UNNUMBERED, checked_size, record_kind
 from typemerge.codeview.leaves cimport MEMBER_TYPE, pointer_names_two, type_fields, vtable_offset_size
 
 cdef extern from *:
@@ -136,7 +134,7 @@ cdef class HashingRecords(TypeRecords):
             raise ValueError("one digest is needed for each borrowed record")
         self.borrowed_digests, self.regular = given.data, IS_TYPE
         self.values = bytearray()
-        self.field_list, self.copy = room_for_fields(), uninitialized(4 * MOST_FIELDS + 2 * BLOCK)
+        self.field_list, self.copy = uninitialized(4 * MOST_FIELDS), uninitialized(4 * MOST_FIELDS + 2 * BLOCK)
         TypeRecords.__init__(self, data, borrowed, separate_items)
         self.field_list = self.copy = None
         if self.regular and self.padded:

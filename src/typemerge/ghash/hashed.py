@@ -1,7 +1,5 @@
 """One run of type records with a digest for each, ready to be merged."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from xxhash import xxh3_128
@@ -58,7 +56,7 @@ class HashedTypes:
     @classmethod
     def compute(
         cls, source: TypeRecords, hasher: Hasher, base: Base | None = None, fold_shapes: bool = False
-    ) -> HashedTypes:
+    ) -> "HashedTypes":
         """Hash the records. Those that continue a base are hashed as the base was."""
         hasher, borrowed = (base.digests.hasher, base.digests.values) if base else (hasher, b"")
 

@@ -3,7 +3,7 @@
 from libc.string cimport memcpy, memmove
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, borrow, borrow_writable, extend, load32, release, start_of, u8, u16, u32, u64, uninitialized,
+    Bytes, Vector, borrow, borrow_writable, extend, load32, new_vector, start_of, u8, u64, uninitialized,
 )
 from typemerge._base.native.sorting cimport Keyed, sort
 
@@ -17,23 +17,14 @@ def pack_contribution(u16 section, u32 offset, u32 size, u32 flags, u16 module):
     return (<const char*>&entry)[:sizeof(Contribution)]
 
 
-def flags_at(data, u16 section, u32 offset):
-    """The flags of the one among the sorted contributions that starts here, or None."""
-    held = []
-    cdef Bytes given = borrow(data, held)
-    cdef const Contribution* entries = <const Contribution*>given.data
-    cdef size_t count = given.size // sizeof(Contribution), at = first_from(entries, count, <u64>section << 32 | offset)
-    return entries[at].flags if at < count and (entries[at].section, entries[at].offset) == (section, offset) else None
-
-
-def module_at(data, u16 section, u32 offset):
-    """The module of the one among the sorted contributions that holds this address, or None."""
+def contribution_at(data, u16 section, u32 offset):
+    """The one among the sorted contributions that holds this address, or None."""
     held = []
     cdef Bytes given = borrow(data, held)
     cdef const Contribution* entries = <const Contribution*>given.data
     cdef size_t after = first_from(entries, given.size // sizeof(Contribution), (<u64>section << 32 | offset) + 1)
     if after and entries[after - 1].section == section and offset - entries[after - 1].offset < entries[after - 1].size:
-        return entries[after - 1].module
+        return entries[after - 1]
     return None
 
 
@@ -64,39 +55,31 @@ cdef size_t first_from(const Contribution* entries, size_t count, u64 address) n
     return low
 
 
-def sort_contributions(data):
-    """Folded functions and merged strings overlap, and a search needs one owner for each byte: the first keeps it."""
+def sort_by_address(table, size_t entry_size=sizeof(Contribution)):
+    """Sort contributions, or frames, whose entries are of other sizes and start with their address.
+
+    Folded functions and merged strings overlap, and a search needs one owner for each byte: the first keeps it.
+    """
     held = []
-    return sort_entries(borrow(data, held), sizeof(Contribution), True)
-
-
-def sort_frames(data, size_t entry_size):
-    """Sort entries that start with their address."""
-    held = []
-    return sort_entries(borrow(data, held), entry_size, False)
-
-
-cdef bytearray sort_entries(Bytes data, size_t entry_size, bint contributions):
-    cdef Vector order = Vector(NULL, 0, 0)
+    cdef Bytes data = borrow(table, held)
+    cdef bint contributions = entry_size == sizeof(Contribution)
+    cdef Vector* order = new_vector(held)
     cdef size_t count = data.size // entry_size, at, size = 0
     cdef const u8* item
     cdef Keyed* items
     cdef u64 end = 0
     result = uninitialized(data.size)
     cdef u8* out = start_of(result)
-    try:
-        with nogil:
-            items = <Keyed*>extend(&order, count * sizeof(Keyed))
-            for at in range(count):
-                item = data.data + at * entry_size
-                items[at] = Keyed(address_of(<const Contribution*>item) if contributions else load32(item), item)
-            sort(items, count, NULL)
-            for at in range(count):
-                if items[at].key >= end:
-                    memcpy(out + size, items[at].item, entry_size)
-                    size += entry_size
-                    end = items[at].key + (<const Contribution*>items[at].item).size if contributions else 0
-        del result[size:]
-        return result
-    finally:
-        release(&order)
+    with nogil:
+        items = <Keyed*>extend(order, count * sizeof(Keyed))
+        for at in range(count):
+            item = data.data + at * entry_size
+            items[at] = Keyed(address_of(<const Contribution*>item) if contributions else load32(item), item)
+        sort(items, count, NULL)
+        for at in range(count):
+            if items[at].key >= end:
+                memcpy(out + size, items[at].item, entry_size)
+                size += entry_size
+                end = items[at].key + (<const Contribution*>items[at].item).size if contributions else 0
+    del result[size:]
+    return result

@@ -4,10 +4,10 @@ cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.string cimport memcmp, memset, strcmp, strlen
 
-from typemerge._base.native.buffers cimport Bytes, append, append32, borrow, contents, load64, prefetch, release, u64
-from typemerge._base.native.record_set cimport (
-    RecordSet, keep_hashed, prefetch_record, record_hash, release_record_set,
+from typemerge._base.native.buffers cimport (
+    Bytes, append, append32, borrow, contents, load64, new_vector, prefetch, release,
 )
+from typemerge._base.native.record_set cimport RecordSet, keep_hashed, prefetch_record, record_hash, release_record_set
 from typemerge._base.native.sorting cimport Keyed, sort
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport record_kind, record_size
@@ -140,72 +140,64 @@ cdef class SymbolRecords:
 
     def hash_entries(self, u32 base, size_t share=0, size_t shares=1):
         """The entries of one of several equal shares of the buckets. The records start at `base` of their stream."""
-        cdef Vector order = Vector(NULL, 0, 0), entries = order
+        held = []
+        cdef Vector* order = new_vector(held)
+        cdef Vector* entries = new_vector(held)
         cdef const Listed* listed = <const Listed*>self.listed.data
         cdef size_t at, first = share * BUCKETS // shares, end = (share + 1) * BUCKETS // shares
-        try:
-            with nogil:
-                for at in range(self.listed.size // sizeof(Listed)):
-                    if first <= <size_t>(listed[at].key >> 16) < end:
-                        (<Keyed*>extend(&order, sizeof(Keyed)))[0] = Keyed(
-                            listed[at].key, self.records.arena.data + listed[at].offset
-                        )
-                sort(<Keyed*>order.data, order.size // sizeof(Keyed), &after_in_bucket)
-                for at in range(order.size // sizeof(Keyed)):
-                    append32(&entries, base + <u32>((<Keyed*>order.data)[at].item - self.records.arena.data) + 1)
-                    append32(&entries, 1)  # The reference count.
-            return contents(&entries)
-        finally:
-            release(&order)
-            release(&entries)
+        with nogil:
+            for at in range(self.listed.size // sizeof(Listed)):
+                if first <= <size_t>(listed[at].key >> 16) < end:
+                    (<Keyed*>extend(order, sizeof(Keyed)))[0] = Keyed(
+                        listed[at].key, self.records.arena.data + listed[at].offset
+                    )
+            sort(<Keyed*>order.data, order.size // sizeof(Keyed), &after_in_bucket)
+            for at in range(order.size // sizeof(Keyed)):
+                append32(entries, base + <u32>((<Keyed*>order.data)[at].item - self.records.arena.data) + 1)
+                append32(entries, 1)  # The reference count.
+        return contents(entries)
 
     def buckets(self):
         """Which buckets are in use, and where the entries of each of those start."""
         cdef const Listed* listed = <const Listed*>self.listed.data
-        cdef Vector result = Vector(NULL, 0, 0)
+        held = []
+        cdef Vector* result = new_vector(held)
         cdef u32 counts[<int>BUCKETS]
         cdef size_t at, start = 0
         memset(counts, 0, sizeof(counts))
-        try:
-            for at in range(<size_t>len(self)):
-                counts[listed[at].key >> 16] += 1
-            if self.listed.size:
-                memset(extend(&result, BITMAP_SIZE), 0, BITMAP_SIZE)
-            for at in range(<size_t>BUCKETS):
-                if counts[at]:
-                    result.data[at // 8] |= 1 << at % 8
-                    append32(&result, <u32>start * ENTRY_IN_MEMORY)
-                    start += counts[at]
-            return contents(&result)
-        finally:
-            release(&result)
+        for at in range(<size_t>len(self)):
+            counts[listed[at].key >> 16] += 1
+        if self.listed.size:
+            memset(extend(result, BITMAP_SIZE), 0, BITMAP_SIZE)
+        for at in range(<size_t>BUCKETS):
+            if counts[at]:
+                result.data[at // 8] |= 1 << at % 8
+                append32(result, <u32>start * ENTRY_IN_MEMORY)
+                start += counts[at]
+        return contents(result)
 
     def address_map(self):
         """The offsets of the publics by address, for records that start their stream."""
-        cdef Vector order = Vector(NULL, 0, 0), offsets = order
+        held = []
+        cdef Vector* order = new_vector(held)
+        cdef Vector* offsets = new_vector(held)
         cdef const Listed* listed = <const Listed*>self.listed.data
         cdef const u8* records = self.records.arena.data
         cdef size_t count = len(self), at
         cdef Keyed* items
-        try:
-            with nogil:
-                items = <Keyed*>extend(&order, count * sizeof(Keyed))
-                for at in range(count):
-                    prefetch(records + listed[min(at + AHEAD, count - 1)].offset)
-                    items[at] = Keyed(address_of(records + listed[at].offset), records + listed[at].offset)
-                sort(items, count, &after_at_address)
-                for at in range(count):
-                    append32(&offsets, <u32>(items[at].item - records))
-            return contents(&offsets)
-        finally:
-            release(&order)
-            release(&offsets)
+        with nogil:
+            items = <Keyed*>extend(order, count * sizeof(Keyed))
+            for at in range(count):
+                prefetch(records + listed[min(at + AHEAD, count - 1)].offset)
+                items[at] = Keyed(address_of(records + listed[at].offset), records + listed[at].offset)
+            sort(items, count, &after_at_address)
+            for at in range(count):
+                append32(offsets, <u32>(items[at].item - records))
+        return contents(offsets)
 
 
 def public_record(bytes name, u16 section, u32 offset, bint is_function=False):
-    cdef Vector record = Vector(NULL, 0, 0)
-    try:
-        add_named_record(&record, Sym.S_PUB32, 2 * is_function, offset, section, name, len(name))
-        return contents(&record)
-    finally:
-        release(&record)
+    held = []
+    cdef Vector* record = new_vector(held)
+    add_named_record(record, Sym.S_PUB32, 2 * is_function, offset, section, name, len(name))
+    return contents(record)

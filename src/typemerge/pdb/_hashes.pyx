@@ -2,7 +2,9 @@
 
 from libc.string cimport memcmp
 
-from typemerge._base.native.buffers cimport Bytes, Vector, append32, borrow, contents, crc32_clmul, has_clmul, release
+from typemerge._base.native.buffers cimport (
+    Bytes, Vector, append32, borrow, contents, crc32_clmul, has_clmul, new_vector,
+)
 from typemerge.codeview._kinds cimport FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf
 from typemerge.codeview.indices cimport checked_size, record_kind
 from typemerge.codeview.leaves cimport SOURCE_TYPE, Tag, read_tag, skip_name
@@ -98,18 +100,15 @@ def index_records(data, u32 buckets, u32 index, size_t offset):
     """
     held = []
     cdef Bytes records = borrow(data, held)
-    cdef Vector values = Vector(NULL, 0, 0), pairs = Vector(NULL, 0, 0)
+    cdef Vector* values = new_vector(held)
+    cdef Vector* pairs = new_vector(held)
     cdef size_t at = 0, size
-    try:
-        with nogil:
-            while at < records.size:
-                size = checked_size(records, at)
-                append32(&values, type_hash(records.data + at, size) % buckets)
-                if offset == 0 or (offset + size) // OFFSET_BLOCK > offset // OFFSET_BLOCK:
-                    append32(&pairs, index)
-                    append32(&pairs, <u32>offset)
-                at, offset, index = at + size, offset + size, index + 1
-        return contents(&values), contents(&pairs)
-    finally:
-        release(&values)
-        release(&pairs)
+    with nogil:
+        while at < records.size:
+            size = checked_size(records, at)
+            append32(values, type_hash(records.data + at, size) % buckets)
+            if offset == 0 or (offset + size) // OFFSET_BLOCK > offset // OFFSET_BLOCK:
+                append32(pairs, index)
+                append32(pairs, <u32>offset)
+            at, offset, index = at + size, offset + size, index + 1
+    return contents(values), contents(pairs)

@@ -5,17 +5,13 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, borrow, borrow_writable, contents, count_up_to, extend, fault, load32, release, start_of, store32,
-    store64, u8, u32, u64, uninitialized,
+    Bytes, Vector, borrow, borrow_writable, by_key, contents, count_up_to, extend, fault, load32, release, start_of,
+    store32, store64, u8, u32, u64, uninitialized,
 )
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.indices cimport checked_size, record_kind
 from typemerge.codeview.symbols cimport NAMED_NAME
 from typemerge.pdb._gsi cimport HASH_ENTRY_SIZE, address_of
-
-
-cdef int compare_addresses(const void* first, const void* second) noexcept nogil:
-    return ((<u64*>first)[0] > (<u64*>second)[0]) - ((<u64*>first)[0] < (<u64*>second)[0])
 
 
 @cython.final
@@ -66,7 +62,7 @@ cdef class KeptPublics:
 
     def sorted_addresses(self):
         if self.addresses.size:
-            qsort(self.addresses.data, self.addresses.size // sizeof(u64), sizeof(u64), compare_addresses)
+            qsort(self.addresses.data, self.addresses.size // sizeof(u64), sizeof(u64), by_key)
         return contents(&self.addresses)
 
     def move_offsets(self, table, size_t entry_size, u32 bias):

@@ -1,11 +1,11 @@
-"""Finds the source files that a module's subsections list, and all else that refers to /names."""
+"""Finds the source files that modules list, and all else that refers to /names."""
 
-from typemerge._base.native.buffers cimport Bytes, borrow, fault, load32, u32
+from typemerge._base.native.buffers cimport Bytes, borrow, fault, load32, start_of, store32, u8, u32
 from typemerge.codeview._kinds cimport Leaf, Subsection, Sym
 from typemerge.codeview.indices cimport checked_size, record_kind
 from typemerge.codeview.leaves cimport SOURCE_FILE
 from typemerge.codeview.subsections cimport (
-    CHECKSUM_HEADER, CHECKSUM_SIZE, SubsectionSpan, checksum_fits, read_subsection, skip_checksum,
+    CHECKSUM_HEADER, CHECKSUM_SIZE, SubsectionSpan, checksum_fits, next_subsection, skip_checksum, subsections_from,
 )
 from typemerge.codeview.symbols cimport string_field
 from typemerge.pdb._addresses cimport FRAME_DATA_SIZE, FRAME_PROGRAM
@@ -15,12 +15,11 @@ def file_checksums(data):
     """For each file, the offset of its name in /names, the kind of its checksum, and the checksum."""
     held = []
     cdef Bytes section = borrow(data, held)
-    cdef SubsectionSpan span
-    cdef size_t following = 0, at
+    cdef SubsectionSpan span = subsections_from(0)
+    cdef size_t at
     cdef const char* checksum
     found = []
-    while following < section.size:
-        following = read_subsection(section, following, &span)
+    while next_subsection(section, &span):
         at = span.start
         while span.kind == Subsection.DEBUG_S_FILECHKSMS and at < span.end:
             if not checksum_fits(section.data, at, span.end):
@@ -35,10 +34,9 @@ def file_checksums(data):
 def add_names_of_subsections(set offsets not None, data):
     held = []
     cdef Bytes section = borrow(data, held)
-    cdef SubsectionSpan span
-    cdef size_t following = 0, at
-    while following < section.size:
-        following = read_subsection(section, following, &span)
+    cdef SubsectionSpan span = subsections_from(0)
+    cdef size_t at
+    while next_subsection(section, &span):
         at = span.start
         while span.kind == Subsection.DEBUG_S_FILECHKSMS and at + CHECKSUM_HEADER <= span.end:
             offsets.add(load32(section.data + at))
@@ -66,3 +64,19 @@ def add_names_of_records(set offsets not None, size_t stop, data):
             offsets.add(load32(records.data + at + field))
         at += size
     return at
+
+
+def gather_strings(bytes offsets not None, bytes strings not None):
+    """`offsets` has a u32 for each use of one of the `strings`. Returns their new offsets, and the new table."""
+    cdef bytearray moved = bytearray(offsets), gathered = bytearray(1), new_by_old = bytearray(4 * len(strings))
+    cdef u8* known = start_of(new_by_old)
+    cdef size_t at, old
+    for at in range(0, <size_t>len(offsets) // 4 * 4, 4):
+        old = load32(start_of(moved) + at)
+        if old >= <size_t>len(strings):
+            raise IndexError(old)
+        if not load32(known + 4 * old):
+            store32(known + 4 * old, <u32>len(gathered))
+            gathered += <bytes>(<const char*>strings + old) + b"\0"
+        store32(start_of(moved) + at, load32(known + 4 * old))
+    return moved, gathered

@@ -5,16 +5,17 @@ from libc.string cimport memcpy, memset
 
 from typemerge._base.native.buffers cimport (
     Bytes, Vector, align4, append, borrow, borrow_writable, contents, count_up_to, extend, fault, load16, load32,
-    release, start_of, store16, store32, u8, u16, u32, u64,
+    new_vector, start_of, store16, store32, u8, u16, u32, u64,
 )
-from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, NOT_TRANSLATED
-from typemerge.codeview._kinds cimport Leaf, Subsection, Sym
-from typemerge.codeview._types cimport TypeRecords
+from typemerge.codeview._kinds cimport (
+    FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, NOT_TRANSLATED, Leaf, Subsection, Sym,
+)
+from typemerge.codeview._types cimport TypeRecords, record_at
 from typemerge.codeview.indices cimport ITEM, MOST_FIELDS, TYPE, checked_size, record_kind, record_size
 from typemerge.codeview.leaves cimport (
     ENUM_UNDERLYING, TAG2_PROPERTIES, TAG_PROPERTIES, Tag, read_tag, skip_name, type_fields,
 )
-from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
+from typemerge.codeview.subsections cimport SubsectionSpan, next_subsection, skip_inlinee, subsections_from
 from typemerge.codeview.symbols cimport (
     PROC_LENGTH, PROC_NAME, PROC_OFFSET, PROC_SECTION, PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure,
     opens_scope, symbol_fields,
@@ -58,42 +59,39 @@ def keep_symbols(data, KeptTypes types, u16 module):
     """
     held = []
     cdef Bytes symbols = borrow(data, held)
-    cdef Vector kept = Vector(NULL, 0, 0), references = kept
+    cdef Vector* kept = new_vector(held)
+    cdef Vector* references = new_vector(held)
     cdef size_t at = 4, size, dropped_scopes = 0
     storage = bytearray(symbols.size + 4)
     cdef u32* moved = <u32*>start_of(storage)
     cdef u8* record
     cdef Sym kind
-    try:
-        append(&kept, symbols.data, min(symbols.size, at))
-        while at < symbols.size:
-            size, kind = checked_size(symbols, at), <Sym>record_kind(symbols.data + at)
-            if size % 4 or opens_scope(kind) and size < SCOPE_NEXT + 4:
-                fault(at, "{} bytes are not a possible size for kind {:#06x}", size, kind)
-            if dropped_scopes or not (is_public(kind) if types is None else describes_code(kind)):
-                dropped_scopes = dropped_scopes + opens_scope(kind) - closes_scope(kind)
-            else:
-                moved[at // 4] = <u32>kept.size
-                append(&kept, symbols.data + at, size)
-                if types is not None:
-                    types.renumber_symbol(kept.data + kept.size - size, at)
-                if is_procedure(kind):
-                    add_reference(&references, symbols.data + at, at, moved[at // 4], module)
-            at += size
-        at = 4
-        while at < kept.size:
-            record = kept.data + at
-            kind = <Sym>record_kind(record)
-            if opens_scope(kind):
-                store32(record + SCOPE_PARENT, moved_to(moved, symbols.size, load32(record + SCOPE_PARENT)))
-                store32(record + SCOPE_END, moved_to(moved, symbols.size, load32(record + SCOPE_END)))
-            if is_procedure(kind) or kind == Sym.S_THUNK32:
-                store32(record + SCOPE_NEXT, moved_to(moved, symbols.size, load32(record + SCOPE_NEXT)))
-            at += record_size(record)
-        return contents(&kept), contents(&references)
-    finally:
-        release(&kept)
-        release(&references)
+    append(kept, symbols.data, min(symbols.size, at))
+    while at < symbols.size:
+        size, kind = checked_size(symbols, at), <Sym>record_kind(symbols.data + at)
+        if size % 4 or opens_scope(kind) and size < SCOPE_NEXT + 4:
+            fault(at, "{} bytes are not a possible size for kind {:#06x}", size, kind)
+        if dropped_scopes or not (is_public(kind) if types is None else describes_code(kind)):
+            dropped_scopes = dropped_scopes + opens_scope(kind) - closes_scope(kind)
+        else:
+            moved[at // 4] = <u32>kept.size
+            append(kept, symbols.data + at, size)
+            if types is not None:
+                types.renumber_symbol(kept.data + kept.size - size, at)
+            if is_procedure(kind):
+                add_reference(references, symbols.data + at, at, moved[at // 4], module)
+        at += size
+    at = 4
+    while at < kept.size:
+        record = kept.data + at
+        kind = <Sym>record_kind(record)
+        if opens_scope(kind):
+            store32(record + SCOPE_PARENT, moved_to(moved, symbols.size, load32(record + SCOPE_PARENT)))
+            store32(record + SCOPE_END, moved_to(moved, symbols.size, load32(record + SCOPE_END)))
+        if is_procedure(kind) or kind == Sym.S_THUNK32:
+            store32(record + SCOPE_NEXT, moved_to(moved, symbols.size, load32(record + SCOPE_NEXT)))
+        at += record_size(record)
+    return contents(kept), contents(references)
 
 
 def keep_private_ranges(data, bytes publics, u16 module):
@@ -104,29 +102,26 @@ def keep_private_ranges(data, bytes publics, u16 module):
     """
     held = []
     cdef Bytes symbols = borrow(data, held)
-    cdef Vector kept = Vector(NULL, 0, 0), references = kept
+    cdef Vector* kept = new_vector(held)
+    cdef Vector* references = new_vector(held)
     cdef size_t at = 4, size, start
     cdef const u8* record
     cdef Sym kind
-    try:
-        append(&kept, symbols.data, min(symbols.size, at))
-        while at < symbols.size:
-            size, record, start = checked_size(symbols, at), symbols.data + at, kept.size
-            kind = <Sym>record_kind(record)
-            if publics is None:
-                if kind == Sym.S_LPROC32:
-                    add_reference(&references, record, at, <u32>start, module)
-                    memcpy(add_procedure(&kept, size) + PROC_LENGTH, record + PROC_LENGTH, size - PROC_LENGTH)
-                    store32(kept.data + start + PROC_TYPE, 0)
-            elif is_procedure(kind) and size > PROC_NAME:
-                add_range(&kept, publics, record + PROC_SECTION, record + PROC_OFFSET, record + PROC_LENGTH)
-            elif kind == Sym.S_SEPCODE and size >= SEPCODE_SECTION + 2:
-                add_range(&kept, publics, record + SEPCODE_SECTION, record + SEPCODE_OFFSET, record + SEPCODE_LENGTH)
-            at += size
-        return contents(&kept), contents(&references)
-    finally:
-        release(&kept)
-        release(&references)
+    append(kept, symbols.data, min(symbols.size, at))
+    while at < symbols.size:
+        size, record, start = checked_size(symbols, at), symbols.data + at, kept.size
+        kind = <Sym>record_kind(record)
+        if publics is None:
+            if kind == Sym.S_LPROC32:
+                add_reference(references, record, at, <u32>start, module)
+                memcpy(add_procedure(kept, size) + PROC_LENGTH, record + PROC_LENGTH, size - PROC_LENGTH)
+                store32(kept.data + start + PROC_TYPE, 0)
+        elif is_procedure(kind) and size > PROC_NAME:
+            add_range(kept, publics, record + PROC_SECTION, record + PROC_OFFSET, record + PROC_LENGTH)
+        elif kind == Sym.S_SEPCODE and size >= SEPCODE_SECTION + 2:
+            add_range(kept, publics, record + SEPCODE_SECTION, record + SEPCODE_OFFSET, record + SEPCODE_LENGTH)
+        at += size
+    return contents(kept), contents(references)
 
 
 cdef int add_range(Vector* kept, bytes publics, const u8* section, const u8* offset, const u8* length) except -1:
@@ -191,10 +186,9 @@ cdef class KeptTypes:
         held = []
         cdef Bytes section = borrow(data, held)
         cdef u8* writable = borrow_writable(data, held)
-        cdef SubsectionSpan span
-        cdef size_t following = 0, at, end
-        while following < section.size:
-            following = read_subsection(section, following, &span)
+        cdef SubsectionSpan span = subsections_from(0)
+        cdef size_t at, end
+        while next_subsection(section, &span):
             if span.kind == Subsection.DEBUG_S_INLINEELINES:
                 at = span.start + 4
                 while at < span.end:
@@ -243,7 +237,7 @@ cdef class KeptTypes:
         if own[0] > OPEN:
             return 0
         cdef TypeRecords records = self.streams[stream]
-        cdef const u8* source = records.records.data + records.offsets[index - FIRST_INDEX]
+        cdef const u8* source = record_at(records, index - FIRST_INDEX)
         cdef bytearray record = bytearray(source[:record_size(source)])
         cdef int count = type_fields(source, len(record), self.fields)
         if count < 0:
@@ -275,7 +269,7 @@ cdef int lead_to_definitions(TypeRecords types) except -1:
     cdef Tag tag
     definitions, forward = {}, []
     for number in range(types.count):
-        record = types.records.data + types.offsets[number]
+        record = record_at(types, number)
         size = record_size(record)
         if read_tag(record, size, &tag) and tag.size_at:
             end = skip_name(record, tag.name_end, size) if tag.properties & HAS_UNIQUE_NAME else tag.name_end

@@ -2,6 +2,7 @@
 
 After the header come the modules, contributions, section map, file info, type-server map, edit-and-continue names and
 debug header, in that order, although the header gives the last two sizes the other way round.
+A reader's faults carry offsets in the stream that it is reading.
 """
 
 import struct
@@ -10,14 +11,15 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from typemerge._base.errors import LimitError
+from typemerge._base.errors import LimitError, Malformed
 from typemerge._base.files import Buffer
-from typemerge._base.text import encode
+from typemerge._base.text import decode, encode
+from typemerge.codeview.references import C13_SIGNATURE
 from typemerge.pdb import limits
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
-from typemerge.pdb._strings import gather_strings
+from typemerge.pdb._sources import gather_strings
 from typemerge.pdb.container.msf import NO_STREAM
-from typemerge.pdb.cursor import U32
+from typemerge.pdb.cursor import U32, Cursor
 from typemerge.pdb.names import StringTable, erase
 
 STREAM = 3
@@ -49,26 +51,26 @@ DEBUG_STREAM_NAMES = (
 
 
 class DbiHeader(NamedTuple):
-    signature: int
-    version: int
-    age: int
-    globals_stream: int
-    build: int
-    publics_stream: int
-    dll_version: int
-    records_stream: int
-    dll_rebuild: int
-    modules_size: int
-    contributions_size: int
-    section_map_size: int
-    file_info_size: int
-    type_server_map_size: int
-    mfc_type_server: int
-    debug_header_size: int
-    ec_names_size: int
-    flags: int
-    machine: int
-    reserved: int
+    signature: int = -1
+    version: int = VERSION_V70
+    age: int = 1
+    globals_stream: int = NO_STREAM
+    build: int = BUILD
+    publics_stream: int = NO_STREAM
+    dll_version: int = 0
+    records_stream: int = NO_STREAM
+    dll_rebuild: int = 0
+    modules_size: int = 0
+    contributions_size: int = 0
+    section_map_size: int = 0
+    file_info_size: int = 0
+    type_server_map_size: int = 0
+    mfc_type_server: int = 0
+    debug_header_size: int = 0
+    ec_names_size: int = 0
+    flags: int = 0
+    machine: int = 0
+    reserved: int = 0
 
 
 class ModuleEntry:
@@ -116,26 +118,17 @@ class Dbi:
         ec_names = StringTable().pack()
         debug_header = array("H", (self.debug_streams.get(s, NO_STREAM) for s in range(DEBUG_HEADER_SLOTS))).tobytes()
         header = DbiHeader(
-            signature=-1,
-            version=VERSION_V70,
             age=age,
             globals_stream=symbol_streams[0],
-            build=BUILD,
             publics_stream=symbol_streams[1],
-            dll_version=0,
             records_stream=symbol_streams[2],
-            dll_rebuild=0,
             modules_size=len(modules),
             contributions_size=U32.size + len(self.contributions),
             section_map_size=len(section_map),
             file_info_size=len(file_info),
-            type_server_map_size=0,
-            mfc_type_server=0,
             debug_header_size=len(debug_header),
             ec_names_size=len(ec_names),
-            flags=0,
             machine=self.machine,
-            reserved=0,
         )
         head = HEADER.pack(*header) + modules + U32.pack(CONTRIBUTIONS_V60)
         tail = b"".join((section_map, file_info, ec_names, debug_header))
@@ -193,3 +186,73 @@ def _segment_flags(section_flags: int) -> int:
 
 def _padded(data: bytes) -> bytes:
     return data + bytes(-len(data) % 4)
+
+
+class Substream(NamedTuple):
+    offset: int  # In the DBI stream.
+    data: memoryview
+
+
+class Substreams(NamedTuple):
+    """In the order of the stream."""
+
+    modules: Substream
+    contributions: Substream
+    section_map: Substream
+    file_info: Substream
+    type_server_map: Substream
+    ec_names: Substream
+    debug_header: Substream
+
+
+class ModuleParts(NamedTuple):
+    symbols: memoryview  # With the signature, as symbol offsets count it: the first record is at 4. May be empty.
+    c13: memoryview  # The subsections of lines, checksums and inlinees. No signature precedes them.
+    c13_offset: int  # In the module's stream.
+    rest: memoryview  # The size of the global references, and then those.
+
+
+class ModuleInfo(NamedTuple):
+    offset: int  # Of this record in the DBI stream.
+    name: str
+    library: str
+    stream: int
+    symbol_bytes: int
+    c11_bytes: int
+    c13_bytes: int
+    file_count: int
+    contribution: bytes
+
+    def split(self, stream: Buffer) -> ModuleParts:
+        """Cut up the bytes of the module's stream, which are none if it has no stream."""
+        cursor = Cursor(stream)
+        symbols = cursor.take(self.symbol_bytes, "the symbol data")
+        if symbols and symbols[: len(C13_SIGNATURE)] != C13_SIGNATURE:
+            raise Malformed(0, f"the signature is {int.from_bytes(symbols[:4], 'little'):#x}, not 0x4")
+        cursor.take(self.c11_bytes, "the old line data")
+        c13_offset = cursor.offset
+        return ModuleParts(
+            symbols, cursor.take(self.c13_bytes, "the line data"), c13_offset, cursor.data[cursor.offset :]
+        )
+
+
+def read_dbi_header(data: Buffer) -> DbiHeader | None:
+    """None if the stream is empty, as it is in a type server."""
+    header = DbiHeader._make(Cursor(data).unpack(HEADER, "the header")) if data else None
+    if header and header.signature != -1:
+        raise Malformed(0, "the header is not that of Visual C++ 4.1 or later")
+    return header
+
+
+def read_modules(header: DbiHeader, data: Buffer) -> list[ModuleInfo]:
+    """`data` is the stream, at least up to the end of the modules."""
+    Cursor(data, HEADER.size).take(header.modules_size, "the modules substream")
+    cursor = Cursor(memoryview(data)[: HEADER.size + header.modules_size], HEADER.size)
+    modules = []
+    while cursor.left > 0:
+        offset = cursor.offset
+        contribution, _, stream, symbols, c11, c13, files, _, _ = cursor.unpack(MODULE, "a module's record")
+        name, library = decode(cursor.name("a module's name")), decode(cursor.name("a module's library name"))
+        cursor.offset += -cursor.offset % 4
+        modules.append(ModuleInfo(offset, name, library, stream, symbols, c11, c13, files, contribution))
+    return modules

@@ -1,7 +1,5 @@
 """Writes a changed copy of a PDB. Streams keep their numbers, so those that nobody here understands stay valid."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
@@ -13,37 +11,22 @@ from typemerge._base.files import Buffer
 from typemerge.pdb import dbi, info, injected, limits, names
 from typemerge.pdb.container.msf_output import MsfOutput
 from typemerge.pdb.cursor import U32
-from typemerge.pdb.dbi_reader import Substreams
+from typemerge.pdb.dbi import Substreams
+from typemerge.pdb.gsi import fit_thunks
 from typemerge.pdb.reader import PdbReader
-from typemerge.pdb.thunks import fit_thunks
+from typemerge.pdb.sources import used_names
 from typemerge.pdb.tpi import IPI_STREAM
-from typemerge.pdb.used_names import used_names
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # It loads zstd.
     from typemerge.pdb.container.msfz_output import MsfzOutput
 
 _FIXED_STREAMS = IPI_STREAM + 1
 
 
-class _ExtendedNames(names.StringTable):
-    """A table that starts as a copy of another. Records all over the PDB hold offsets in it, so none may move."""
-
-    def __init__(self, strings: bytes) -> None:
-        super().__init__()
-        self._old = strings.removesuffix(b"\0") + b"\0"
-        old = self._old.split(b"\0")[:-1]
-        for name, offset in zip(old, accumulate((len(name) + 1 for name in old), initial=0), strict=False):
-            self._offsets.setdefault(name, offset)
-        self._size = len(self._old)
-
-    def strings(self) -> bytes:
-        return self._old + b"".join(name + b"\0" for name, at in self._offsets.items() if at >= len(self._old))
-
-
 class PdbEditor:
     """New streams are written at once, and `finish` copies all that were neither replaced nor dropped."""
 
-    def __init__(self, pdb: PdbReader, output: MsfOutput | MsfzOutput) -> None:
+    def __init__(self, pdb: PdbReader, output: "MsfOutput | MsfzOutput") -> None:
         self.pdb = pdb
         self.info = pdb.info._replace(named_streams=dict(pdb.info.named_streams))
         self.dbi_header = pdb.dbi_header()
@@ -70,7 +53,8 @@ class PdbEditor:
     @property
     def names(self) -> names.StringTable:
         if self._names is None:
-            self._names = _ExtendedNames(self.pdb.strings())
+            self._names = names.StringTable()
+            self._names.restore(self.pdb.strings())
         return self._names
 
     def put(self, number: int, pieces: Iterable[Buffer]) -> None:
@@ -142,7 +126,7 @@ class PdbEditor:
             used = used_names(pdb, self.keeps_only_lines, had.keys() - self._files.keys())
         kept = {bisect_right(starts, offset) - 1 for offset in used | _names_of(self._files.values())}
         if unused := set(parts) - {part for number, part in enumerate(parts) if number in kept} - {b""}:
-            self._names = _ExtendedNames(names.erase(strings, unused))
+            self.names.restore(names.erase(strings, unused))
         return unused
 
     def _has_old_stream_names(self) -> bool:

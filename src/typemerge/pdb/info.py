@@ -2,13 +2,13 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from typemerge._base.files import Buffer
 from typemerge.pdb._hashes import name_hash
-from typemerge.pdb.container.msf_reader import words
+from typemerge.pdb.container.msf import words
 from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.names import strings_by_offset
 
 STREAM = 1
 HEADER = struct.Struct("<III16s")  # Version, signature, age, GUID.
@@ -63,9 +63,8 @@ def stream_name_hash(name: bytes) -> int:
 def read_map(cursor: Cursor, what: str, entry: struct.Struct = PAIR) -> SerializedMap:
     size, capacity = cursor.unpack(PAIR, what)
     present, deleted = (int.from_bytes(cursor.take(4 * cursor.u32(what), what), "little") for _ in range(2))
-    return SerializedMap(
-        size, capacity, present, deleted, list(entry.iter_unpack(cursor.take(size * entry.size, what)))
-    )
+    pairs = list(entry.iter_unpack(cursor.take(size * entry.size, what)))
+    return SerializedMap(size, capacity, present, deleted, pairs)
 
 
 def read_info(data: Buffer) -> Info:
@@ -73,8 +72,7 @@ def read_info(data: Buffer) -> Info:
     version, signature, age, guid = cursor.unpack(HEADER, "the header")
     names = cursor.take(cursor.u32("the stream names"), "the stream names")
     table = read_map(cursor, "the map of named streams")
-    listed = bytes(names).split(b"\0")
-    whole = dict(zip(accumulate((len(name) + 1 for name in listed), initial=0), listed, strict=False))
+    whole = strings_by_offset(bytes(names))
     # Of a name that starts within another, little is read, or a crafted map could cost the square of its size.
     streams = {whole.get(at) or bytes(names[at : at + 1024]).partition(b"\0")[0]: stream for at, stream in table.pairs}
     cursor.u32("the map of named streams")
@@ -105,12 +103,6 @@ def repack_info(info: Info) -> bytes:
     for name, stream in info.named_streams.items():
         entries.append((stream_name_hash(name), len(names), U32.pack(stream)))
         names += name + b"\0"
-    return b"".join(
-        (
-            HEADER.pack(info.version, info.signature, info.age, info.guid),
-            U32.pack(len(names)) + names,
-            pack_map(entries),
-            U32.pack(0),  # The highest name index handed out, which stream names do not use.
-            *map(U32.pack, info.features),
-        )
-    )
+    header = HEADER.pack(info.version, info.signature, info.age, info.guid) + U32.pack(len(names))
+    # The 0 is the highest name index handed out, which stream names do not use.
+    return b"".join((header, names, pack_map(entries), *map(U32.pack, (0, *info.features))))

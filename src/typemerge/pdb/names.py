@@ -5,6 +5,7 @@ A header, the strings, a hash table of their offsets with its size before it, an
 
 import struct
 from array import array
+from itertools import accumulate
 
 from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
@@ -20,8 +21,14 @@ class StringTable:
     """A table that is being written. Each string is stored once."""
 
     def __init__(self) -> None:
-        self._offsets = {b"": 0}
-        self._size = 1
+        self.restore(b"")
+
+    def restore(self, strings: bytes) -> None:
+        """Start again with the `strings` of another table. Records hold offsets in it, so none may move."""
+        self._old = strings.removesuffix(b"\0") + b"\0"
+        self._offsets, self._size = {b"": 0}, len(self._old)
+        for offset, name in strings_by_offset(self._old).items():
+            self._offsets.setdefault(name, offset)
 
     def add(self, name: bytes) -> int:
         """The string's offset, which is a new one if the table did not hold it."""
@@ -29,13 +36,6 @@ class StringTable:
         if offset == self._size:
             self._size += len(name) + 1
         return offset
-
-    def restore(self, strings: bytes) -> None:
-        """Start with the `strings` of another table, at their offsets."""
-        for name in strings.split(b"\0")[1:-1]:
-            self.add(name)
-        if self._size != len(strings):
-            raise Malformed(0, "the table holds a string twice")
 
     def find(self, name: bytes) -> int:
         """The string's offset, or 0."""
@@ -45,7 +45,7 @@ class StringTable:
         return {offset: name for name, offset in self._offsets.items()}
 
     def strings(self) -> bytes:
-        return b"\0".join(self._offsets) + b"\0"
+        return self._old + b"".join(name + b"\0" for name, at in self._offsets.items() if at >= len(self._old))
 
     def pack(self) -> bytes:
         count, capacity = len(self._offsets) - 1, 1
@@ -69,6 +69,12 @@ def read_strings(data: Buffer) -> bytes:
     if magic != MAGIC:
         raise Malformed(0, "not a string table")
     return bytes(cursor.take(size, "the string data"))
+
+
+def strings_by_offset(strings: bytes) -> dict[int, bytes]:
+    """Those that are terminated."""
+    whole = strings.split(b"\0")[:-1]
+    return dict(zip(accumulate((len(name) + 1 for name in whole), initial=0), whole, strict=False))
 
 
 def erase(strings: bytes, unwanted: set[bytes]) -> bytes:

@@ -10,29 +10,26 @@ from typemerge._base.files import open_input
 from typemerge._base.text import encode
 from typemerge.codeview._types import TypeRecords
 from typemerge.pdb import dbi, info, injected, names
-from typemerge.pdb.container.msf import NO_STREAM
-from typemerge.pdb.container.msf_reader import MsfReader
+from typemerge.pdb.container.msf import NO_STREAM, MsfReader
 from typemerge.pdb.container.reader import PIECE, ContainerReader, FileBytes, FileSlices
 from typemerge.pdb.cursor import Cursor
-from typemerge.pdb.dbi_reader import (
-    DbiStream,
+from typemerge.pdb.dbi import (
     ModuleInfo,
     Substream,
     Substreams,
-    read_dbi,
     read_dbi_header,
     read_modules,
 )
 from typemerge.pdb.tpi import HEADER, IPI_STREAM, TPI_STREAM, TpiHeader, read_tpi
 
-_MSFZ_START = b"Microsoft MSFZ"
+MSFZ_START = b"Microsoft MSFZ"
 _Parsed = TypeVar("_Parsed")
 
 
 def read_container(data: FileBytes) -> ContainerReader:
-    if data[: len(_MSFZ_START)] != _MSFZ_START:
+    if data[: len(MSFZ_START)] != MSFZ_START:
         return MsfReader(data)
-    from typemerge.pdb.container.msfz_reader import MsfzReader  # It loads zstd.
+    from typemerge.pdb.container.msfz import MsfzReader  # It loads zstd.
 
     return MsfzReader(data)
 
@@ -61,10 +58,6 @@ class PdbReader:
         with faults_in(self.path, part, offset):
             return parser(data)
 
-    def whole_dbi(self) -> DbiStream | None:
-        """None for a type server."""
-        return self.parse(dbi.STREAM, "DBI", read_dbi)
-
     def dbi_header(self) -> dbi.DbiHeader | None:
         return self.parse(dbi.STREAM, "DBI", read_dbi_header, 0, dbi.HEADER.size)
 
@@ -89,12 +82,18 @@ class PdbReader:
         header, parts = self.dbi_header(), Substreams._fields[: Substreams._fields.index(name) + 1]
         *before, size = (max(getattr(header, f"{part}_size"), 0) if header else 0 for part in parts)
         offset = dbi.HEADER.size + sum(before)
-        return Substream(offset, self.read(dbi.STREAM, offset, size))
+        what = f"the {name.replace('_', ' ')} substream"
+        return Substream(
+            offset, self.parse(dbi.STREAM, "DBI", lambda data: Cursor(data).take(size, what), offset, size)
+        )
 
     def debug_streams(self) -> dict[int, int]:
         """By their slots in the debug header."""
         slots = self.substream("debug_header").data
         return dict(enumerate(slots[: len(slots) & ~1].cast("H")))
+
+    def debug_stream(self, slot: int) -> int:
+        return self.debug_streams().get(slot, NO_STREAM)
 
     def type_headers(self) -> dict[int, TpiHeader]:
         """Those of the TPI and IPI that exist, by the number of the stream."""

@@ -20,12 +20,12 @@ from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.container.msf_output import MsfOutput
 from typemerge.pdb.container.reader import PIECE
 from typemerge.pdb.cursor import U32, Cursor
-from typemerge.pdb.dbi_reader import DbiStream, ModuleInfo
+from typemerge.pdb.dbi import ModuleInfo
 from typemerge.pdb.editor import PdbEditor
+from typemerge.pdb.gsi import fit_thunks
 from typemerge.pdb.names import StringTable
 from typemerge.pdb.reader import PdbReader
-from typemerge.pdb.thunks import fit_thunks
-from typemerge.pdb.used_names import OVERLAP, frame_programs
+from typemerge.pdb.sources import OVERLAP, frame_programs
 
 _LINKERS_MODULES = ("* Linker *", "Import:")  # How their names start.
 _INDEX_CACHES = (b"/TMCache", b"/UDTSRCLINEUNDONE")  # link.exe's notes for its next run, with the old indices.
@@ -54,12 +54,12 @@ def stage_stripped(
 
 def reduce_to_publics(editor: PdbEditor, name_statics: bool = False) -> None:
     """What a stack trace needs and no more: publics, the ranges of other functions, frame data, and contributions."""
-    pdb, old = editor.pdb, _read_dbi(editor.pdb)
+    pdb, old = editor.pdb, _header_of(editor.pdb)
     editor.start_afresh()
     editor.set_named(b"/LinkInfo", [])
     for number in (tpi.TPI_STREAM, tpi.IPI_STREAM):
         _write_types(editor, number, 0, b"")
-    publics = None if name_statics else _Publics(pdb, old.header).addresses()
+    publics = None if name_statics else _Publics(pdb, old).addresses()
     references = SymbolRecords()
 
     def reduce_symbols(number: int, module: ModuleInfo, data: memoryview) -> bytes:
@@ -76,16 +76,16 @@ def reduce_to_publics(editor: PdbEditor, name_statics: bool = False) -> None:
         modules.append(
             module._replace(stream=stream, symbol_bytes=len(symbols), c11_bytes=0, c13_bytes=0, file_count=0)
         )
-    debug_header = array("H", (_copy_debug_stream(editor, old, slot) for slot in range(dbi.DEBUG_HEADER_SLOTS)))
+    debug_header = array("H", (_copy_debug_stream(editor, slot) for slot in range(dbi.DEBUG_HEADER_SLOTS)))
     no_files = dbi.COUNTS.pack(len(modules), 0) + bytes(4 * len(modules) + 4)
-    header = _write_symbol_tables(editor, old.header, references)
+    header = _write_symbol_tables(editor, old, references)
     editor.substreams.update(file_info=no_files, debug_header=debug_header.tobytes())
     _reduce_dbi(editor, header._replace(flags=header.flags | dbi.FLAG_STRIPPED), modules)
 
 
 def reduce_to_lines(editor: PdbEditor) -> None:
     """What a crash report needs: also functions with their signatures, inlined frames and lines."""
-    pdb, old = editor.pdb, _read_dbi(editor.pdb)
+    pdb, old = editor.pdb, _header_of(editor.pdb)
     (tpi_header, type_records), ipi = pdb.tpi(), pdb.ipi()
     types = KeptTypes(type_records, ipi[1] if ipi else b"")
     references = SymbolRecords()
@@ -117,24 +117,23 @@ def reduce_to_lines(editor: PdbEditor) -> None:
     editor.keeps_only_lines = True
     for name in _INDEX_CACHES:
         editor.remove_named(name)
-    _reduce_dbi(editor, _write_symbol_tables(editor, old.header, references), modules)
+    _reduce_dbi(editor, _write_symbol_tables(editor, old, references), modules)
 
 
-def _read_dbi(pdb: PdbReader) -> DbiStream:
-    stream = pdb.whole_dbi()
-    if stream is None:
+def _header_of(pdb: PdbReader) -> dbi.DbiHeader:
+    if (header := pdb.dbi_header()) is None:
         raise InputError(f"{pdb.path}: a compiler's PDB holds only types, so nothing would be left; pass the linker's")
     if pdb.info.is_fastlink:
         raise InputError(f"{pdb.path}: /DEBUG:FASTLINK left its functions in the objects; link with /DEBUG:FULL")
-    dbi.check_module_count(len(stream.modules))
-    return stream
+    dbi.check_module_count(len(pdb.modules()))
+    return header
 
 
-def _copy_debug_stream(editor: PdbEditor, old: DbiStream, slot: int) -> int:
+def _copy_debug_stream(editor: PdbEditor, slot: int) -> int:
     """Frame data names its unwinding programs in /names, which must get those strings and no others."""
-    if old.debug_stream(slot) == NO_STREAM:
+    if (stream := editor.pdb.debug_stream(slot)) == NO_STREAM:
         return NO_STREAM
-    data = bytearray(editor.pdb.read(old.debug_stream(slot)))
+    data = bytearray(editor.pdb.read(stream))
     if slot == dbi.SLOT_FRAME_DATA:
         if len(data) % FRAME_DATA_SIZE:
             raise InputError(f"{editor.pdb.path}: frame data: {len(data):,} bytes are no whole number of entries")

@@ -1,7 +1,6 @@
 """Assembles the streams of a PDB."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
@@ -12,23 +11,6 @@ from typemerge.pdb import dbi, gsi, names
 from typemerge.pdb.container.msf_writer import MsfWriter, StreamWriter
 from typemerge.pdb.info import pack_info
 from typemerge.pdb.tpi import TpiWriter
-
-
-class AddressTables(NamedTuple):
-    """What a debugger needs to know of the image, with each table packed and sorted."""
-
-    sections: Sequence[tuple[int, int]]  # The flags and size of each.
-    section_headers: Buffer
-    contributions: Buffer
-    fpo: Buffer
-    frame_data: Buffer
-
-
-class SymbolTables(NamedTuple):
-    """The packed hash tables over the stream of symbol records."""
-
-    globals: bytes = gsi.pack_hash_table()
-    publics: bytes = gsi.pack_publics(gsi.pack_hash_table())
 
 
 class PdbWriter:
@@ -43,7 +25,7 @@ class PdbWriter:
         self.symbol_records = container.add_stream("symbol record")
         self.dbi = dbi.Dbi()
         self.modules = self.dbi.modules
-        self.symbol_tables = SymbolTables()
+        self.symbol_tables = {"globals": gsi.pack_hash_table(), "publics": gsi.pack_publics(gsi.pack_hash_table())}
         self._named_streams: dict[bytes, int] = {}
         self.add_named_stream(b"/LinkInfo")
 
@@ -81,21 +63,14 @@ class PdbWriter:
         """Make each name lead to that one of its definitions, and not to the last."""
         self.tpi.adjusters = {self.names.add(name): index for name, index in indices.items()}
 
-    def set_address_tables(self, tables: AddressTables) -> None:
-        self.dbi.sections, self.dbi.contributions = tables.sections, tables.contributions
-        self._add_debug_stream(dbi.SLOT_SECTION_HEADERS, tables.section_headers)
-        for slot, entries in ((dbi.SLOT_FPO, tables.fpo), (dbi.SLOT_FRAME_DATA, tables.frame_data)):
-            if entries:
-                self._add_debug_stream(slot, entries)
-
     def finish(self, choose_guid: Callable[[bytes], bytes] = bytes, age: int = 1) -> bytes:
         """Write the remaining streams, and return the GUID, which `choose_guid` makes from a digest of the content."""
         container = self._container
         self.tpi.finish(container)
         self.ipi.finish(container)
-        tables = [container.add_stream(name, data) for name, data in self.symbol_tables._asdict().items()]
+        tables = [container.add_stream(name, data) for name, data in self.symbol_tables.items()]
         if dbi.SLOT_SECTION_HEADERS not in self.dbi.debug_streams:  # LLVM's reader wants the stream, even if empty.
-            self._add_debug_stream(dbi.SLOT_SECTION_HEADERS, b"")
+            self.add_debug_stream(dbi.SLOT_SECTION_HEADERS, b"")
         for piece in self.dbi.pack(age, [s.number for s in (*tables, self.symbol_records)], self.names):
             self._dbi_stream.append(piece)
         self.add_named_stream(names.STREAM_NAME, self.names.pack())
@@ -103,5 +78,5 @@ class PdbWriter:
         self._info.append(pack_info(guid, age, self._named_streams))
         return guid
 
-    def _add_debug_stream(self, slot: int, data: Buffer) -> None:
+    def add_debug_stream(self, slot: int, data: Buffer) -> None:
         self.dbi.debug_streams[slot] = self._container.add_stream(f"debug {slot}", data).number

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import typemerge
-from typemerge._base.warning_kinds import WarningKind, kind_of
+from typemerge._base.warning_kinds import WarningKind
 from typemerge._inputs import dependencies, servers
 from typemerge._inputs.objects import scan_inputs
 
@@ -229,6 +229,8 @@ def test_a_server_that_a_compiler_holds_open_is_waited_for(monkeypatch, is_close
         scan_inputs([put("a.obj", user())]).objects, [], [], servers.ServerFinder(None, []), warnings.append
     )
     # A warning of no special kind makes the drop-in fall back.
-    assert (len(found.servers), list(map(kind_of, warnings))) == ((1, []) if is_closed else (0, [WarningKind.OTHER]))
+    assert (len(found.servers), [warning.kind for warning in warnings]) == (
+        (1, []) if is_closed else (0, [WarningKind.OTHER])
+    )
     for handle in unshared:
         _winapi.CloseHandle(handle)

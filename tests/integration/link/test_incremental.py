@@ -15,7 +15,7 @@ import pytest
 import typemerge
 from typemerge._base import files
 from typemerge._link.incremental import inputs as versions
-from typemerge._link.incremental import state_file
+from typemerge._link.incremental import state as state_module
 
 from support import records as r
 from support.edits import Project, assert_equivalent, is_blank
@@ -245,7 +245,7 @@ def test_a_state_that_cannot_be_updated_brings_the_old_pdb_back(objects, monkeyp
     before = Path("out.pdb").read_bytes()
     put("0.obj", types_object(chain(0x70)))
     with monkeypatch.context() as patches, pytest.raises(typemerge.OutputError, match=f"{STATE}: cannot write: no"):
-        patches.setattr(state_file, "open", lambda path, mode: Full(path, "r+"), raising=False)
+        patches.setattr(state_module, "open", lambda path, mode: Full(path, "r+"), raising=False)
         typemerge.link(objects, "out.pdb", incremental=True)
     assert (Path("out.pdb").read_bytes(), relink(objects)) == (before, (7, 1, None))
 

@@ -15,7 +15,7 @@ from typemerge._base.errors import Malformed
 from typemerge._base.session import Session
 from typemerge._link.context import Context
 from typemerge._link.driver import run_link
-from typemerge._link.linker_protocol import FinishedLinker
+from typemerge._link.linker_protocol import Linker
 from typemerge._link.options import LinkOptions
 from typemerge._merge.digest_sources import DigestSources
 from typemerge._placement.computed._selection import Comdats, Flavor, Selection
@@ -41,7 +41,7 @@ def copy(folder):
 def link_computed(rules, order=OBJECTS):
     options, session = LinkOptions("computed.pdb", image="app.exe", layout=rules, stamp=True), Session(1)
     with knowing_load_order(*order), session.job("link"):
-        run_link(Context(session, options, FinishedLinker(session, OBJECTS), DigestSources("auto", None, True)))
+        run_link(Context(session, options, Linker(session, OBJECTS), DigestSources("auto", None, True)))
 
 
 @pytest.mark.parametrize("folder", LINKS)

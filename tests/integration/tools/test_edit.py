@@ -13,7 +13,7 @@ import pytest
 
 import typemerge
 from typemerge._base.outputs import Outputs
-from typemerge.pdb import injected, limits, strip, used_names
+from typemerge.pdb import injected, limits, sources, strip
 from typemerge.pdb.reader import open_pdb
 
 from support import records as r
@@ -206,7 +206,7 @@ def test_a_removed_visualizer_is_no_source_of_link_exes_module_any_more():
 
 
 def test_a_string_stays_for_as_long_as_anything_refers_to_it(monkeypatch):
-    monkeypatch.setattr(used_names, "PIECE", 16)
+    monkeypatch.setattr(sources, "PIECE", 16)
     full, at = FullPdb(), {}
     for name in ("static", "type", "frame", "module frame", "import"):
         at[name] = len(full.strings)

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from typemerge import TypemergeError, UsageError, stats
+from typemerge._cli.commands.stats import plot_stats
 from typemerge._cli.plots import check_plot, label, plotting
-from typemerge._cli.stats_plot import plot_stats
 
 from support.tools import FIXTURES
 

@@ -11,7 +11,7 @@ import typemerge
 from typemerge._base.outputs import StagedFile
 from typemerge._base.shared_file import SharedFile
 from typemerge.pdb import limits
-from typemerge.pdb.container.msf_reader import MsfReader
+from typemerge.pdb.container.msf import MsfReader
 from typemerge.pdb.container.msf_writer import MsfWriter
 
 from support import records as r

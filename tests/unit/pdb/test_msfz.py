@@ -12,7 +12,7 @@ from typemerge._base.errors import Malformed
 from typemerge._base.outputs import Outputs
 from typemerge.pdb.container import msfz_output
 from typemerge.pdb.container.msf_output import MsfOutput
-from typemerge.pdb.container.msfz_reader import MsfzReader
+from typemerge.pdb.container.msfz import MsfzReader
 from typemerge.pdb.reader import read_container
 
 from support.msfz import CHUNK, DEFLATE, STORED, ZSTD, compress, msfz, read_msfz

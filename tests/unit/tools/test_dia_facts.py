@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from typemerge._tools.dia import facts
-from typemerge._tools.dia.compare import missing_facts
-from typemerge._tools.dia.facts import Fact
+from typemerge._tools.dia.facts import Fact, missing_facts
 
 from support.packs import struct_object, symbols_pdb
 from support.running import cli, put

@@ -8,7 +8,7 @@ import seeds
 from xxhash import xxh3_64_intdigest
 
 import typemerge
-from typemerge._link.incremental.state_file import HEADER
+from typemerge._link.incremental.state import HEADER
 
 from support.running import put
 

@@ -6,6 +6,7 @@ from cpython.buffer cimport PyBuffer_IsContiguous
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -74,6 +75,12 @@ cdef inline u8* start_of(bytearray result) noexcept:
     return <u8*>PyByteArray_AS_STRING(result)
 
 
+cdef inline u8* allocate(size_t size, list held) except NULL:
+    """Uninitialized bytes that live as long as `held`."""
+    held.append(uninitialized(size + 1))
+    return start_of(held[len(held) - 1])
+
+
 cdef inline size_t align4(size_t size) noexcept nogil:
     return (size + 3) & ~(<size_t>3)
 
@@ -135,6 +142,11 @@ cdef inline size_t count_up_to(const Vector* vector, size_t item_size, u64 key) 
     return low
 
 
+cdef inline int by_key(const void* first, const void* second) noexcept nogil:
+    """For qsort, of such items."""
+    return ((<u64*>first)[0] > (<u64*>second)[0]) - ((<u64*>first)[0] < (<u64*>second)[0])
+
+
 cdef inline bytes contents(const Vector* vector):
     return PyBytes_FromStringAndSize(<const char*>vector.data, vector.size)
 
@@ -143,3 +155,18 @@ cdef inline void release(Vector* vector) noexcept nogil:
     free_block(vector.data)
     vector.data = NULL
     vector.size = vector.capacity = 0
+
+
+cdef inline void free_vector(capsule) noexcept:
+    release(<Vector*>PyCapsule_GetPointer(capsule, NULL))
+    free_block(PyCapsule_GetPointer(capsule, NULL))
+
+
+cdef inline Vector* new_vector(list held) except NULL:
+    """An empty one that is freed with `held`."""
+    cdef Vector* vector = <Vector*>grow_block(NULL, 0, sizeof(Vector))
+    if vector == NULL:
+        out_of_memory()
+    vector[0] = Vector(NULL, 0, 0)
+    held.append(PyCapsule_New(vector, NULL, free_vector))
+    return vector

@@ -8,12 +8,11 @@ import click
 
 from typemerge._base.outputs import refuse_overwriting, write_file
 from typemerge._base.text import printable
-from typemerge._cli import bench_plots, bench_tables, options
+from typemerge._cli import bench_report, options
 from typemerge._cli.commands.link import command as link_command
 from typemerge._cli.console import Console
 from typemerge._cli.plots import check_plot
 from typemerge._cli.process import report
-from typemerge._cli.reports import json_option, spare_build_outputs, wrote_json
 from typemerge._tools.bench.hashers import USUAL_BITS, bench_hash
 from typemerge._tools.bench.links import bench_link, check_reports, given_inputs
 
@@ -44,7 +43,7 @@ def _widths(context: click.Context, parameter: click.Parameter, values: tuple[st
 @click.option("--runs", default=3, metavar="N", help="Take the median of this many runs. [default: 3]")
 @options.search_paths
 @options.jobs
-@json_option
+@options.json
 @_plot
 def hash_command(json_path: str | None, plot: str | None, **arguments: Any) -> None:
     """Compare the speed and the collisions of every hasher on these inputs.
@@ -58,10 +57,10 @@ def hash_command(json_path: str | None, plot: str | None, **arguments: Any) -> N
     with Console() as console:
         result = bench_hash(**arguments, on_warning=console.warn, on_progress=console.progress)
     refuse_overwriting(reports, result.files_read)
-    if not wrote_json(json_path or None, result):
-        bench_tables.print_blocks(bench_tables.hash_blocks(result))
+    if not options.wrote_json(json_path or None, result):
+        bench_report.print_blocks(bench_report.hash_blocks(result))
     if plot:
-        bench_plots.plot_hashers(plot, result)
+        bench_report.plot_hashers(plot, result)
 
 
 class _WithLinkOptions(click.Command):
@@ -111,7 +110,7 @@ def _percentage(context: click.Context, parameter: click.Parameter, value: str |
 @click.option("--runs", default=10, metavar="N", help="Runs to measure. [default: 10]")
 @click.option("--warmup", default=1, metavar="N", help="Runs before those, which do not count. [default: 1]")
 @click.option("--against", metavar="COMMAND", help="Run this command in alternation, and report the ratio.")
-@click.option("--save", metavar="FILE", callback=spare_build_outputs, help="Keep these runs as a baseline.")
+@click.option("--save", metavar="FILE", callback=options.spare_build_outputs, help="Keep these runs as a baseline.")
 @click.option("--compare", metavar="FILE", help="Compare with a baseline.")
 @click.option(
     "--max-regression",
@@ -119,9 +118,12 @@ def _percentage(context: click.Context, parameter: click.Parameter, value: str |
     metavar="N%",
     help="Exit 1 if wall time or peak memory grew by more, and 3 if the runs are too noisy to tell.",
 )
-@json_option
+@options.json
 @click.option(
-    "--markdown", metavar="FILE", callback=spare_build_outputs, help="Write the report as Markdown; - prints it."
+    "--markdown",
+    metavar="FILE",
+    callback=options.spare_build_outputs,
+    help="Write the report as Markdown; - prints it.",
 )
 @_plot
 @click.option("-o", "--output", metavar="FILE", help="The PDB to write. [default: a temporary file]")
@@ -151,17 +153,17 @@ def link_bench_command(json_path: str | None, markdown: str | None, plot: str | 
         print(printable(line), file=sys.stderr)
     for warning in result.warnings:
         report("warning", warning)
-    blocks = bench_tables.link_blocks(result)
+    blocks = bench_report.link_blocks(result)
     if "-" not in (json_path, markdown):
-        bench_tables.print_blocks(blocks)
-    wrote_json(json_path or None, result)
-    text = bench_tables.as_markdown([*blocks, *(f"Warning: {warning}" for warning in result.warnings)])
+        bench_report.print_blocks(blocks)
+    options.wrote_json(json_path or None, result)
+    text = bench_report.as_markdown([*blocks, *(f"Warning: {warning}" for warning in result.warnings)])
     if markdown == "-":
         sys.stdout.write(text)
     elif markdown:
         write_file(markdown, text.encode())
     if plot:
-        bench_plots.plot_runs(plot, result)
+        bench_report.plot_runs(plot, result)
     return _STATUSES[result.verdict]
 
 

@@ -1,5 +1,8 @@
 """`typemerge diff`."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import click
 
 from typemerge._base.errors import TypemergeError
@@ -7,7 +10,6 @@ from typemerge._base.text import counted, printable
 from typemerge._cli import options
 from typemerge._cli.console import Console
 from typemerge._cli.process import report
-from typemerge._cli.reports import json_option, wrote_json
 from typemerge._tools.diff.job import AddressDifference, Difference, DiffResult, diff
 
 _TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from "not compared".
@@ -22,8 +24,8 @@ _TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from
     "--limit", type=click.IntRange(min=0), default=20, show_default=True, metavar="N", help="Differences to list."
 )
 @options.strict
-@json_option
-def command(a: str, b: str, addresses: bool, dia: bool, limit: int, strict: bool, json_path: str | None) -> int:
+@options.json
+def command(json_path: str | None, **arguments: Any) -> int:
     """Check that the symbols of two PDBs have the same types.
 
     Numbering and unreferenced types play no part, nor do addresses without --addresses. If neither PDB describes an
@@ -38,8 +40,8 @@ def command(a: str, b: str, addresses: bool, dia: bool, limit: int, strict: bool
     """
     try:
         with Console() as console:
-            result = diff(a, b, addresses=addresses, dia=dia, limit=limit, strict=strict, on_warning=console.warn)
-        printed = wrote_json(json_path, result)
+            result = diff(**arguments, on_warning=console.warn)
+        printed = options.wrote_json(json_path, result)
     except TypemergeError as error:
         report("error", str(error))
         return _TROUBLE
@@ -67,29 +69,22 @@ def _line(result: DiffResult, difference: Difference | AddressDifference) -> str
     return f"changed: {what}: {index_a:#x} against {index_b:#x}{cause}"
 
 
-def _summary(result: DiffResult) -> list[str]:
-    lines = []
+def _summary(result: DiffResult) -> Iterator[str]:
     if result.total > len(result.differences) > 0:
-        lines.append(f"and {result.total - len(result.differences):,} more; --limit lists them")
+        yield f"and {result.total - len(result.differences):,} more; --limit lists them"
     for path, count in ((result.a, result.defined_only_a), (result.b, result.defined_only_b)):
         if count:
-            lines.append(f"note: only {path} defines {counted(count, 'type')} that both declare")
+            yield f"note: only {path} defines {counted(count, 'type')} that both declare"
     for path, count in ((result.a, result.allowed_a), (result.b, result.allowed_b)):
         if count:
-            lines.append(f"note: only {path} has {counted(count, 'record')} of kinds that not every linker writes")
+            yield f"note: only {path} has {counted(count, 'record')} of kinds that not every linker writes"
     noun = "symbol" if result.compared == "symbols" else "record"
     if result.compared == "types":
-        lines.append(
-            "note: neither PDB describes an image, so all their definitions and function ids were compared too"
-        )
+        yield "note: neither PDB describes an image, so all their definitions and function ids were compared too"
     if result.dia_facts is not None:
         found = f"DIA finds {counted(result.dia_facts, 'fact')} in {result.a}"
-        lines.append(f"{found}, and {result.dia_missing:,} of them not in {result.b}")
-    if result.equal:
-        return [*lines, f"no differences in {counted(result.count_a, noun)}"]
-    definitions = f"; {counted(result.changed_definitions, 'definition')} changed" if result.changed_definitions else ""
-    return [
-        *lines,
-        f"{counted(result.changed, noun)} changed, {result.only_a:,} only in {result.a},"
-        f" {result.only_b:,} only in {result.b}{definitions}",
-    ]
+        yield f"{found}, and {result.dia_missing:,} of them not in {result.b}"
+    changed = f"{counted(result.changed, noun)} changed, {result.only_a:,} only in {result.a}"
+    changed += f", {result.only_b:,} only in {result.b}"
+    changed += f"; {counted(result.changed_definitions, 'definition')} changed" if result.changed_definitions else ""
+    yield f"no differences in {counted(result.count_a, noun)}" if result.equal else changed

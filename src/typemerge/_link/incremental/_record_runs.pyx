@@ -8,8 +8,7 @@ cimport cython
 from libc.string cimport memset
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, append32, borrow, borrow_writable, contents, fault, load32, release, start_of, u8,
-    u32, uninitialized,
+    Bytes, Vector, append, append32, borrow, borrow_writable, contents, fault, load32, new_vector, u8, u32,
 )
 from typemerge._base.native.record_set cimport RecordSet, keep_last, release_record_set
 from typemerge.codeview._kinds cimport FIRST_INDEX
@@ -17,15 +16,15 @@ from typemerge.codeview.indices cimport ITEM, checked_size, record_size
 
 
 cdef struct Runs:
-    Vector done
+    Vector* done
     u32 first[2]  # The open run of types, and that of ids.
     u32 count[2]
 
 
 cdef inline int close_run(Runs* runs, u32 stream) except -1 nogil:
     if runs.count[stream]:
-        append32(&runs.done, runs.first[stream])
-        append32(&runs.done, runs.count[stream])
+        append32(runs.done, runs.first[stream])
+        append32(runs.done, runs.count[stream])
     return 0
 
 
@@ -41,23 +40,19 @@ cdef inline int add_entry(Runs* runs, u32 entry) except -1 nogil:
 cdef bytes finish(Runs* runs):
     close_run(runs, 0)
     close_run(runs, 1)
-    return contents(&runs.done)
+    return contents(runs.done)
 
 
 def runs_of(entries):
     held = []
     cdef Bytes given = borrow(entries, held)
-    cdef Runs runs
+    cdef Runs runs = Runs(new_vector(held), [0, 0], [0, 0])
     cdef size_t at
-    memset(&runs, 0, sizeof(Runs))
-    try:
-        with nogil:
-            for at in range(given.size // 4):
-                if load32(given.data + 4 * at) >> 1 >= FIRST_INDEX:
-                    add_entry(&runs, load32(given.data + 4 * at))
-        return finish(&runs)
-    finally:
-        release(&runs.done)
+    with nogil:
+        for at in range(given.size // 4):
+            if load32(given.data + 4 * at) >> 1 >= FIRST_INDEX:
+                add_entry(&runs, load32(given.data + 4 * at))
+    return finish(&runs)
 
 
 def mark_used(used, types, items):
@@ -79,19 +74,6 @@ def mark_used(used, types, items):
             memset(marks[entry & ITEM] + first, 1, count)
 
 
-def newly_dead(before, now):
-    """A byte for each record: whether it is not used `now`, and was used `before` or did not exist then."""
-    held = []
-    cdef Bytes old = borrow(before, held), new = borrow(now, held)
-    result = uninitialized(new.size)
-    cdef u8* out = start_of(result)
-    cdef size_t at
-    with nogil:
-        for at in range(new.size):
-            out[at] = not new.data[at] and (at >= old.size or old.data[at] != 0)
-    return result
-
-
 @cython.final
 cdef class TypedefPool:
     """The typedefs and constants of all modules, each once, and numbered as if they were types."""
@@ -108,19 +90,15 @@ cdef class TypedefPool:
         """Return the runs of these records."""
         held = []
         cdef Bytes given = borrow(data, held)
-        cdef Runs runs
+        cdef Runs runs = Runs(new_vector(held), [0, 0], [0, 0])
         cdef size_t at = 0, size
-        memset(&runs, 0, sizeof(Runs))
-        try:
-            with nogil:
-                while at < given.size:
-                    size = checked_size(given, at)
-                    append(&self.records.arena, given.data + at, size)
-                    add_entry(&runs, (FIRST_INDEX - 1 + keep_last(&self.records, size)) << 1)
-                    at += size
-            return finish(&runs)
-        finally:
-            release(&runs.done)
+        with nogil:
+            while at < given.size:
+                size = checked_size(given, at)
+                append(&self.records.arena, given.data + at, size)
+                add_entry(&runs, (FIRST_INDEX - 1 + keep_last(&self.records, size)) << 1)
+                at += size
+        return finish(&runs)
 
     def all(self):
         return contents(&self.records.arena)
@@ -129,15 +107,12 @@ cdef class TypedefPool:
         """The records whose bytes in `marks` are set."""
         held = []
         cdef Bytes given = borrow(marks, held)
-        cdef Vector kept = Vector(NULL, 0, 0)
+        cdef Vector* kept = new_vector(held)
         cdef const u8* record = self.records.arena.data
         cdef size_t number
-        try:
-            with nogil:
-                for number in range(min(given.size, <size_t>self.records.count)):
-                    if given.data[number]:
-                        append(&kept, record, record_size(record))
-                    record += record_size(record)
-            return contents(&kept)
-        finally:
-            release(&kept)
+        with nogil:
+            for number in range(min(given.size, <size_t>self.records.count)):
+                if given.data[number]:
+                    append(kept, record, record_size(record))
+                record += record_size(record)
+        return contents(kept)

@@ -13,10 +13,9 @@ from typemerge._link.context import Context, Incremental
 from typemerge._link.incremental.modules import add_typedefs, module_task, plan_reuse, read_ahead
 from typemerge._link.incremental.saving import load_state, save_state
 from typemerge._link.incremental.types import drop_dead_types, mark_ahead, note_used_types, reuse_types
-from typemerge._link.inputs import choose_modules, scan_inputs
 from typemerge._link.modules.build import build_modules
 from typemerge._link.outputs import attach_files, write_outputs
-from typemerge._link.program import find_program
+from typemerge._link.program import choose_modules, find_program, scan_inputs
 from typemerge._link.types import merge_types, warn_if_no_types
 
 

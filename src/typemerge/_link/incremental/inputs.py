@@ -4,14 +4,16 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from typemerge._base.errors import InputError
 from typemerge._base.files import InputFile, file_identity, open_input
+from typemerge._base.typed_json import reader_of
 from typemerge._inputs.objects import InputObject, Scan, Section, scan_inputs
-from typemerge._link.incremental.state import FileVersion, SavedFile, number
+from typemerge._link.incremental.state import FileVersion, SavedFile
 from typemerge.codeview.references import PrecompReference, ServerReference
 
 _SECOND = 10**9
@@ -21,6 +23,13 @@ _FINE_CLOCK, _COARSE_CLOCK = _SECOND // 20, 3 * _SECOND
 _PIECE = 16 << 20
 # A file's version, and whether it is the saved one. If so, its saved rows and what they describe.
 _Recalled: TypeAlias = tuple[FileVersion, bool, Any, Scan | None]
+# A row has an object's name in its library, its offset, size and machine, and then these attributes.
+_DEBUG_INFO = ("types", "records_start", "hashes", "symbols", "reference", "precompiled", "dwarf_only", "notes")
+_Place: TypeAlias = tuple[str | None, int, int, int]
+_ObjectRow: TypeAlias = tuple[
+    str | None, int, int, int, Section | None, int, Section | None, list[Section],
+    ServerReference | PrecompReference | None, tuple[int, int] | None, bool, list[str],
+]  # fmt: skip
 
 
 class Inputs:
@@ -103,66 +112,22 @@ def _hash_of(path: str) -> int:
 
 def _rows(scan: Scan) -> list[Any]:
     """An import needs only its place."""
-    return [
-        [[*_place(obj), *_debug_info(obj)] for obj in scan.objects],
-        [_place(obj) for obj in scan.imports],
-    ]
-
-
-def _place(obj: InputObject) -> list[Any]:
-    return [obj.member if obj.library else None, obj.offset, obj.size, obj.machine]
-
-
-def _debug_info(obj: InputObject) -> list[Any]:
-    reference: Any = obj.reference
-    if isinstance(reference, ServerReference):
-        reference = reference.guid.hex(), reference.age, reference.path
-    return [
-        obj.types,
-        obj.records_start,
-        obj.hashes,
-        obj.symbols,
-        reference,
-        obj.precompiled,
-        obj.dwarf_only,
-        obj.notes,
-    ]
+    places = {o: [o.member if o.library else None, o.offset, o.size, o.machine] for o in (*scan.objects, *scan.imports)}
+    return [[[*places[obj], *attrgetter(*_DEBUG_INFO)(obj)] for obj in scan.objects], [places[o] for o in scan.imports]]
 
 
 def _restore(path: str, version: FileVersion, rows: Any) -> Scan | None:
     """None if the rows make no sense."""
     scan, file = Scan(), InputFile(path, version.status[0], version.status[1], file_identity(path))
-
-    def placed(member: Any, offset: Any, size: Any, machine: Any) -> InputObject:
-        name, library = (path, None) if member is None else (str(member), path)
-        obj = InputObject(file, number(offset), number(size), name, library)
-        obj.machine = number(machine) & 0xFFFF
-        return obj
-
-    def section(name: Any, *numbers: Any) -> Section:
-        return Section(str(name), *map(number, numbers))
-
     try:
-        objects, imports = rows
-        scan.imports = [placed(*row) for row in imports]
-        for *place, types, start, hashes, symbols, reference, precompiled, dwarf_only, notes in objects:
-            scan.objects.append(obj := placed(*place))
-            obj.types, obj.hashes = (section(*row) if row else None for row in (types, hashes))
-            obj.records_start, obj.symbols = number(start), [section(*row) for row in symbols]
-            obj.dwarf_only, obj.notes = bool(dwarf_only), list(map(str, notes))
-            if precompiled:
-                signature, count = map(number, precompiled)
-                obj.precompiled = signature, count
-            if reference:
-                first, second, name = reference
-                obj.reference = (
-                    ServerReference(bytes.fromhex(first), number(second), str(name))
-                    if isinstance(first, str)
-                    else PrecompReference(number(first), number(second), str(name))
-                )
-            if (reference or precompiled) and not obj.types:
-                return None
+        objects, imports = reader_of(tuple[list[_ObjectRow], list[_Place]])(rows)
     except (TypeError, ValueError):
         return None
+    for found, own in ((scan.objects, objects), (scan.imports, imports)):
+        for member, offset, size, machine, *debug_info in own:
+            found.append(obj := InputObject(file, offset, size, *((path,) if member is None else (member, path))))
+            obj.machine = machine & 0xFFFF
+            for name, value in zip(_DEBUG_INFO, debug_info, strict=False):
+                setattr(obj, name, value)
     scan.files.append(path)
-    return scan
+    return None if any((obj.reference or obj.precompiled) and not obj.types for obj in scan.objects) else scan

@@ -13,17 +13,15 @@ from typemerge._inputs.objects import InputObject
 from typemerge._link.context import Context
 from typemerge._link.incremental._record_runs import mark_used
 from typemerge._link.incremental.relink import OldModule, Previous, Relink
-from typemerge._link.incremental.state import SavedModule
-from typemerge._link.incremental.state_file import Piece, join_parts, split_parts
+from typemerge._link.incremental.state import Piece, SavedModule, join_parts, split_parts
 from typemerge._link.incremental.types import sound_servers
-from typemerge._link.modules._apply import externals_fit
-from typemerge._link.modules._globals import check_globals
+from typemerge._link.modules._apply import check_globals, externals_fit
 from typemerge._link.modules.build import Apply, place_and_build
-from typemerge._link.modules.content import ModuleContent, Part, Parts
+from typemerge._link.modules.module import ModuleContent, Part, Parts
 from typemerge._link.modules.writer import has_losses
 from typemerge._link.program import Program
 from typemerge.pdb._gsi import HashedSymbols
-from typemerge.pdb.container.msf_reader import words
+from typemerge.pdb.container.msf import words
 
 
 def plan_reuse(ctx: Context, relink: Relink, program: Program | None) -> None:
@@ -37,8 +35,7 @@ def plan_reuse(ctx: Context, relink: Relink, program: Program | None) -> None:
         if not (previous := relink.previous):
             return
 
-        def task(obj: InputObject) -> Task:
-            yield from ()
+        def consider(obj: InputObject) -> None:
             saved, needed = relink.saved(obj), relink.needs.get(obj)
             if isinstance(needed, InputObject):
                 has_its_types = needed in chosen and relink.saved(needed) is not None
@@ -54,7 +51,7 @@ def plan_reuse(ctx: Context, relink: Relink, program: Program | None) -> None:
                 if (table := program.placer.place_again(obj, addresses or b"")) and externals_fit(externals, table):
                     relink.reused[obj] = table
 
-        ctx.session.run("find addresses", objects, task, ("follow",), sum(obj.size for obj in objects if program))
+        ctx.session.each("find addresses", objects, consider, "follow", sum(obj.size for obj in objects if program))
 
 
 def module_task(ctx: Context, relink: Relink, program: Program | None, obj: InputObject, apply: Apply) -> Task:
@@ -93,13 +90,9 @@ def _build_and_save(ctx: Context, relink: Relink, program: Program | None, obj: 
 
 def read_ahead(ctx: Context, relink: Relink, objects: Iterable[InputObject]) -> None:
     """While the linker runs: read the modules of those that have not changed."""
-
-    def task(obj: InputObject) -> Task:
-        yield from ()
-        relink.old_modules[obj] = _read(relink, obj)
-
-    same = list(filter(relink.saved, objects))
-    ctx.session.run("read modules", same, task, ("read",), sum(obj.size for obj in same))
+    same, read = list(filter(relink.saved, objects)), relink.old_modules
+    size = sum(obj.size for obj in same)
+    ctx.session.each("read modules", same, lambda obj: read.setdefault(obj, _read(relink, obj)), "read", size)
 
 
 def _read(relink: Relink, obj: InputObject) -> OldModule:

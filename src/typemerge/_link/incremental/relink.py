@@ -10,9 +10,8 @@ from typemerge._inputs.objects import InputObject
 from typemerge._inputs.servers import Server
 from typemerge._link.incremental._record_runs import TypedefPool
 from typemerge._link.incremental.inputs import Inputs
-from typemerge._link.incremental.state import FileVersion, SavedModule, State
-from typemerge._link.incremental.state_file import StateReader, StateWriter, split_parts
-from typemerge._link.modules.content import ModuleContent
+from typemerge._link.incremental.state import FileVersion, SavedModule, State, StateReader, StateWriter, split_parts
+from typemerge._link.modules.module import ModuleContent
 from typemerge._placement._table import SectionTable
 from typemerge.pdb.reader import PdbReader
 

@@ -7,11 +7,11 @@ from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from typemerge._base.errors import InputError, describe
 from typemerge._base.session import NamedTask
+from typemerge._base.typed_json import reader_of
 from typemerge._base.version import VERSION
 from typemerge._link.context import Context
 from typemerge._link.incremental.relink import Previous, Relink
-from typemerge._link.incremental.state import State, read_state
-from typemerge._link.incremental.state_file import SUFFIX, CannotRelink, StateReader, StateWriter
+from typemerge._link.incremental.state import SUFFIX, CannotRelink, State, StateReader, StateWriter
 from typemerge._link.incremental.types import saved_servers
 from typemerge.ghash.hashers import KEY_WIDTH
 from typemerge.pdb.container.reader import FileSlices
@@ -43,9 +43,9 @@ def save_state(ctx: Context, relink: Relink) -> None:
             servers=dict(saved_servers(ctx, relink)),
             families=ctx.types.merger.families(),
             keys=list(map(add, ctx.types.merger.live_keys(*relink.live))),
-            live=list(map(add, relink.live)),
+            live=(add(relink.live[0]), add(relink.live[1])),
             typedefs=add(relink.typedefs.all()),
-            blanked=list(map(add, relink.blanked)),
+            blanked=(add(relink.blanked[0]), add(relink.blanked[1])),
         )
         relink.writer.finish(state)
         ctx.after_commit = relink.writer.update_old_file if relink.previous else None
@@ -81,7 +81,7 @@ def _open_previous(ctx: Context, path: str) -> Previous:
     try:
         state_file, pdb_file = (ctx.session.resources.enter_context(open(name, "rb")) for name in (path, output))  # noqa: SIM115
         reader = StateReader(state_file, path)
-        state = read_state(reader.index)
+        state = reader_of(State)(reader.index)
     except OSError as error:
         raise CannotRelink(f"{error.filename}: {describe(error)}") from None
     except (TypeError, ValueError, RecursionError, InputError):

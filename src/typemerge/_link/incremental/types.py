@@ -11,15 +11,14 @@ from typemerge._inputs.dependencies import Dependencies
 from typemerge._inputs.objects import InputObject
 from typemerge._inputs.servers import Server
 from typemerge._link.context import Context
-from typemerge._link.incremental._record_runs import mark_used, newly_dead, runs_of
+from typemerge._link.incremental._record_runs import mark_used, runs_of
 from typemerge._link.incremental.relink import Previous, Relink
 from typemerge._link.incremental.state import SavedServer
-from typemerge._link.modules._globals import check_globals
+from typemerge._link.modules._apply import check_globals
 from typemerge._merge.old_definitions import Usage
 from typemerge.codeview.index_map import IndexMap
 from typemerge.ghash.merger import MemoryStream
 from typemerge.pdb import tpi
-from typemerge.pdb.cursor import Cursor
 from typemerge.pdb.reader import PdbReader
 
 _PIECE = 2 << 20
@@ -92,8 +91,8 @@ def drop_dead_types(ctx: Context, relink: Relink) -> None:
             for _, runs in _shared_records(ctx, relink):
                 mark_used(runs, types, items)
             old_types, old_items = map(previous.file.read, previous.state.live)
-            ctx.pdb.tpi.blank(newly_dead(old_types, types), items=False)
-            ctx.ids.blank(newly_dead(old_items, items), items=True)
+            ctx.pdb.tpi.blank(_newly_dead(old_types, types), items=False)
+            ctx.ids.blank(_newly_dead(old_items, items), items=True)
         _leave_out_old_definitions(ctx, relink)
 
 
@@ -103,7 +102,7 @@ def saved_servers(ctx: Context, relink: Relink) -> Iterator[tuple[str, SavedServ
             continue
         records = relink.writer.add(_records_of(ctx, relink, server))
         if index_map := ctx.types.server_maps.get(server):
-            sizes = [len(space.own) for space in index_map]
+            sizes = len(index_map.types.own), len(index_map.items.own)
             yield server.name, SavedServer(version, records, sizes, _map_hash(index_map, sizes))
         else:
             assert relink.previous
@@ -117,8 +116,7 @@ def _restore_types(ctx: Context, relink: Relink, previous: Previous) -> None:
     counts = []
     ctx.pdb.names.restore(pdb.strings())
     relink.string_offsets = set(ctx.pdb.names.by_offset())
-    for number, stream in ((tpi.TPI_STREAM, ctx.pdb.tpi), (tpi.IPI_STREAM, ctx.ids)):
-        header = tpi.TpiHeader._make(Cursor(pdb.read(number, 0, tpi.HEADER.size)).unpack(tpi.HEADER, "a header"))
+    for (number, header), stream in zip(pdb.type_headers().items(), (ctx.pdb.tpi, ctx.ids), strict=True):
         count, size = header.end_index - header.first_index, header.record_bytes
         counts.append(count)
         if isinstance(stream, MemoryStream):
@@ -133,11 +131,17 @@ def _restore_types(ctx: Context, relink: Relink, previous: Previous) -> None:
     ctx.session.run_side_by_side("copy types", work, ("read",), ctx.pdb.tpi.size)
 
 
+def _newly_dead(before: bytes, now: bytearray) -> bytearray:
+    """A byte for each record: whether it is not used `now`, and was used `before` or did not exist then."""
+    was, remains = (int.from_bytes(marks[: len(now)].ljust(len(now), b"\1")) for marks in (before, now))
+    return bytearray((was & ~remains).to_bytes(len(now)))
+
+
 def _copy(pdb: PdbReader, stream: int, offset: int, put: Callable[[int, Buffer], None]) -> None:
     put(offset, pdb.read(stream, tpi.HEADER.size + offset, _PIECE))
 
 
-def _map_hash(index_map: IndexMap, sizes: list[int]) -> int:
+def _map_hash(index_map: IndexMap, sizes: tuple[int, int]) -> int:
     hash = xxh3_64()
     for space, size in zip(index_map, sizes, strict=True):
         hash.update(memoryview(space.own)[:size])

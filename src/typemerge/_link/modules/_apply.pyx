@@ -3,7 +3,7 @@
 from libc.string cimport memcpy
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, append32, borrow, borrow_writable, contents, fault, load32, release, store16, store32,
+    Bytes, Vector, append, append32, borrow, borrow_writable, contents, fault, load32, new_vector, store16, store32,
     store64, u8, u16, u32, u64,
 )
 from typemerge._link.modules.fixups cimport (
@@ -13,6 +13,8 @@ from typemerge._link.modules.fixups cimport (
 from typemerge._placement._table cimport PLACED, PublicSymbol, SectionTable, address_of, find_public, state_of
 from typemerge.codeview._kinds cimport FIRST_INDEX
 from typemerge.codeview.indices cimport checked_size
+from typemerge.codeview.leaves cimport skip_name
+from typemerge.codeview.symbols cimport NAMED_NAME, NAMED_OFFSET, symbol_name
 from typemerge.coff._layout cimport ImageLayout
 from typemerge.coff.relocations cimport ADDRESS32, ADDRESS64, SECTION_NUMBER, SECTION_OFFSET
 
@@ -55,56 +57,51 @@ def apply_fixups(parts, externals, SectionTable table not None, ImageLayout imag
     cdef Target target = Target(0, 0, False, False)
     cdef u32 last = 0xFFFFFFFFU
     cdef bint is_displaced = False
-    cdef Vector missing = Vector(NULL, 0, 0)
+    cdef Vector* missing = new_vector(held)
     for part in range(4):
         data[part] = Bytes(borrow_writable(parts[part].data, held), len(parts[part].data))
         fixups[part] = borrow(parts[part].fixups, held)
-    try:
-        with nogil:
-            for part in range(4):
-                for at in range(fixups[part].size // sizeof(Fixup)):
-                    memcpy(&fixup, fixups[part].data + at * sizeof(Fixup), sizeof(Fixup))
-                    if <u64>fixup.at + width_of_form(fixup.kind & FORM_MASK) > data[part].size:
-                        fault(fixup.at, "an address is outside its record")
-                    if fixup.kind & FORM_MASK == MODULE_NUMBER:
-                        store16(<u8*>data[part].data + fixup.at, module + 1)
-                        continue
-                    if fixup.kind & FORM_MASK == TYPE_OF_FUNCTION:
-                        position = fixup.addend - <size_t>FIRST_INDEX
-                        if position < types.size // 4:
-                            memcpy(<u8*>data[part].data + fixup.at, types.data + 4 * position, 4)
-                        continue
-                    if fixup.kind // IS_EXTERNAL != last:  # A function's variables all count from its address.
-                        last = fixup.kind // IS_EXTERNAL
-                        find_target(fixup.kind, named, table, image, &target)
-                        is_displaced |= target.is_displaced
-                    if target.section or target.is_absolute:
-                        fill(<u8*>data[part].data + fixup.at, fixup.kind & FORM_MASK, fixup.addend, &target, image)
-                    elif part == GLOBALS:
-                        append32(&missing, fixup.at)
-                    else:
-                        fault(fixup.at, "a symbol's section is not in the image")
-        return without_records(data[<int>GLOBALS], &missing) if missing.size else parts[GLOBALS].data, is_displaced
-    finally:
-        release(&missing)
+    with nogil:
+        for part in range(4):
+            for at in range(fixups[part].size // sizeof(Fixup)):
+                memcpy(&fixup, fixups[part].data + at * sizeof(Fixup), sizeof(Fixup))
+                if <u64>fixup.at + width_of_form(fixup.kind & FORM_MASK) > data[part].size:
+                    fault(fixup.at, "an address is outside its record")
+                if fixup.kind & FORM_MASK == MODULE_NUMBER:
+                    store16(<u8*>data[part].data + fixup.at, module + 1)
+                    continue
+                if fixup.kind & FORM_MASK == TYPE_OF_FUNCTION:
+                    position = fixup.addend - <size_t>FIRST_INDEX
+                    if position < types.size // 4:
+                        memcpy(<u8*>data[part].data + fixup.at, types.data + 4 * position, 4)
+                    continue
+                if fixup.kind // IS_EXTERNAL != last:  # A function's variables all count from its address.
+                    last = fixup.kind // IS_EXTERNAL
+                    find_target(fixup.kind, named, table, image, &target)
+                    is_displaced |= target.is_displaced
+                if target.section or target.is_absolute:
+                    fill(<u8*>data[part].data + fixup.at, fixup.kind & FORM_MASK, fixup.addend, &target, image)
+                elif part == GLOBALS:
+                    append32(missing, fixup.at)
+                else:
+                    fault(fixup.at, "a symbol's section is not in the image")
+    return without_records(data[<int>GLOBALS], missing) if missing.size else parts[GLOBALS].data, is_displaced
 
 
 cdef bytes without_records(Bytes records, const Vector* offsets):
     """Leave out each record that holds one of these rising offsets."""
-    cdef Vector kept = Vector(NULL, 0, 0)
+    held = []
+    cdef Vector* kept = new_vector(held)
     cdef size_t at = 0, number = 0, first, size
-    try:
-        with nogil:
-            while at < records.size:
-                size, first = checked_size(records, at), number
-                while number < offsets.size and load32(offsets.data + number) < at + size:
-                    number += 4
-                if number == first:
-                    append(&kept, records.data + at, size)
-                at += size
-        return contents(&kept)
-    finally:
-        release(&kept)
+    with nogil:
+        while at < records.size:
+            size, first = checked_size(records, at), number
+            while number < offsets.size and load32(offsets.data + number) < at + size:
+                number += 4
+            if number == first:
+                append(kept, records.data + at, size)
+            at += size
+    return contents(kept)
 
 
 cdef int find_target(u32 kind, Bytes externals, SectionTable table, ImageLayout image, Target* out) except -1 nogil:
@@ -143,3 +140,25 @@ cdef inline void fill(u8* field, u32 form, u32 addend, const Target* target, Ima
         store64(field, image.base + value)
     else:
         store32(field, value + (<u32>image.base if form == ADDRESS32 else 0))
+
+
+def check_globals(data, fixups=b""):
+    """The tables of globals trust their records to be padded and to have a name, which no fixup may change."""
+    held = []
+    cdef Bytes records = borrow(data, held), given = borrow(fixups, held)
+    cdef size_t at = 0, next_fixup = 0, size, name
+    cdef Fixup fixup
+    with nogil:
+        while at < records.size:
+            size = checked_size(records, at)
+            name = symbol_name(records.data + at, size)
+            if size % 4 or not name or skip_name(records.data + at, name, size) > size:
+                fault(at, "a global symbol has no name")
+            while next_fixup + sizeof(Fixup) <= given.size:
+                memcpy(&fixup, given.data + next_fixup, sizeof(Fixup))
+                if fixup.at >= at + size:
+                    break
+                if not at + NAMED_OFFSET <= fixup.at <= at + NAMED_NAME - width_of_form(fixup.kind & FORM_MASK):
+                    fault(at, "a global symbol has a fixup outside its address")
+                next_fixup += sizeof(Fixup)
+            at += size

@@ -3,7 +3,7 @@ from typing import final
 
 from typemerge._base.files import Buffer
 from typemerge._link.modules._files import SourceFiles
-from typemerge._link.modules.content import ModuleContent
+from typemerge._link.modules.module import ModuleContent
 from typemerge._placement._table import SectionTable
 from typemerge.codeview.index_map import IndexMap
 from typemerge.coff._object import ObjectFile

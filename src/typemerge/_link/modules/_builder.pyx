@@ -28,8 +28,8 @@ from typemerge.codeview.indices cimport (
 )
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.subsections cimport (
-    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_FLAGS, LINES_HEADER,
-    SubsectionSpan, checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
+    INLINEE_FILE, INLINEE_MORE_FILES, LINES_FLAGS, LINES_HEADER, SubsectionSpan, checksum_fits, next_subsection,
+    skip_block, skip_checksum, skip_inlinee, subsections_from,
 )
 from typemerge.codeview.symbols cimport (
     NAMED_NUMBER, PROC_TYPE, SCOPE_END, SCOPE_PARENT, closes_scope, has_fixed_layout, is_left_out_of_pdb, is_procedure,
@@ -40,7 +40,7 @@ from typemerge.coff.relocations cimport SECTION_NUMBER, SECTION_OFFSET
 from typemerge.pdb._addresses cimport FPO_SIZE, FRAME_DATA_SIZE, FRAME_PROGRAM
 from typemerge.pdb._gsi cimport add_named_record
 
-from typemerge._link.modules.content import ModuleContent, Part, Parts
+from typemerge._link.modules.module import ModuleContent, Part, Parts
 
 
 cdef enum:
@@ -298,13 +298,12 @@ cdef class ModuleBuilder:
         return 0
 
     cdef int add_section(self, Bytes section) except -1 nogil:
-        cdef SubsectionSpan part
-        cdef size_t at = 4, record, size
+        cdef SubsectionSpan part = subsections_from(4)
+        cdef size_t record, size
         # Import libraries and converted resources have an older format that holds nothing of use.
         if section.size < 4 or load32(section.data) != CV_SIGNATURE_C13:
             return 0
-        while at < section.size:
-            at = read_subsection(section, at, &part)
+        while next_subsection(section, &part):
             self.has_odd_subsection |= is_odd(&part)
             if part.kind == Subsection.DEBUG_S_SYMBOLS:
                 record = part.start
@@ -448,20 +447,16 @@ cdef class ModuleBuilder:
         return <u8*>memcpy(out, data, size)
 
     cdef int add_lines(self, Bytes section, const SubsectionSpan* part) except -1 nogil:
-        cdef size_t at = part.start + LINES_HEADER, size
+        cdef size_t at = part.start + LINES_HEADER, end
         if at > part.end:
             fault(part.start, "the line table is cut short")
         if not self.has_address(part.start, at):
             return 0
         self.forbid_addresses(part.start + LINES_FLAGS, part.end)
         while at < part.end:
-            size = load32(section.data + at + BLOCK_SIZE) if part.end - at >= BLOCK_HEADER else 0
-            if not BLOCK_HEADER <= size <= part.end - at or (
-                load32(section.data + at + BLOCK_LINES) > (size - BLOCK_HEADER) // line_size(section.data + part.start)
-            ):
-                fault(at, "the block of lines does not fit its table")
+            end = skip_block(section.data, part, at)
             append32(&self.file_ids, load32(section.data + at))
-            at += size
+            at = end
         at = self.add_subsection(part.kind, section.data + part.start, part.end - part.start) - self.lines.data.data
         return self.add_fixups(part.start, part.start + LINES_FLAGS, &self.lines, at)
 

@@ -11,8 +11,7 @@ from typemerge._inputs.objects import InputObject
 from typemerge._link.context import Context
 from typemerge._link.modules._apply import apply_fixups
 from typemerge._link.modules._builder import ModuleBuilder
-from typemerge._link.modules.content import ModuleContent
-from typemerge._link.modules.module import Module
+from typemerge._link.modules.module import Module, ModuleContent
 from typemerge._link.modules.writer import AddressedModule, BuiltModule
 from typemerge._link.program import Program
 from typemerge._link.types import end_merge, merge_each

@@ -10,14 +10,14 @@ from typemerge._link.context import Context
 from typemerge._link.modules.imports import LOADER_PREFIX, RANGE_THUNK_SIZE, Stub
 from typemerge._link.modules.module import LINKER_MODULE, ModuleKind
 from typemerge._link.program import Program
-from typemerge._placement.owners import split_owner
 from typemerge._placement.placer import COMMON, Group
+from typemerge._placement.report import split_owner
 from typemerge.codeview._kinds import Subsection, Sym
 from typemerge.codeview.references import C13_SIGNATURE, RECORD_PREFIX
 from typemerge.coff._layout import ImageLayout
 from typemerge.coff._object import IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SCN_MEM_EXECUTE
 from typemerge.coff.image import ARM64, PROCESSORS
-from typemerge.pdb._addresses import flags_at, module_at
+from typemerge.pdb._addresses import contribution_at
 
 _COMPILE3 = struct.Struct("<IH4H4H")  # Language, processor, and the versions of the front and back end.
 _SECTION = struct.Struct("<HBxIII")  # Number, log2 of the alignment, address, size, flags.
@@ -42,15 +42,11 @@ def build_linker_modules(ctx: Context, program: Program) -> None:
     with ctx.session.phase("linker modules"):
         for number, module in enumerate(ctx.modules):
             if module.kind is ModuleKind.IMPORTS:
-                head = _head(program, split_owner(module.owner)[1])
-                ctx.pdb.set_module_symbols(
-                    number, _with_thunks(head, program.imports.thunks[module.owner], program.linked.layout)
-                )
+                head, thunks = _head(program, split_owner(module.owner)[1]), program.imports.thunks[module.owner]
+                ctx.pdb.set_module_symbols(number, _with_thunks(head, thunks, program.linked.layout))
             elif module.kind is ModuleKind.LINKER:
-                head, rest = (
-                    _head(program, LINKER_MODULE),
-                    b"".join((*_exports(ctx, program), *_islands(ctx, program, number), *_sections(ctx, program))),
-                )
+                head = _head(program, LINKER_MODULE)
+                rest = b"".join((*_exports(ctx, program), *_islands(ctx, program, number), *_sections(ctx, program)))
                 # The line that defines a type must name a module that lists its file, so this one lists the rest.
                 checksums = b"".join(map(_CHECKSUM.pack, ctx.entries.header_files))
                 lines = checksums and _SUBSECTION.pack(Subsection.DEBUG_S_FILECHKSMS, len(checksums)) + checksums
@@ -108,8 +104,8 @@ def _unnamed_islands(ctx: Context, program: Program, linker: int) -> Iterator[in
         if program.linked.image.machine == ARM64 and section.flags & IMAGE_SCN_MEM_EXECUTE:
             for last in _BR_X16.finditer(program.linked.image.file.view(section.raw_offset, section.raw_size)):
                 offset = last.end() - RANGE_THUNK_SIZE
-                is_linkers = offset >= 0 and module_at(ctx.entries.contributions, number, offset) == linker
-                if is_linkers and layout.past_thunk(rva := section.rva + offset) != rva:
+                part = offset >= 0 and contribution_at(ctx.entries.contributions, number, offset)
+                if part and part["module"] == linker and layout.past_thunk(rva := section.rva + offset) != rva:
                     yield rva
 
 
@@ -123,7 +119,8 @@ def _sections(ctx: Context, program: Program) -> Iterator[bytes]:
         fields = _SECTION.pack(number, alignment, section.rva, section.virtual_size, section.flags)
         yield _symbol(Sym.S_SECTION, fields, section.name.partition(b"\0")[0])
         for _, offset, size, name in groups.get(number, ()):
-            flags = (flags_at(ctx.entries.contributions, number, offset) or section.flags) & _GROUP_FLAGS
+            first = contribution_at(ctx.entries.contributions, number, offset)
+            flags = (first["flags"] if first and first["offset"] == offset else section.flags) & _GROUP_FLAGS
             flags = flags & ~_INITIALIZED | IMAGE_SCN_CNT_UNINITIALIZED_DATA if name == b".bss" else flags
             flags |= _WRITABLE if name.startswith(b".idata") else 0  # The loader writes there, and both linkers say so.
             yield _symbol(Sym.S_COFFGROUP, _COFFGROUP.pack(size, flags, offset, number), name)

@@ -1,10 +1,9 @@
-"""A module: one of the parts that a PDB says the program was made from."""
-
-from __future__ import annotations
+"""A module: one of the parts that a PDB says the program was made from, and its content before it has addresses."""
 
 from enum import Enum, auto
 from typing import NamedTuple
 
+from typemerge._base.files import Buffer
 from typemerge._inputs.objects import InputObject
 
 LINKER_MODULE = "* Linker *"
@@ -29,5 +28,23 @@ class Module(NamedTuple):
     owner: str = ""  # The map's name for one that has no object.
 
     @classmethod
-    def of(cls, obj: InputObject) -> Module:
+    def of(cls, obj: InputObject) -> "Module":
         return cls(ModuleKind.OBJECT, obj.member, obj.library, obj)
+
+
+class Part(NamedTuple):
+    data: bytearray | memoryview
+    fixups: Buffer  # One for each field of `data` that needs an address; see `fixups.pxd`.
+
+
+class Parts(NamedTuple):
+    stream: Part  # The module's own stream: its symbols, then its lines. Empty if it needs none.
+    globals: Part  # Its records for the table of global symbols, but for typedefs and constants.
+    frame_data: Part
+    fpo: Part
+
+
+class ModuleContent(NamedTuple):
+    parts: Parts
+    symbol_bytes: int  # Where the lines start in the stream.
+    externals: Buffer  # The symbols whose addresses the fixups need by name.

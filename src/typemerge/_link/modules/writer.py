@@ -14,12 +14,10 @@ from typemerge._base.warning_kinds import Notice, WarningKind
 from typemerge._inputs.objects import InputObject
 from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules._files import SourceFiles
-from typemerge._link.modules.content import ModuleContent
-from typemerge._link.modules.module import Module, ModuleKind
-from typemerge._link.tables.entries import TableEntries
+from typemerge._link.modules.module import Module, ModuleContent, ModuleKind
 from typemerge._placement._table import SectionTable
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
-from typemerge.pdb._gsi import HashedSymbols
+from typemerge.pdb._gsi import HashedSymbols, SymbolRecords
 from typemerge.pdb.dbi import ModuleEntry
 from typemerge.pdb.writer import PdbWriter
 
@@ -30,6 +28,18 @@ _LOSSES = {
     "shortened": ("name", "cut to fit a record"),
 }
 _count_losses = attrgetter(*_LOSSES)
+
+
+class TableEntries:
+    """The entries of the tables that span the modules. They are in the PDB's own layouts, and not yet sorted."""
+
+    def __init__(self) -> None:
+        self.globals = SymbolRecords()
+        self.module_contributions: list[bytes] = []
+        self.contributions = bytearray()  # `build_address_tables` joins the modules', sorts them and fills the gaps.
+        self.frame_data = bytearray()
+        self.fpo = bytearray()
+        self.header_files: list[int] = []  # Those that define types and that no object lists, as offsets in /names.
 
 
 class BuiltModule(NamedTuple):

@@ -8,7 +8,6 @@ from typemerge._link.context import Context
 from typemerge._link.program import Program
 from typemerge.pdb import gsi
 from typemerge.pdb._gsi import HashedSymbols, SymbolRecords, public_record
-from typemerge.pdb.writer import SymbolTables
 
 _PIECE = 16 << 20
 _RECORDS_IN_SHARE = 50_000
@@ -35,7 +34,7 @@ def symbol_tasks(ctx: Context, publics: SymbolRecords) -> Iterator[NamedTask]:
         address_map = publics.address_map()
         yield
         tables = [gsi.pack_hash_table(b"".join(entries[records]), records.buckets()) for records in (globals, publics)]
-        ctx.pdb.symbol_tables = SymbolTables(tables[0], gsi.pack_publics(tables[1], address_map))
+        ctx.pdb.symbol_tables = {"globals": tables[0], "publics": gsi.pack_publics(tables[1], address_map)}
 
     for name, records in (("public symbols", publics), ("global symbols", globals)):
         data = memoryview(records)

@@ -12,7 +12,8 @@ cimport cython
 from libc.string cimport memset, strlen, strncmp
 
 from typemerge._base.native.buffers cimport (
-    Bytes, Vector, append, append32, borrow, contents, extend, fault, load32, release, u8, u16, u32, u64,
+    Bytes, Vector, allocate, append, append32, borrow, contents, extend, fault, load32, new_vector, release, u8, u16,
+    u32, u64,
 )
 from typemerge._placement._table cimport (
     NO_ADDRESS, PUBLIC_FUNCTION, PublicSymbol, PublicSymbols, SectionTable, is_coverage_data, name_key,
@@ -22,8 +23,8 @@ from typemerge._placement.computed.keys cimport (
     KeySlot, KeyTable, add_key, prefetch_key, release_keys, reserve_keys, slot_of,
 )
 from typemerge._placement.computed.summary cimport (
-    ABSOLUTE, ALIAS, COMMON, DATA, EDGES, FUNCTION, GROUPS, HOLES, NAMES, NEEDED, NONE, SECTIONS, STATES, STRINGS,
-    GroupName, KeptSection, Edge, Name, Summary, open_summary,
+    ABSOLUTE, ALIAS, COMMON, DATA, EDGES, FUNCTION, GROUPS, HOLES, NAMES, NEEDED, NONE, SECTIONS, STATES, STRINGS, Edge,
+    GroupName, KeptSection, Name, Summary, open_summary,
 )
 from typemerge._placement.references cimport target_of
 from typemerge.codeview._kinds cimport Sym
@@ -142,20 +143,17 @@ cdef class Arrangement(PublicSymbols):
 
     def by_group(self, size_t count):
         """The sections of each group, in the order in which they were added."""
+        held, lists = [], []
+        cdef Vector** groups = <Vector**>allocate(count * sizeof(Vector*), held)
         cdef size_t number
-        cdef Vector* groups = <Vector*>memset(extend(&self.scratch, count * sizeof(Vector)), 0, count * sizeof(Vector))
-        try:
-            for number in range(self.count):
-                if self.sections[number].group < count and self.sections[number].rva != LEFT_OUT:
-                    append32(&groups[self.sections[number].group], <u32>number)
-            lists = []
-            for number in range(count):
-                lists.append(memoryview(contents(&groups[number])).cast("I"))
-            return lists
-        finally:
-            for number in range(count):
-                release(&groups[number])
-            self.scratch.size = 0
+        for number in range(count):
+            groups[number] = new_vector(held)
+        for number in range(self.count):
+            if self.sections[number].group < count and self.sections[number].rva != LEFT_OUT:
+                append32(groups[self.sections[number].group], <u32>number)
+        for number in range(count):
+            lists.append(memoryview(contents(groups[number])).cast("I"))
+        return lists
 
     def describe(self, size_t number):
         cdef const Section* section = self.section(number)
@@ -289,19 +287,16 @@ cdef class Arrangement(PublicSymbols):
         cdef size_t at
         cdef u32 guess = 0, first
         cdef Vector waiting = Vector(NULL, 0, 0)
-        try:
-            with nogil:
-                for at in range(0, given.size, 4):
-                    section = self.section(load32(given.data + at))
-                    start = (start + section.alignment - 1) & ~(section.alignment - 1)
-                    first = self.follow_entries(section, &guess)
-                    if not first and section.kept.size:
-                        append(&waiting, given.data + at, 4)
-                    section.rva = section.rva or (first if by_entry else start)
-                    start += section.kept.size
-            return memoryview(contents(&waiting)).cast("I"), start
-        finally:
-            release(&waiting)
+        with nogil:
+            for at in range(0, given.size, 4):
+                section = self.section(load32(given.data + at))
+                start = (start + section.alignment - 1) & ~(section.alignment - 1)
+                first = self.follow_entries(section, &guess)
+                if not first and section.kept.size:
+                    append(&waiting, given.data + at, 4)
+                section.rva = section.rva or (first if by_entry else start)
+                start += section.kept.size
+        return memoryview(contents(&waiting)).cast("I"), start
 
     def public_records(self, size_t start, size_t stop, bint aliases):
         """The records of these objects' own symbols or of their aliases, and how many of the names had to be cut.
@@ -313,19 +308,16 @@ cdef class Arrangement(PublicSymbols):
         cdef const Object* obj
         cdef const Name* names
         cdef size_t number, count, at, shortened = 0
-        try:
-            with nogil:
-                for number in range(start, min(stop, self.objects.size // sizeof(Object))):
-                    obj = <const Object*>self.objects.data + number
-                    names = <const Name*>obj.summary.parts[<int>NAMES].data
-                    count = obj.summary.parts[<int>NAMES].size // sizeof(Name)
-                    for at in range(count):
-                        if aliases == (names[at].kind == ALIAS) and names[at].kind not in (ABSOLUTE, NEEDED):
-                            prefetch_key(&self.symbols, names[min(at + 8, count - 1)].key)
-                            shortened += self.add_public(&records, obj, &names[at], aliases)
-            return contents(&records), shortened
-        finally:
-            release(&records)
+        with nogil:
+            for number in range(start, min(stop, self.objects.size // sizeof(Object))):
+                obj = <const Object*>self.objects.data + number
+                names = <const Name*>obj.summary.parts[<int>NAMES].data
+                count = obj.summary.parts[<int>NAMES].size // sizeof(Name)
+                for at in range(count):
+                    if aliases == (names[at].kind == ALIAS) and names[at].kind not in (ABSOLUTE, NEEDED):
+                        prefetch_key(&self.symbols, names[min(at + 8, count - 1)].key)
+                        shortened += self.add_public(&records, obj, &names[at], aliases)
+        return contents(&records), shortened
 
     def table_of(self, size_t position):
         if position >= self.objects.size // sizeof(Object):

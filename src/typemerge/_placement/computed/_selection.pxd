@@ -38,7 +38,7 @@ cdef class Selection:
     cdef Vector leaders  # A `Leader` for each COMDAT and common symbol, in the order of the symbol table.
     cdef Vector dependents  # The COMDATs' indices, in the order of their own symbols.
     cdef Vector externals  # The indices of the symbols that the object offers to others.
-    cdef Vector contests, lost
+    cdef Vector contests, lost, unvisited
     cdef Vector order  # What the linker appends: a section's index, or a common symbol's with `COMMON_SYMBOL` added.
 
     cdef int read_symbols(self) except -1 nogil

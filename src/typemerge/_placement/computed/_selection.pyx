@@ -19,7 +19,7 @@ from typemerge._placement.computed.summary cimport (
 )
 from typemerge.coff._object cimport (
     AUX_SELECTION, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_MEM_EXECUTE, IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_WEAK_EXTERNAL,
-    Relocations, Symbol, defines_section,
+    Relocations, Symbol, before_symbols, defines_section,
 )
 
 cdef enum:
@@ -115,6 +115,7 @@ cdef class Selection:
         release(&self.contests)
         release(&self.lost)
         release(&self.order)
+        release(&self.unvisited)
 
     def compete(self, Comdats earlier not None):
         cdef const Leader* leaders = <const Leader*>self.leaders.data
@@ -142,20 +143,19 @@ cdef class Selection:
                     take_over(&earlier.keys, &copy)
 
     cdef int read_symbols(self) except -1 nogil:
-        cdef size_t number = 0, index
-        cdef Symbol symbol
+        cdef size_t index
+        cdef Symbol symbol = before_symbols()
         cdef Bytes name
         cdef SectionFacts* section
         cdef bint is_external
-        while number < self.coff.symbol_count:
-            self.coff.symbol(number, &symbol)
+        while self.coff.next_symbol(&symbol):
             is_external, index = symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL, symbol.SectionNumber - 1
             if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL or is_external and (
                 symbol.SectionNumber or symbol.Value
             ):
-                append32(&self.externals, <u32>number)
+                append32(&self.externals, symbol.number)
             if is_external and not symbol.SectionNumber and symbol.Value:
-                (<Leader*>extend(&self.leaders, sizeof(Leader)))[0] = Leader(0, <u32>number + COMMON_SYMBOL)
+                (<Leader*>extend(&self.leaders, sizeof(Leader)))[0] = Leader(0, symbol.number + COMMON_SYMBOL)
             elif symbol.SectionNumber > 0 and self.coff.headers[index].Characteristics & IMAGE_SCN_LNK_COMDAT:
                 section = &self.sections[index]
                 if defines_section(&symbol):
@@ -169,7 +169,6 @@ cdef class Selection:
                     (<Leader*>extend(&self.leaders, sizeof(Leader)))[0] = Leader(
                         name_key(name) if is_external else 0, <u32>index
                     )
-            number += 1 + symbol.NumberOfAuxSymbols
         return 0
 
     cdef int put_in_order(self) except -1 nogil:
@@ -213,7 +212,6 @@ cdef class Selection:
 
     cdef int keep_referenced_statics(self) except -1 nogil:
         cdef const Leader* leaders = <const Leader*>self.leaders.data
-        cdef Vector unvisited = Vector(NULL, 0, 0)
         cdef Relocations relocations
         cdef Symbol symbol
         cdef Bytes name
@@ -221,31 +219,28 @@ cdef class Selection:
         for at in range(self.leaders.size // sizeof(Leader)):
             if not leaders[at].key and leaders[at].item < COMMON_SYMBOL:
                 self.sections[leaders[at].item].is_kept, self.sections[leaders[at].item].is_unreached = False, True
-        try:
-            for index in range(self.coff.section_count):
-                root = self.root_of(index)
-                if root != index:
-                    self.sections[index].next, self.sections[root].next = self.sections[root].next, <u32>index + 1
-                elif self.sections[index].is_kept:
-                    append32(&unvisited, <u32>index)
-            while unvisited.size:
-                unvisited.size -= 4
-                index = load32(unvisited.data + unvisited.size)
-                if self.sections[index].next:
-                    append32(&unvisited, self.sections[index].next - 1)
-                    self.sections[index].next = 0
-                self.coff.read_section_name(index, 8, &name)
-                if name.size >= 6 and memcmp(name.data, b".debug", 6) == 0:
-                    continue
-                self.coff.relocations(index, &relocations)
-                for at in range(relocations.count):
-                    self.coff.symbol(relocations.entries[at].SymbolTableIndex, &symbol)
-                    if symbol.SectionNumber > 0 and self.sections[symbol.SectionNumber - 1].is_unreached:
-                        root = symbol.SectionNumber - 1
-                        self.sections[root].is_kept, self.sections[root].is_unreached = True, False
-                        append32(&unvisited, <u32>root)
-        finally:
-            release(&unvisited)
+        for index in range(self.coff.section_count):
+            root = self.root_of(index)
+            if root != index:
+                self.sections[index].next, self.sections[root].next = self.sections[root].next, <u32>index + 1
+            elif self.sections[index].is_kept:
+                append32(&self.unvisited, <u32>index)
+        while self.unvisited.size:
+            self.unvisited.size -= 4
+            index = load32(self.unvisited.data + self.unvisited.size)
+            if self.sections[index].next:
+                append32(&self.unvisited, self.sections[index].next - 1)
+                self.sections[index].next = 0
+            self.coff.read_section_name(index, 8, &name)
+            if name.size >= 6 and memcmp(name.data, b".debug", 6) == 0:
+                continue
+            self.coff.relocations(index, &relocations)
+            for at in range(relocations.count):
+                self.coff.symbol(relocations.entries[at].SymbolTableIndex, &symbol)
+                if symbol.SectionNumber > 0 and self.sections[symbol.SectionNumber - 1].is_unreached:
+                    root = symbol.SectionNumber - 1
+                    self.sections[root].is_kept, self.sections[root].is_unreached = True, False
+                    append32(&self.unvisited, <u32>root)
         return 0
 
     cdef int follow_mingw_functions(self) except -1 nogil:

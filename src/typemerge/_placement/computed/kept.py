@@ -8,7 +8,7 @@ from typemerge._inputs.objects import InputObject
 from typemerge._placement.computed._arrangement import Arrangement
 from typemerge._placement.computed._selection import Comdats, Flavor, Selection
 from typemerge._placement.computed._summaries import groups_of, summarize
-from typemerge._placement.computed.mingw_lists import MINGW_LISTS
+from typemerge._placement.computed.linker_made import MINGW_LISTS
 from typemerge._placement.report import LayoutRules
 
 STEPS = ("read", "compete", "summarize", "add")  # Of a task that calls `summarize`, yields, and calls `add`.

@@ -16,29 +16,27 @@ from typemerge._base.pipeline import Task
 from typemerge._base.session import NamedTask, Session
 from typemerge._inputs.objects import InputObject, Scan, distinct
 from typemerge._placement._table import SectionTable
-from typemerge._placement.computed._arrangement import (
-    ABSOLUTE_NAMES,
-    COMMON_NAMES,
-    DATA_NAMES,
-    NEEDED_NAMES,
-)
+from typemerge._placement.computed._arrangement import ABSOLUTE_NAMES, COMMON_NAMES, DATA_NAMES, NEEDED_NAMES
 from typemerge._placement.computed._summaries import directives_of
-from typemerge._placement.computed.imports import descriptor_symbols, import_symbols, read_members
 from typemerge._placement.computed.kept import STEPS, KeptSections
-from typemerge._placement.computed.mingw_lists import unreferenced_lists
+from typemerge._placement.computed.linker_made import (
+    descriptor_symbols,
+    import_symbols,
+    read_members,
+    unreferenced_lists,
+)
 from typemerge._placement.computed.rules import Groups, lay_out_as_link_exe, lay_out_as_lld
 from typemerge._placement.computed.walk import Walk
-from typemerge._placement.load_order import LoadOrder, defined_names, import_aliases
-from typemerge._placement.owners import owner_key
+from typemerge._placement.load_order import LoadOrder, import_aliases
 from typemerge._placement.placer import COMMON, Group, ImageContents, LinkedImage, LinkerSymbol
-from typemerge._placement.report import LayoutMismatch, LayoutRules, LoadReport
+from typemerge._placement.report import LayoutMismatch, LayoutRules, LoadReport, owner_key
 from typemerge.coff._object import IMAGE_SCN_MEM_EXECUTE, ObjectFile
 from typemerge.coff.directories import SLOT_PREFIX
+from typemerge.coff.image import IAT
 from typemerge.pdb._gsi import HashedSymbols, SymbolRecords, public_record
 
 _DIRECTIVE = re.compile(rb'(?i)[-/](merge|alternatename|aligncomm):"?([^\s"=,]+)"?[=,]"?([^\s"\0]+)')
 _FIRST_LLD_WITH_ONE_COMMON = 22  # Earlier ones leave room for every object's copy of a common symbol.
-_ADDRESS_TABLE = 12  # Among the data directories.
 _ANY_OTHER = "<linker>"
 _SHARE = 32  # Objects whose public symbols one task makes.
 
@@ -80,7 +78,7 @@ class ComputedPlacer:
         dlls = dlls.union(obj.member.lower() for obj in imports if not obj.machine)
         stubs = [obj for obj in imports if obj.machine and obj.member.lower() not in dlls]
         aliases = dict.fromkeys(import_aliases(scan.objects, dlls))
-        self._aliases = [name for obj in aliases for name in sorted(defined_names(obj))]
+        self._aliases = [name for obj in aliases for name in sorted(obj.externals()[0])]
         order = LoadOrder([obj for obj in distinct([*scan.objects, *stubs]) if obj not in aliases], self._report)
         if order.unclear:
             raise LayoutMismatch(f"{order.unclear[0][0][0].name}: the linker does not say which of that name it loaded")
@@ -223,7 +221,7 @@ class ComputedPlacer:
                 numbers |= {name: rva + image.base & 0xFFFFFFFF} if rva else {}
         for name, value in numbers.items() if self._by_link_exe else ():
             self.publics.add(HashedSymbols(public_record(name, self._linked.stamped_sections + 1, value)))
-        slots = image.directories.get(_ADDRESS_TABLE, range(0))  # For MinGW, a variable's name may lead to its slot.
+        slots = image.directories.get(IAT, range(0))  # For MinGW, a variable's name may lead to its slot.
         if unknown := [rva for rva in arrangement.unexplained() if layout.address(rva)[0] and rva not in slots]:
             raise LayoutMismatch(f"the code refers to a symbol at {min(unknown):#x} that no input defines")
 

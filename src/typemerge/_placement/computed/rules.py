@@ -11,13 +11,12 @@ from itertools import chain
 
 from typemerge._placement.computed.walk import Walk, joined
 from typemerge._placement.placer import Group
-from typemerge.coff.image import Image
+from typemerge.coff.image import EXCEPTION, IMPORT, Image
 
 Groups = Mapping[tuple[bytes, int], Sequence[int]]  # The sections of each, by its name and flags.
 
 _CONTENT_AND_ACCESS = 0xFE0000E0
 _READ_ONLY = 0x40000040
-_IMPORT_TABLE, _EXCEPTION_TABLE = 1, 3  # Among the data directories.
 
 # lld adds its own bytes behind these: thunks, tables, the debug record, and the ends of MinGW's lists.
 _LLD_APPENDS = {b".text", b".rdata", b".idata", b".edata", b".didat", b".buildid", b".ctors", b".dtors", b".pdata"}
@@ -71,7 +70,7 @@ def lay_out_as_lld(walk: Walk, groups: Groups, merges: Mapping[bytes, bytes], ve
     for section in walks:
         next(section, None)
     unwind = joined(own for (name, _), run in runs.items() if name == b".pdata" for _, own in run)
-    waiting = walk.place_unwind_tables(unwind, image.directories.get(_EXCEPTION_TABLE, range(0)))
+    waiting = walk.place_unwind_tables(unwind, image.directories.get(EXCEPTION, range(0)))
     for _ in chain(*walks):
         pass
     walk.finish_unwind_tables(waiting)
@@ -98,7 +97,7 @@ def _walk_lld_section(
         # In each group of .idata, lld's own entries follow those from GNU's import libraries, and so make a gap.
         parts = [own for _, own in run] if name == b".idata" else [joined(own for _, own in run)]
         if name == b".idata" and run and run[0][0] == b".idata$2":
-            is_gap, cursor = False, image.directories.get(_IMPORT_TABLE, range(cursor, end)).start
+            is_gap, cursor = False, image.directories.get(IMPORT, range(cursor, end)).start
             yield
         for sections in filter(None, parts):
             if is_gap:

@@ -7,7 +7,7 @@
 cimport cython
 from libc.string cimport memchr, memcmp
 
-from typemerge._base.native.buffers cimport append, borrow, contents, extend, fault, release, u8
+from typemerge._base.native.buffers cimport append, borrow, contents, extend, fault, new_vector, release, u8
 from typemerge._placement._table cimport PUBLIC_FUNCTION, is_coverage_data, name_key
 from typemerge.codeview._kinds cimport Sym
 from typemerge.codeview.symbols cimport NAMED_NAME
@@ -72,17 +72,15 @@ cdef class MapPart:
 
     def public_records(self):
         """A record for each line of a public symbol, and how many of their names had to be cut."""
-        cdef Vector records = Vector(NULL, 0, 0)
+        held = []
+        cdef Vector* records = new_vector(held)
         cdef size_t shortened = 0
         cdef Line* line
-        try:
-            with nogil:
-                for line in (<Line*>self.lines.data)[:self.lines.size // sizeof(Line)]:
-                    if is_public(line.name, self.marks_functions):
-                        shortened += add_public(&records, line, self.image.sections[line.section - 1].rva)
-            return contents(&records), shortened
-        finally:
-            release(&records)
+        with nogil:
+            for line in (<Line*>self.lines.data)[:self.lines.size // sizeof(Line)]:
+                if is_public(line.name, self.marks_functions):
+                    shortened += add_public(records, line, self.image.sections[line.section - 1].rva)
+        return contents(records), shortened
 
 
 cdef inline size_t read_hex(const u8* text, size_t size, u64* value) noexcept nogil:

@@ -3,23 +3,21 @@
 from typemerge._base.native.buffers cimport Bytes, load32, u8, u32
 from typemerge._placement.from_map._sections cimport Sections
 from typemerge.coff._object cimport (
-    IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_WEAK_EXTERNAL, ObjectFile, Symbol,
+    IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_WEAK_EXTERNAL, ObjectFile, Symbol, before_symbols,
     defines_section,
 )
 
 
 def has_only_ascii_names(ObjectFile coff not None):
     """A name of up to 8 bytes is in its symbol's entry. The longer ones follow the entries, after a u32 size."""
-    cdef size_t index = 0, strings = coff.symbol_table + coff.symbol_count * coff.symbol_size, at
-    cdef Symbol symbol
+    cdef size_t strings = coff.symbol_table + coff.symbol_count * coff.symbol_size, at
+    cdef Symbol symbol = before_symbols()
     cdef u32 bits = 0
     cdef u8 long_bits = 0
     with nogil:
-        while index < coff.symbol_count:
-            coff.symbol(index, &symbol)
+        while coff.next_symbol(&symbol):
             if load32(symbol.entry):
                 bits |= load32(symbol.entry) | load32(symbol.entry + 4)
-            index += 1 + symbol.NumberOfAuxSymbols
         if coff.symbol_count and strings + 4 <= coff.file.size:
             for at in range(strings + 4, min(strings + load32(coff.file.data + strings), coff.file.size)):
                 long_bits |= coff.file.data[at]
@@ -28,19 +26,16 @@ def has_only_ascii_names(ObjectFile coff not None):
 
 def symbols_of(Sections obj not None):
     """(name, section number, value, whether it is public, the default's name if it is weak) for each named symbol."""
-    cdef size_t index = 0
     cdef ObjectFile coff = obj.coff
-    cdef Symbol symbol, default
+    cdef Symbol symbol = before_symbols(), default
     found = []
-    while index < coff.symbol_count:
-        coff.symbol(index, &symbol)
+    while coff.next_symbol(&symbol):
         if symbol.StorageClass == IMAGE_SYM_CLASS_WEAK_EXTERNAL and symbol.NumberOfAuxSymbols:
             coff.symbol(load32(symbol.entry + coff.symbol_size), &default)
-            found.append((obj.name_of(&symbol), 0, 0, True, obj.name_of(&default)))
+            found.append((coff.name_of(&symbol), 0, 0, True, coff.name_of(&default)))
         elif symbol.StorageClass in (IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_STATIC) and not defines_section(&symbol):
             public = symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL
-            found.append((obj.name_of(&symbol), symbol.SectionNumber, symbol.Value, public, b""))
-        index += 1 + symbol.NumberOfAuxSymbols
+            found.append((coff.name_of(&symbol), symbol.SectionNumber, symbol.Value, public, b""))
     return found
 
 

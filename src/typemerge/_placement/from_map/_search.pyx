@@ -23,7 +23,7 @@ from typemerge._base.native.buffers cimport Bytes, Vector, append32, extend, loa
 from typemerge._placement._table cimport name_key
 from typemerge._placement.from_map._index cimport Entry, next_namesake, static_key
 from typemerge._placement.from_map._sections cimport (
-    ABSENT, FOUND, GROUP_IN_MAP, IN_MAP, INFERRED, LOST, NO_GROUP_IN_MAP, OPEN, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY,
+    ABSENT, FOUND, GROUP_IN_MAP, INFERRED, IN_MAP, LOST, NO_GROUP_IN_MAP, OPEN, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY,
     UNWIND_TABLE, Derivation, DerivationKind, SectionPlace, Sections, UnwindRun, derivation_at,
 )
 from typemerge._placement.references cimport Pages, Reference, forget_pages, read_reference, target_of
@@ -364,9 +364,9 @@ cdef int check_listed(Sections obj, const Symbol* symbol, u32 rva) except -1 nog
 
 
 cdef int note_unlisted(Sections obj, const Symbol* symbol, u32 rva) except -1 with gil:
-    obj.unlisted.append((obj.name_of(symbol), rva))
+    obj.unlisted.append((obj.coff.name_of(symbol), rva))
     return 0
 
 
 cdef int disagree(Sections obj, const Symbol* symbol, const char* cause) except -1 with gil:
-    raise Mismatch(f"'{decode(obj.name_of(symbol))}' {decode(cause)}")
+    raise Mismatch(f"'{decode(obj.coff.name_of(symbol))}' {decode(cause)}")

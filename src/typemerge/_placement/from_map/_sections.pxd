@@ -1,9 +1,9 @@
 cimport cython
 
 from typemerge._base.native.buffers cimport Vector, u8, u32, u64
-from typemerge.coff._layout cimport ImageLayout
 from typemerge._placement.from_map._index cimport Entry, MapIndex, OwnerStatics
 from typemerge._placement.references cimport Reference
+from typemerge.coff._layout cimport ImageLayout
 from typemerge.coff._object cimport ObjectFile, Symbol
 
 # How far the search for one section has come.
@@ -71,7 +71,6 @@ cdef class Sections:
 
     cdef u64 key_of(self, const Symbol* symbol) except? 0 nogil
     cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil
-    cdef bytes name_of(self, const Symbol* symbol)
     cdef int is_wrapped(self, const Symbol* symbol) except -1 nogil
     cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil
     cdef bint names_open_section(self, const Symbol* symbol) noexcept nogil

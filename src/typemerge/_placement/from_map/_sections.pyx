@@ -8,7 +8,7 @@ from typemerge._base.native.xxh64 cimport xxh64
 from typemerge._placement.from_map._index cimport static_key
 from typemerge.coff._object cimport (
     IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
-    IMAGE_SYM_CLASS_STATIC, Relocations, defines_section,
+    IMAGE_SYM_CLASS_STATIC, Relocations, before_symbols, defines_section,
 )
 from typemerge.coff.relocations cimport IMAGE_FILE_MACHINE_I386, Effect, effect_of, opcode_bits, width_of
 
@@ -58,17 +58,11 @@ cdef class Sections:
 
     def referenced_owners(self):
         """The owners in the map of the object's undefined symbols, in the order of its symbol table."""
-        cdef size_t index = 0
-        cdef Symbol symbol
-        cdef const Entry* entry
+        cdef Symbol symbol = before_symbols()
         owners = {}
-        while index < self.coff.symbol_count:
-            self.coff.symbol(index, &symbol)
-            if not symbol.SectionNumber and symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL:
-                entry = self.entry_for(&symbol)
-                if entry:
-                    owners[entry.owner] = None
-            index += 1 + symbol.NumberOfAuxSymbols
+        while self.coff.next_symbol(&symbol):
+            if not symbol.SectionNumber and symbol.StorageClass == IMAGE_SYM_CLASS_EXTERNAL and self.entry_for(&symbol):
+                owners[self.entry_for(&symbol).owner] = None
         return list(owners)
 
     cdef u64 key_of(self, const Symbol* symbol) except? 0 nogil:
@@ -83,11 +77,6 @@ cdef class Sections:
 
     cdef Entry* entry_for(self, const Symbol* symbol) except? NULL nogil:
         return self.map.find(self.key_of(symbol))
-
-    cdef bytes name_of(self, const Symbol* symbol):
-        cdef Bytes name
-        self.coff.symbol_name(symbol, &name)
-        return name.data[:name.size]
 
     cdef int is_wrapped(self, const Symbol* symbol) except -1 nogil:
         """Under /wrap:f, references to `f` lead to `__wrap_f`, and lld may leave `f` out of the map."""
@@ -188,24 +177,21 @@ cdef inline Progress first_progress(Bytes name, u32 flags) noexcept nogil:
 
 cdef int read_symbols(Sections obj) except -1 nogil:
     cdef size_t index
-    cdef Symbol symbol
+    cdef Symbol symbol = before_symbols()
     cdef SectionPlace* place
     cdef Bytes name
     for index in range(obj.coff.section_count):
         obj.coff.section_name(index, &name)
         obj.places[index].progress = first_progress(name, obj.coff.headers[index].Characteristics)
-    index = 0
-    while index < obj.coff.symbol_count:
-        obj.coff.symbol(index, &symbol)
+    while obj.coff.next_symbol(&symbol):
         if symbol.SectionNumber > 0:
             place = &obj.places[symbol.SectionNumber - 1]
             if defines_section(&symbol):
                 if obj.is_comdat(symbol.SectionNumber - 1):
                     place.parent = obj.coff.associated_section(&symbol)
             elif place.progress == OPEN and symbol.StorageClass in (IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_STATIC):
-                place.leader = place.leader or <u32>index + 1
-                append32(&obj.statics if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC else &obj.publics, <u32>index)
+                place.leader = place.leader or symbol.number + 1
+                append32(&obj.statics if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC else &obj.publics, symbol.number)
             elif symbol.StorageClass not in (IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_CLASS_LABEL):
-                append32(&obj.others, <u32>index)
-        index += 1 + symbol.NumberOfAuxSymbols
+                append32(&obj.others, symbol.number)
     return 0

@@ -18,14 +18,12 @@ from typemerge._placement.from_map._lines import MapPart
 from typemerge._placement.from_map._search import Mismatch, place
 from typemerge._placement.from_map._sections import Sections
 from typemerge._placement.from_map._tables import table_from_saved, table_of
-from typemerge._placement.from_map.garbled import find_spelling
-from typemerge._placement.from_map.link_exe_extras import absolute_publics, export_files
-from typemerge._placement.from_map.linker_map import Owners, Part, open_map
+from typemerge._placement.from_map.linker_map import Owners, Part, absolute_publics, export_files, open_map
 from typemerge._placement.from_map.namesakes import Namesakes
+from typemerge._placement.from_map.true_names import find_spelling
 from typemerge._placement.load_order import LoadOrder, follow_references, import_aliases
-from typemerge._placement.owners import key_of_name, owner_key, split_owner
 from typemerge._placement.placer import COMMON, ImageContents, LinkedImage, LinkerSymbol
-from typemerge._placement.report import LoadReport
+from typemerge._placement.report import LoadReport, key_of_name, owner_key, split_owner
 from typemerge.coff._object import ObjectFile
 from typemerge.coff.image import LOAD_CONFIG
 from typemerge.pdb._gsi import HashedSymbols, SymbolRecords, public_record
@@ -126,12 +124,9 @@ class MapPlacer:
             if self._owner(obj) != _NO_OWNER:
                 raise error
         # A MinGW import library has a small object for each function, which is linked as any other.
-        stubs = [
-            o
-            for o in scan.imports
-            if o.machine and not _is_no_object(self._linked.directories.dlls, owner_key(o.library, o.member))
-        ]
-        aliases = set(import_aliases(scan.objects, self._linked.directories.dlls))
+        dlls = self._linked.directories.dlls
+        stubs = [o for o in scan.imports if o.machine and not _is_no_object(dlls, owner_key(o.library, o.member))]
+        aliases = set(import_aliases(scan.objects, dlls))
         objects = [obj for obj in distinct([*scan.objects, *stubs]) if obj not in aliases]
         groups: dict[int, list[InputObject]] = {}
         for obj in objects:
@@ -228,9 +223,9 @@ class MapPlacer:
         linker took the first member that does."""
         commons = {symbol.name for symbol in self._linker_symbols if symbol.owner == COMMON}
         members = [obj for obj in objects if obj in unused and obj.symbols] if commons else []
-        declared = {obj: names for obj in members if (names := commons.intersection(_commons_of(obj)))}
+        declared = {obj: names for obj in members if (names := commons.intersection(obj.externals()[2]))}
         for obj in objects if declared else ():
-            commons.difference_update(() if obj in unused else _commons_of(obj))
+            commons.difference_update(() if obj in unused else obj.externals()[2])
         loaded = set()
         for obj, names in declared.items():
             if names & commons:
@@ -263,7 +258,7 @@ class MapPlacer:
     ) -> Iterator[Sections]:
         """Go on from what is known of the object, and name it in whatever goes wrong."""
         with faults_in(obj.name):
-            coff = coff or ObjectFile(obj.view())
+            coff = coff or obj.open()
             known = self._namesakes.get(obj) or Sections(coff, self._layout, self._index, self._owner_of[obj], shared)
             if shared:
                 self._namesakes[obj] = known
@@ -293,11 +288,6 @@ class MapPlacer:
                 f"{some([obj.name for obj in group])}: from another build than {self._image.name}, or another object"
                 f" of that name was not passed: the map has a symbol of it at {self._image.base + rva:#x} that it lacks"
             )
-
-
-def _commons_of(obj: InputObject) -> list[bytes]:
-    with faults_in(obj.name):
-        return ObjectFile(obj.view()).commons()
 
 
 def _is_no_object(dlls: Collection[str], key: str) -> bool:

@@ -8,15 +8,21 @@ addresses, and then by link.exe's order: sections as their object numbers them, 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from typemerge._base.errors import InputError
+from typemerge._base.errors import InputError, faults_in
+from typemerge._base.session import Session
 from typemerge._base.text import decode, encode
-from typemerge._placement.from_map._names import fits, section_of, symbols_of
+from typemerge._inputs.objects import InputObject, Scan, distinct
+from typemerge._placement.from_map._index import MapIndex
+from typemerge._placement.from_map._lines import MapPart
+from typemerge._placement.from_map._names import fits, has_only_ascii_names, section_of, symbols_of
 from typemerge._placement.from_map._sections import Sections
+from typemerge._placement.from_map.linker_map import LinkerMap, Part
+from typemerge._placement.placer import LinkedImage
+from typemerge._placement.report import owner_key, owner_name, split_owner
 from typemerge.coff.directories import SLOT_PREFIX, STUB_PREFIX, Directories
 
 _ANSI = "mbcs" if os.name == "nt" else "cp1252"
@@ -31,14 +37,62 @@ class Symbol(NamedTuple):
     default: bytes  # What a weak symbol stands for if nothing defines it.
 
 
-@dataclass(eq=False)
 class Line:
     """One of the map."""
 
-    spelling: bytes
-    rva: int
-    owner: bytes
-    name: bytes = b""  # The true one, once it is known.
+    def __init__(self, spelling: bytes, rva: int, owner: bytes) -> None:
+        self.spelling, self.rva, self.owner = spelling, rva, owner
+        self.name = b""  # The true one, once it is known.
+
+
+def find_spelling(
+    session: Session, scan: Scan, map: LinkerMap, spellings: list[bytes], linked_image: LinkedImage
+) -> Callable[[Part, MapPart], None] | None:
+    """What mends each part of the map, or None if all names are in ASCII. `spellings` are those of the map's owners."""
+    names = {obj: encode(owner_name(obj.library, obj.member)) for obj in distinct([*scan.objects, *scan.imports])}
+    is_ascii = b"".join((*names.values(), *spellings)).isascii()
+    owners = {} if is_ascii else true_owners(spellings, list(dict.fromkeys(names.values())))
+    listed: dict[str, list[bytes]] = {}
+    for spelling in spellings:
+        listed.setdefault(owner_key(*split_owner(decode(owners.get(spelling, spelling)))), []).append(spelling)
+    linked = {
+        obj: listed.get(key, [])
+        for obj in distinct([*scan.objects, *(member for member in scan.imports if member.machine)])
+        if (key := owner_key(obj.library, obj.member)) in listed or not obj.library
+    }
+    foreign: set[InputObject] = set()
+
+    def look(obj: InputObject) -> None:
+        with faults_in(obj.name):
+            foreign.update(() if has_only_ascii_names(obj.open()) else [obj])
+
+    session.each("check names", list(linked), look, "read", sum(obj.size for obj in linked))
+    if not foreign and all(old == new for old, new in owners.items()):
+        return None
+    garbled = {spelling for obj in foreign for spelling in linked[obj]}
+    # A DLL's name also stands for its imports, which no object defines.
+    imports = set(scan.imports)
+    sound = {spelling for obj, own in linked.items() if obj not in imports for spelling in own} - garbled
+
+    def is_in_doubt(owner: bytes) -> bool:
+        return owner not in sound
+
+    image, layout, directories, _ = linked_image
+    lines = {}
+    for part in map.parts:
+        read = MapPart(map.file.view(part.offset, part.size), part.statics, layout, True)
+        lines[part] = [Line(*line) for line in read.lines_of(is_in_doubt)]
+    starts = {group: image.sections[group.section - 1].rva + group.offset for group in map.groups}
+    groups = {group.name: range(start, start + group.size) for group, start in starts.items()}
+    true_names = TrueNames(map.file.path, (line for own in lines.values() for line in own), groups, directories)
+    for obj, own in linked.items():
+        if obj in foreign or garbled.intersection(own):
+            with faults_in(obj.name):
+                true_names.add_object(Sections(obj.open(), layout, MapIndex(), 0), own)
+    true_names.finish()
+    return lambda part, read: read.respell(
+        is_in_doubt, [line.name or from_ansi(line.spelling) for line in lines[part]], owners
+    )
 
 
 def from_ansi(spelling: bytes) -> bytes:

@@ -1,27 +1,26 @@
 """A recording: the runs of a link, with what was linked and where. Saved as JSON, it is a baseline."""
 
-from __future__ import annotations
-
 import json
 import os
 import platform
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_128
 
 from typemerge._base.errors import InputError
 from typemerge._base.files import open_input
 from typemerge._base.pipeline import worker_count
+from typemerge._base.typed_json import reader_of
 from typemerge._base.version import VERSION
-from typemerge._tools.bench.series import MEASURES, Run, Series
+from typemerge._tools.bench.series import Series
 
 FORMAT = "typemerge bench link"
 JSON_VERSION = 1
 MOST_RUNS = 4000  # Comparing takes memory for every pair of runs.
 
-_T = TypeVar("_T")
+_INTEGERS = range(1 - (1 << 63), 1 << 63)
 
 
 class Recording(NamedTuple):
@@ -43,7 +42,7 @@ class Recording(NamedTuple):
             "against": self.against and self.against.as_json(),
         }
 
-    def differences(self, baseline: Recording) -> list[str]:
+    def differences(self, baseline: "Recording") -> list[str]:
         """What, besides typemerge itself, may explain a change since the baseline."""
         found = []
         if self.fingerprint != baseline.fingerprint:
@@ -92,39 +91,13 @@ def read_baseline(path: str) -> Recording:
         saved = json.loads(data)
         if saved["format"] != FORMAT:
             raise ValueError(saved["format"])
-        if (version := _typed(saved["version"], int)) != JSON_VERSION:
+        if (version := reader_of(int)(saved["version"])) != JSON_VERSION:
             raise InputError(
                 f"{path}: the baseline has version {version}, and only {JSON_VERSION} can be read; {advice}"
             )
-        link, against = _series(saved["link"]), None if saved["against"] is None else _series(saved["against"])
-        if against and len(against.runs) != len(link.runs):
-            raise ValueError("the runs do not pair up")
-        options, prepare = ([_typed(w, str) for w in words] for words in (saved["options"], saved.get("prepare", [])))
-        machine = _typed(saved["machine"], dict)
-        return Recording(machine, _typed(saved["fingerprint"], str), options, link, against, prepare)
+        found: Recording = reader_of(Recording, _INTEGERS)(saved)
+        if not 0 < len(found.link.runs) == len((found.against or found.link).runs) <= MOST_RUNS:
+            raise ValueError("too many runs, or none, or they do not pair up")
+        return found
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{path}: not a baseline, or a damaged one; {advice}") from None
-
-
-def _series(saved: Any) -> Series:
-    if not 0 < len(saved["runs"]) <= MOST_RUNS:
-        raise ValueError("too many runs, or none")
-    return Series(_typed(saved["command"], str), _integer(saved["cores"]), list(map(_run, saved["runs"])))
-
-
-def _run(saved: Any) -> Run:
-    wall_ns, cpu_ns, peak_bytes = (_integer(saved[measure]) for measure in MEASURES)
-    phases, steps = ({k: _integer(v) for k, v in _typed(saved[part], dict).items()} for part in ("phases", "steps"))
-    return Run(wall_ns, cpu_ns, peak_bytes, phases, steps, _integer(saved["threads"]), _typed(saved["warmup"], bool))
-
-
-def _integer(value: object) -> int:
-    if abs(number := _typed(value, int)) >= 1 << 63:
-        raise ValueError(number)
-    return number
-
-
-def _typed(value: object, kind: type[_T]) -> _T:
-    if not isinstance(value, kind):
-        raise TypeError(value)
-    return value

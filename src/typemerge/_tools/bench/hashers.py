@@ -1,30 +1,41 @@
 """`typemerge bench hash`: the speed and the quality of each hasher, on the user's own records."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter_ns
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from typemerge._base.errors import InputError, UsageError
-from typemerge._base.files import StrPath
-from typemerge._base.results import Result
+from typemerge._base.files import Buffer, StrPath
+from typemerge._base.results import JobResult
 from typemerge._base.session import Session
-from typemerge._inputs.dependencies import Dependencies
-from typemerge._inputs.gather import gather
+from typemerge._inputs.dependencies import Dependencies, gather
 from typemerge._inputs.objects import Scan
 from typemerge._merge.digest_sources import DigestOrigin, DigestSources, RecordSource
 from typemerge._merge.types import TypeMerge
 from typemerge._tools.bench.baseline import describe_machine
 from typemerge._tools.bench.estimates import median
-from typemerge._tools.bench.quality import KEY_BITS, Collisions, Keys, count_collisions, table_keys, unevenness
 from typemerge.codeview._types import TypeRecords
 from typemerge.ghash._digests import instructions_of
 from typemerge.ghash.hashed import Base, HashedTypes, hash_streams
-from typemerge.ghash.hashers import XXH64, Hasher, HashFunction, find_hasher, hasher_names
+from typemerge.ghash.hashers import KEY_WIDTH, XXH64, Hasher, HashFunction, find_hasher, hasher_names
 from typemerge.ghash.merger import MemoryStream, Merger, PendingRun
 from typemerge.pdb.names import StringTable
 
 USUAL_BITS = (32, 24)
+KEY_BITS = 8 * KEY_WIDTH
+_MOST_LOAD = 0.7  # Keys for each slot, as in a usual table with open addressing.
+
+Keys: TypeAlias = NDArray[np.uint64]
+
+
+class Collisions(NamedTuple):
+    bits: int
+    found: int  # Distinct records that would be taken for an earlier one.
+    expected: float
 
 
 class HasherFigures(NamedTuple):
@@ -40,8 +51,7 @@ class HasherFigures(NamedTuple):
     code_path: str  # The processor's special instructions that ran, or "portable", or "Python".
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class BenchHashResult(Result):
+class BenchHashResult(JobResult):
     records: int
     bytes: int
     distinct_records: int
@@ -49,7 +59,6 @@ class BenchHashResult(Result):
     jobs: int
     machine: dict[str, str]
     hashers: tuple[HasherFigures, ...]
-    warnings: tuple[str, ...]
 
     _IN_JSON = ("records", "bytes", "distinct_records", "runs", "jobs", "machine", "hashers", "warnings")
 
@@ -154,8 +163,7 @@ def bench_hash(
         jobs=session.jobs,
         machine=describe_machine(),
         hashers=tuple(figures),
-        warnings=tuple(session.warnings),
-        files_read=tuple(session.files_read),
+        **session.outcome(),
     )
 
 
@@ -177,3 +185,40 @@ def _keys_of(merged: tuple[MemoryStream, MemoryStream], hasher: Hasher) -> list[
     """A digest does not depend on how records are numbered, so the merged ones have those of their originals."""
     streams = hash_streams("the merged types", 0, merged[0].records(), merged[1].records(), hasher)
     return [table_keys(hashed.source_digests().values, hasher.width) for hashed, _ in streams]
+
+
+def table_keys(digests: Buffer, width: int) -> Keys:
+    """As the table takes them: the first eight bytes, little-endian, and zeros where there are fewer."""
+    rows = np.frombuffer(digests, np.uint8).reshape(-1, width)[:, :KEY_WIDTH]
+    padded = np.zeros((len(rows), KEY_WIDTH), np.uint8)
+    padded[:, : rows.shape[1]] = rows
+    return padded.view("<u8").ravel()
+
+
+def count_collisions(streams: Sequence[Keys], bits: int) -> Collisions:
+    """Among the low `bits` of the keys. The table keeps the streams apart, so each is counted by itself."""
+    found = 0
+    for keys in streams:
+        cut = np.sort(keys & np.uint64((1 << bits) - 1))
+        found += int(np.count_nonzero(cut[1:] == cut[:-1]))
+    return Collisions(bits, found, sum(_expected(len(keys), 1 << bits) for keys in streams))
+
+
+def _expected(draws: int, values: int) -> float:
+    """The draws less the distinct values expected among them."""
+    if draws < values / 1e6:  # The exact form would lose all its digits.
+        return draws * (draws - 1) / (2 * values) if draws else 0.0
+    return draws + values * math.expm1(draws * math.log1p(-1 / values))
+
+
+def unevenness(streams: Sequence[Keys], width: int) -> float:
+    """Chi-squared per degree of freedom over the slots of a table that holds the keys: about 1 if they are random.
+
+    The slot is taken from the low bits and from the high bits, and the worse counts.
+    """
+    keys = np.concatenate(streams)
+    bits = max(math.ceil(math.log2(len(keys) / _MOST_LOAD)), 1)
+    high = keys >> np.uint64(max(8 * min(width, KEY_WIDTH) - bits, 0))
+    low = keys & np.uint64((1 << bits) - 1)
+    fills = (np.bincount(slots.astype(np.intp), minlength=1 << bits) for slots in (low, high))
+    return max(float(fill.var(ddof=1) / fill.mean()) for fill in fills)

@@ -6,7 +6,6 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from typemerge._base.errors import TypemergeError, UsageError
@@ -31,7 +30,6 @@ _MOST_ASKED = MOST_RUNS // (_MOST_BATCHES + 1)
 _ERROR_PREFIX = "typemerge: error: "
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class BenchLinkResult(Result):
     files_read: tuple[str, ...] = ()  # Only the links read any, in their own processes.
     recording: Recording

@@ -1,7 +1,5 @@
 """The runs of one command, and which of them can be believed."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -82,11 +80,11 @@ class Series(NamedTuple):
     def median(self, measure: str) -> Estimate | None:
         return median(values) if (values := self.values(measure)) else None
 
-    def pairs(self, other: Series, measure: str) -> list[tuple[int, int]]:
+    def pairs(self, other: "Series", measure: str) -> list[tuple[int, int]]:
         both = [(a, b) for a, b in zip(self.runs, other.runs, strict=True) if self.counts(a) and other.counts(b)]
         return list(filter(all, ((getattr(a, measure), getattr(b, measure)) for a, b in both)))
 
-    def ratio(self, other: Series, measure: str) -> Estimate | None:
+    def ratio(self, other: "Series", measure: str) -> Estimate | None:
         """This command's figure over that of one that ran in alternation with it."""
         pairs = self.pairs(other, measure)
         return paired_ratio([a for a, _ in pairs], [b for _, b in pairs]) if pairs else None

@@ -3,8 +3,6 @@
 That matters even for one program: in a virtual environment, python.exe is a stub that starts the real one.
 """
 
-from __future__ import annotations
-
 import ctypes
 import subprocess
 import sys

@@ -4,8 +4,6 @@ The Python that runs it may be another, under Wine, so it imports nothing of typ
 For each PDB it prints a JSON array for each fact, with the fields of `Fact`, and then an empty array.
 """
 
-from __future__ import annotations
-
 import ctypes
 import json
 import sys

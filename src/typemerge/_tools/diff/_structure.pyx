@@ -15,18 +15,16 @@ from typemerge._tools.diff.places cimport (
     name_offset, record_name, tag_key,
 )
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, Subsection, Sym
-from typemerge.codeview._types cimport TypeRecords
+from typemerge.codeview._types cimport TypeRecords, record_at
 from typemerge.codeview.indices cimport (
     CUT_SHORT, ITEM, MOST_FIELDS, UNKNOWN_KIND, checked_size, record_kind, record_size,
 )
 from typemerge.codeview.leaves cimport Tag, is_function_id, read_tag, type_fields
 from typemerge.codeview.subsections cimport (
-    BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_LINE, LINES_HEADER, SubsectionSpan, line_size,
-    skip_inlinee,
+    BLOCK_HEADER, BLOCK_LINES, INLINEE_FILE, INLINEE_LINE, LINES_HEADER, SubsectionSpan, next_subsection, skip_block,
+    skip_inlinee, subsections_from,
 )
 from typemerge.codeview.symbols cimport closes_scope, opens_scope, symbol_fields
-
-from typemerge._tools.verify._symbols import find_subsections
 
 # An offset is multiplied by this and added to a hash, and not hashed, so that it can be exchanged for another.
 OFFSET_FACTOR = 0x9E3779B185EBCA87
@@ -66,7 +64,7 @@ cdef struct Row:  # ROW in contents.py mirrors this.
     u16 part
 
 
-cdef inline Row new_row(Part part, u64 identity, size_t place, size_t scope=0) noexcept:
+cdef inline Row new_row(u16 part, u64 identity, size_t place, size_t scope=0) noexcept:
     return Row(identity, identity, <u32>place, <u32>scope, 0, 0, 0, 0, 0, part)
 
 
@@ -149,14 +147,16 @@ cdef class Structure:
         """A row for each inlinee among a module's subsections, and for each line in one of the image's sections."""
         held = []
         cdef Bytes data = borrow(c13, held), checksums = Bytes(data.data, 0)
-        cdef size_t start, end
-        for start, end in find_subsections(c13, 0, Subsection.DEBUG_S_FILECHKSMS):
-            checksums = Bytes(data.data + start, end - start)
-        for start, end in find_subsections(c13, 0, Subsection.DEBUG_S_INLINEELINES):
-            self.add_inlinees(data, SubsectionSpan(Subsection.DEBUG_S_INLINEELINES, start, end), checksums)
-        for start, end in find_subsections(c13, 0, Subsection.DEBUG_S_LINES):
-            if end - start >= LINES_HEADER and 0 < load16(data.data + start + LINES_SECTION) <= self.sections:
-                self.add_lines(data.data, start, end, checksums)
+        cdef SubsectionSpan span = subsections_from(0)
+        while next_subsection(data, &span):
+            if span.kind == Subsection.DEBUG_S_FILECHKSMS:
+                checksums = Bytes(data.data + span.start, span.end - span.start)
+        span = subsections_from(0)
+        while next_subsection(data, &span):
+            if span.kind == Subsection.DEBUG_S_INLINEELINES:
+                self.add_inlinees(data, span, checksums)
+            elif span.kind == Subsection.DEBUG_S_LINES and span.end - span.start >= LINES_HEADER:
+                self.add_lines(data.data, span, checksums)
         return self.take_rows()
 
     def named_records(self):
@@ -225,8 +225,8 @@ cdef class Structure:
 
     cdef inline const u8* record(self, size_t position) noexcept:
         if position < self.types.count:
-            return self.types.records.data + self.types.offsets[position]
-        return self.items.records.data + self.items.offsets[position - self.types.count]
+            return record_at(self.types, position)
+        return record_at(self.items, position - self.types.count)
 
     cdef inline Py_ssize_t position(self, u32 index, u32 stream) noexcept:
         cdef u64 position = <u64>index - FIRST_INDEX + (self.item_base if stream else 0)
@@ -330,27 +330,24 @@ cdef class Structure:
             self.add(row)
             at = end
 
-    cdef void add_lines(self, const u8* data, size_t start, size_t end, Bytes checksums):
+    cdef void add_lines(self, const u8* data, SubsectionSpan span, Bytes checksums):
         """Lines go by their address alone."""
-        cdef size_t at = start + LINES_HEADER, size, count, number
+        cdef size_t start = span.start, at = start + LINES_HEADER, end, number
         cdef const u8* entry
         cdef u64 file
         cdef Row row = new_row(Part.LINE, 0, 0)
         row.section = load16(data + start + LINES_SECTION)
-        while at < end:
-            size = load32(data + at + BLOCK_SIZE) if end - at >= BLOCK_HEADER else 0
-            count = load32(data + at + BLOCK_LINES) if size else 0
-            if not BLOCK_HEADER <= size <= end - at or count > (size - BLOCK_HEADER) // line_size(data + start):
-                fault(at, "the block of lines does not fit its table")
+        while at < span.end and 0 < row.section <= self.sections:
+            end = skip_block(data, &span, at)
             file = hash_of_file(checksums, self.names, load32(data + at), at)
             row.scope = load32(checksums.data + load32(data + at))
-            for number in range(count):
+            for number in range(load32(data + at + BLOCK_LINES)):
                 entry = data + at + BLOCK_HEADER + LINE_ENTRY * number
                 row.offset, row.place = load32(data + start) + load32(entry), load32(entry + 4) & LINE_NUMBER
                 row.identity = row.section + row.offset * offset_factor
                 row.value = xxh64_merge(xxh64_merge(file, row.section), row.place)
                 self.add(row)
-            at += size
+            at = end
 
     cdef void add_record(self, u64 identity, size_t position, u32 declaration):
         cdef bint is_id = position >= self.types.count

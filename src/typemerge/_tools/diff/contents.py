@@ -21,7 +21,6 @@ from typemerge.pdb import dbi, gsi, tpi
 from typemerge.pdb._addresses import FPO_SIZE, FRAME_DATA_SIZE, FRAME_PROGRAM
 from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.cursor import U32, Cursor
-from typemerge.pdb.dbi_reader import DbiStream, ModuleInfo
 from typemerge.pdb.reader import PdbReader
 
 ROW = np.dtype(
@@ -52,16 +51,12 @@ class Contents:
     def __init__(self, path: str, warn: Callable[[str], None], addresses: bool) -> None:
         self.pdb = PdbReader(path, open_input(path)[1])
         self._read_again = lru_cache(2)(self.pdb.read)
-        stream = self.pdb.whole_dbi()
-        self.sections = read_sections(self.pdb)
-        # By their streams. Only in a damaged file do two share one, where it could cost the square of the size.
-        self.modules: dict[int, ModuleInfo] = {}
-        for module in stream.modules if stream else ():
-            self.modules.setdefault(module.stream, module)
+        header, self.sections = self.pdb.dbi_header(), read_sections(self.pdb)
+        self.modules = {module.stream: module for module in self.pdb.modules()}
         addresses &= bool(self.sections)
         self._names = self.pdb.strings() if addresses else b""
         self._structure = self._read_types(len(self.sections) if addresses else 0, warn)
-        self.rows: Rows = np.concatenate([*self._read_rows(stream, addresses)]) if stream else np.empty(0, ROW)
+        self.rows: Rows = np.concatenate([*self._read_rows(header, addresses)]) if header else np.empty(0, ROW)
         # If a global typedef or constant has the name already, link.exe leaves another in every module that has it.
         typedefs = np.flatnonzero(np.isin(self.rows["kind"], (Sym.S_UDT, Sym.S_CONSTANT)) & (self.rows["scope"] == 0))
         self.rows = np.delete(self.rows, np.delete(typedefs, _first_of_each(self.rows[typedefs])))
@@ -120,8 +115,8 @@ class Contents:
         digests = b"".join(hashed.source_digests().values for hashed in streams)
         return Structure(streams[0].source, streams[1].source if ipi else None, digests, self._names, sections)
 
-    def _read_rows(self, stream: DbiStream, addresses: bool) -> Iterator[Rows]:
-        pdb, header = self.pdb, stream.header
+    def _read_rows(self, header: dbi.DbiHeader, addresses: bool) -> Iterator[Rows]:
+        pdb = self.pdb
         for number, module in self.modules.items():
             part = f"module {module.name}"
             parts = pdb.parse(number, part, module.split)
@@ -137,7 +132,7 @@ class Contents:
             starts = [_row(Part.SECTION, n, n, n, 0, section.rva) for n, section in enumerate(self.sections)]
             yield np.array(starts, ROW)
             for slot, size in ((dbi.SLOT_FPO, FPO_SIZE), (dbi.SLOT_FRAME_DATA, FRAME_DATA_SIZE)):
-                yield _distinct(np.fromiter(self._frames(bytes(pdb.read(stream.debug_stream(slot))), size), ROW))
+                yield _distinct(np.fromiter(self._frames(bytes(pdb.read(pdb.debug_stream(slot))), size), ROW))
         found = pdb.parse(header.records_stream, "symbol records", partial(self._structure.global_symbols, entries))
         # Whether a linker keeps equal globals once or many times can depend on the numbering.
         yield _distinct(_rows(found, header.records_stream))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from itertools import chain, islice
 from typing import Literal, NamedTuple
@@ -11,13 +11,11 @@ import numpy as np
 
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath
-from typemerge._base.results import Result
+from typemerge._base.results import JobResult
 from typemerge._base.session import Session
 from typemerge._base.text import some
-from typemerge._tools.dia.compare import missing_facts
-from typemerge._tools.dia.facts import Fact, read_facts
-from typemerge._tools.diff.allowances import is_allowed
-from typemerge._tools.diff.compare import compare_definitions, compare_rows
+from typemerge._tools.dia.facts import Fact, missing_facts, read_facts
+from typemerge._tools.diff.compare import compare_definitions, compare_rows, is_allowed
 from typemerge._tools.diff.contents import Contents, Described, Referent
 from typemerge._tools.diff.shifts import undo_shift
 
@@ -51,8 +49,7 @@ class AddressDifference(NamedTuple):
     name_b: str  # Only for a line that has changed.
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class DiffResult(Result):
+class DiffResult(JobResult):
     a: str
     b: str
     # "types" if neither PDB describes an image: the symbols and all named records.
@@ -70,7 +67,6 @@ class DiffResult(Result):
     dia_facts: int | None  # How many DIA finds in the first PDB, if it was asked.
     dia_missing: int  # How many of them it does not find in the second.
     differences: tuple[Difference | AddressDifference, ...] = field(repr=False)  # The first few.
-    warnings: tuple[str, ...]
 
     _IN_JSON = (
         "a", "b", "equal", "compared", "count_a", "count_b", "changed", "only_a", "only_b", "changed_definitions",

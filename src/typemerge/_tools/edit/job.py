@@ -1,43 +1,36 @@
 """`typemerge edit`: one PDB in, a changed copy out."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath, file_identity, open_input, path_list
-from typemerge._base.results import Result
+from typemerge._base.results import JobResult
 from typemerge._base.session import Session
-from typemerge._base.text import decode, encode, json_text
+from typemerge._base.text import decode, encode
 from typemerge._link.attachments import named_streams, open_attachment
 from typemerge._tools.edit.sources import embed_sources_under, source_roots
 from typemerge.coff.identify import FileKind, identify
 from typemerge.pdb import injected, names
 from typemerge.pdb.container.msf import USUAL_PAGE_SIZE, WRITABLE_PAGE_SIZES
 from typemerge.pdb.container.msf_output import MsfOutput
+from typemerge.pdb.container.msfz_output import MsfzOutput
 from typemerge.pdb.editor import PdbEditor
 from typemerge.pdb.reader import PdbReader, open_pdb
 from typemerge.pdb.strip import reduce_to_lines, reduce_to_publics
-
-if TYPE_CHECKING:
-    from typemerge.pdb.container.msfz_output import MsfzOutput
 
 _REDUCTIONS = {"publics": reduce_to_publics, "lines": reduce_to_lines}
 _SOURCE_LINK = re.compile(rb"sourcelink(\$\d+)?")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class EditResult(Result):
+class EditResult(JobResult):
     output: str
     container: str  # "MSF" or "MSFZ".
     input_bytes: int
     output_bytes: int
     embedded_sources: tuple[str, ...]  # By the paths that the PDB records.
-    warnings: tuple[str, ...]
 
     _IN_JSON = ("output", "container", "input_bytes", "output_bytes", "embedded_sources", "warnings")
 
@@ -108,8 +101,7 @@ def edit(
             warnings=tuple(session.warnings),
             files_read=tuple(dict.fromkeys((source, *session.files_read))),
         )
-        if json is not None:
-            session.outputs.write(os.fspath(json), json_text(result.as_json()).encode())
+        session.stage_json(json, result.as_json)
         session.commit()
     return result
 
@@ -130,8 +122,6 @@ def _open_output(
     session: Session, pdb: PdbReader, path: str, compress: bool, page_size: int | None
 ) -> MsfOutput | MsfzOutput:
     if compress:
-        from typemerge.pdb.container.msfz_output import MsfzOutput
-
         if page_size is not None:
             raise UsageError("a compressed PDB has no pages; with --page-size, pass --decompress")
         return MsfzOutput(session.outputs, path, session.jobs)

@@ -1,6 +1,6 @@
 """Takes single records apart for Python, by the same tables that merging uses. Faults carry offsets in the record."""
 
-from typemerge._base.native.buffers cimport Bytes, borrow, fault, load16, load32, start_of, u8, u32
+from typemerge._base.native.buffers cimport Bytes, borrow, fault, load16, load32, u8, u32
 from typemerge.codeview._kinds cimport HAS_UNIQUE_NAME, Leaf, Sym
 from typemerge.codeview.indices cimport CUT_SHORT, ITEM, checked_size, record_kind, room_for_fields
 from typemerge.codeview.leaves cimport LF_NUMERIC, Tag, read_tag, skip_numeric, type_fields
@@ -23,8 +23,8 @@ def numeric(bytes record, size_t at):
 
 def references(bytes record):
     cdef const u8* data = record
-    field_list = room_for_fields()
-    cdef u32* fields = <u32*>start_of(field_list)
+    held = []
+    cdef u32* fields = room_for_fields(held)
     cdef int count = type_fields(data, checked_size(Bytes(record, len(record)), 0), fields), which
     if count == CUT_SHORT:
         fault(0, "the record is too short for its kind")

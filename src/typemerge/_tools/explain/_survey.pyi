@@ -1,8 +1,5 @@
 from typemerge.codeview._types import TypeRecords
 
-def offsets(records: TypeRecords) -> bytes:
-    """A u32 for each record, and one for their end."""
-
 def tags(records: TypeRecords) -> bytearray:
     """A TagRow for each class, union and enum, with XXH64 of its name, unique name and template, or 0 for none."""
 

@@ -8,7 +8,7 @@ from libc.string cimport memchr, memcmp
 from typemerge._base.native.buffers cimport fault, load16, load32, start_of, u8, u16, u32, u64
 from typemerge._base.native.xxh64 cimport xxh64, xxh64_merge
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, Leaf
-from typemerge.codeview._types cimport TypeRecords
+from typemerge.codeview._types cimport TypeRecords, record_at
 from typemerge.codeview.indices cimport record_kind, record_size, room_for_fields
 from typemerge.codeview.leaves cimport (
     ARRAY_SIZE, ENUM_FIELDS, ENUM_UNDERLYING, POINTER_ATTRIBUTES, SOURCE_FILE, SOURCE_LINE, SOURCE_MODULE, SOURCE_TYPE,
@@ -36,14 +36,6 @@ cdef struct LineRow:
     u32 line
     u16 module
     u16 in_names
-
-
-cdef inline const u8* record_at(TypeRecords records, size_t number) noexcept nogil:
-    return records.records.data + records.offsets[number]
-
-
-def offsets(TypeRecords records):
-    return (<char*>records.offsets)[:4 * (records.count + 1)]
 
 
 cdef size_t template_length(const u8* name, size_t size) noexcept nogil:
@@ -135,8 +127,8 @@ cdef inline size_t subject_of(const u8* record) noexcept nogil:
 def owners(TypeRecords types, TypeRecords items):
     result = bytearray(4 * (types.count + items.count))
     cdef u32* owner = <u32*>start_of(result)
-    field_list = room_for_fields()
-    cdef u32* fields = <u32*>start_of(field_list)
+    held = []
+    cdef u32* fields = room_for_fields(held)
     cdef const u8* record
     cdef size_t number, other
     cdef u32 row = 0

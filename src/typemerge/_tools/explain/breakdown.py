@@ -61,7 +61,7 @@ class Breakdown:
         self._catalog = catalog
         self._top = top
         self._kinds = np.frombuffer(catalog.types.kinds() + catalog.items.kinds(), np.uint16)
-        sizes = [np.diff(np.frombuffer(_survey.offsets(run), np.uint32)) for run in (catalog.types, catalog.items)]
+        sizes = [np.diff(np.frombuffer(run.all_offsets(), np.uint32)) for run in (catalog.types, catalog.items)]
         # bincount sums in floating point, which is exact far beyond any build.
         size, count = np.concatenate(sizes).astype(np.float64), copies.astype(np.float64)
         self._figures = [count, count * size, None, size]  # In the order of a Row's.

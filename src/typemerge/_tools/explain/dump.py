@@ -1,7 +1,7 @@
 """`typemerge dump`: single records, and classes as layouts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -10,16 +10,15 @@ import numpy as np
 
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath
-from typemerge._base.results import Result, plain
+from typemerge._base.results import JobResult, plain
 from typemerge._base.session import Session
 from typemerge._base.text import decode, some
 from typemerge._tools.explain import _decode
 from typemerge._tools.explain.catalog import Array, Catalog, Source, entry_of, kind_name
+from typemerge._tools.explain.holders import without_old_definitions
 from typemerge._tools.explain.layout import Field, lay_out
 from typemerge._tools.explain.loading import Holder, load
-from typemerge._tools.explain.names import matcher
-from typemerge._tools.explain.records import Other, Tag, kind_of
-from typemerge._tools.explain.superseded import without_old_definitions
+from typemerge._tools.explain.records import Other, Tag, kind_of, matcher
 from typemerge._tools.explain.view import View
 from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, Leaf
 
@@ -38,13 +37,11 @@ class Record(NamedTuple):
     members: tuple[str, ...] = ()  # Of a field list, each with its kind.
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class DumpResult(Result):
+class DumpResult(JobResult):
     """Iterating over it gives the records, each decoded when its turn comes."""
 
     indices: Sequence[int] = field(repr=False)
     ids: bool
-    warnings: tuple[str, ...]
     _describe: Callable[[int], Record] = field(repr=False)
 
     def __iter__(self) -> Iterator[Record]:
@@ -105,8 +102,7 @@ def dump(
     return DumpResult(
         indices=list(dict.fromkeys(chosen)) or everything,
         ids=ids,
-        warnings=tuple(session.warnings),
-        files_read=tuple(session.files_read),
+        **session.outcome(),
         _describe=describer.item if ids else describer.type,
     )
 

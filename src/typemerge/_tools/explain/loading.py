@@ -8,8 +8,7 @@ import numpy as np
 from typemerge._base.files import Buffer, InputFile, StrPath
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
-from typemerge._inputs.dependencies import Dependencies
-from typemerge._inputs.gather import gather
+from typemerge._inputs.dependencies import Dependencies, gather
 from typemerge._inputs.objects import InputObject, Scan, warn_of_missing_types
 from typemerge._merge.digest_sources import DigestSources
 from typemerge._merge.types import MergedInput, TypeMerge

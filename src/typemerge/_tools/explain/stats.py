@@ -1,30 +1,82 @@
 """`typemerge stats`: where the bytes of the types go, before and after merging."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
+from typing import NamedTuple
 
 from typemerge._base.errors import UsageError
-from typemerge._base.files import StrPath
-from typemerge._base.results import Result
+from typemerge._base.files import InputFile, StrPath
+from typemerge._base.results import JobResult
 from typemerge._base.session import Session
 from typemerge._merge.types import MergedInput
 from typemerge._tools.explain.breakdown import Breakdown, Row, Table, Tally
 from typemerge._tools.explain.loading import load
-from typemerge._tools.explain.room import PdbRoom, measure
+from typemerge._tools.info.contents import Stream, list_streams
+from typemerge.codeview._kinds import FIRST_INDEX
+from typemerge.pdb import limits
+from typemerge.pdb.reader import PdbReader
 
 GROUPINGS = ("kind", "name", "template", "header", "object", "stream")
 DEFAULT_TOP = 10
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class StatsResult(Result):
+class Limit(NamedTuple):
+    name: str
+    used: int
+    limit: int
+    left: int
+
+
+class PdbRoom(NamedTuple):
+    """The streams of a PDB, and how far it is from each limit of the format."""
+
+    path: str
+    bytes: int
+    page_size: int
+    module_bytes: int  # Of all modules' streams together, which hold their symbols and lines.
+    streams: tuple[Stream, ...]  # The largest first.
+    total_streams: int  # Before `top` cut them short.
+    limits: tuple[Limit, ...]
+
+
+def _limit(name: str, used: int, limit: int) -> Limit:
+    return Limit(name, used, limit, limit - used)
+
+
+def measure(file: InputFile, top: int | None) -> PdbRoom:
+    pdb = PdbReader(file.path, file.view())
+    sizes, modules = pdb.msf.sizes, pdb.modules()
+    counts = [
+        _limit(f"{name} records", found[0].end_index - FIRST_INDEX, limits.LAST_INDEX + 1 - FIRST_INDEX)
+        for name, found in (("TPI", pdb.tpi()), ("IPI", pdb.ipi()))
+        if found
+    ]
+    streams = sorted(list_streams(pdb), key=lambda stream: -stream.bytes)
+    return PdbRoom(
+        path=file.path,
+        bytes=file.size,
+        page_size=pdb.msf.page_size,
+        module_bytes=sum(sizes[module.stream] for module in modules if module.stream < len(sizes)),
+        streams=tuple(streams[:top]),
+        total_streams=len(streams),
+        limits=(
+            _limit("bytes at this page size", pdb.msf.page_count * pdb.msf.page_size, limits.PAGES * pdb.msf.page_size),
+            _limit("bytes in one stream", max(sizes), limits.STREAM_BYTES),
+            _limit("streams", len(sizes), limits.STREAMS),
+            _limit("modules", len(modules), limits.MODULES),
+            _limit("files in one module", max((m.file_count for m in modules), default=0), limits.FILES_PER_MODULE),
+            *counts,
+        ),
+    )
+
+
+class StatsResult(JobResult):
     input_records: int
     input_bytes: int
     merged_records: int
     merged_bytes: int
     tables: dict[str, Table] = field(repr=False)  # By grouping.
     pdbs: tuple[PdbRoom, ...] = field(repr=False)  # The grouping by stream.
-    warnings: tuple[str, ...]
 
     _IN_JSON = ("input_records", "input_bytes", "merged_records", "merged_bytes", "tables", "pdbs", "warnings")
 
@@ -75,8 +127,7 @@ def stats(
         merged_bytes=len(catalog.types.data) + len(catalog.items.data),
         tables={name: makers[name]() for name in groupings if name in makers},
         pdbs=tuple(measure(file, top) for file in loaded.pdbs if "stream" in groupings),
-        warnings=tuple(session.warnings),
-        files_read=tuple(session.files_read),
+        **session.outcome(),
     )
 
 

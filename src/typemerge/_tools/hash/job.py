@@ -3,30 +3,28 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import get_args
 
 from typemerge._base.errors import UsageError
 from typemerge._base.files import InputFile, StrPath, open_input, path_list
 from typemerge._base.results import TimedResult
 from typemerge._base.session import Session
-from typemerge._inputs.objects import InputObject, scan_inputs
+from typemerge._inputs.objects import InputObject, first_of_each, scan_inputs
 from typemerge._inputs.paths import expand_inputs, without_sidecars
 from typemerge._response import expand_response_files, sources_of
 from typemerge._tools.hash.sections import SectionWork, refresh_thin_archive
 from typemerge._tools.hash.sidecars import Bases, SidecarWork
 from typemerge._tools.hash.work import STEPS, FileWork, HashedInput, Mode, Status, noting_error
-from typemerge._tools.pieces import Piece, Source, cut_file, first_of_each, run_on_pieces
+from typemerge._tools.pieces import Piece, Source, cut_file, run_on_pieces
 from typemerge.coff.identify import FileKind, identify
 from typemerge.ghash.debug_h import ALGORITHMS
 from typemerge.ghash.hashers import AUTO, BLAKE3, Hasher, find_hasher
 from typemerge.ghash.sidecar import SUFFIX
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class HashResult(TimedResult):
     errors: tuple[str, ...]  # One for each file that failed and is as it was. Its objects are not in `inputs`.
-    warnings: tuple[str, ...]
     inputs: tuple[HashedInput, ...] = field(repr=False)
     files_changed: tuple[str, ...] = field(repr=False)
 
@@ -94,9 +92,8 @@ def add_hashes(
                 changed.append(refresh_thin_archive(_scan_file(source.file.path), chosen))
     return HashResult(
         errors=tuple(errors),
-        warnings=tuple(session.warnings),
         inputs=tuple(hashed for work in done for hashed in work.inputs),
-        files_read=tuple(session.files_read),
+        **session.outcome(),
         files_changed=tuple(filter(None, changed)),
         _timeline=session.timeline,
     )

@@ -7,15 +7,7 @@ from typemerge._base.errors import InputError, faults_in
 from typemerge._base.files import Buffer
 from typemerge._base.outputs import Outputs, writing_to
 from typemerge._inputs.objects import InputObject
-from typemerge._tools.hash.work import (
-    IRREGULAR,
-    NO_HASHES,
-    FileWork,
-    Mode,
-    Verdict,
-    compare,
-    records_of,
-)
+from typemerge._tools.hash.work import IRREGULAR, NO_HASHES, FileWork, Mode, Verdict, compare, records_of
 from typemerge._tools.pieces import Copy, Piece, Source
 from typemerge.coff._object import ObjectFile
 from typemerge.coff.identify import FileKind

@@ -12,15 +12,7 @@ from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.objects import InputObject
 from typemerge._inputs.servers import ServerFinder
 from typemerge._merge.digest_sources import open_sidecar
-from typemerge._tools.hash.work import (
-    IRREGULAR,
-    NO_HASHES,
-    FileWork,
-    Mode,
-    Verdict,
-    compare,
-    records_of,
-)
+from typemerge._tools.hash.work import IRREGULAR, NO_HASHES, FileWork, Mode, Verdict, compare, records_of
 from typemerge._tools.pieces import Piece, Source
 from typemerge.codeview._ids import move_source_lines
 from typemerge.codeview._kinds import FIRST_INDEX

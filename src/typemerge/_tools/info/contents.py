@@ -12,7 +12,7 @@ from typemerge.pdb import dbi, gsi, info, injected, tpi
 from typemerge.pdb._gsi import HASH_ENTRY_SIZE
 from typemerge.pdb.container.msf import NO_STREAM
 from typemerge.pdb.cursor import Cursor
-from typemerge.pdb.dbi_reader import ModuleInfo
+from typemerge.pdb.dbi import ModuleInfo
 from typemerge.pdb.reader import PdbReader
 from typemerge.pdb.sources import SourceFile, source_files
 

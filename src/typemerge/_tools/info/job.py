@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from typemerge._base.errors import InputError, UsageError
 from typemerge._base.files import StrPath
@@ -14,7 +14,6 @@ from typemerge._tools.info.identity import ImageInfo, describe_image, is_pdb
 from typemerge.pdb.reader import PdbReader, open_pdb
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class InfoResult(Result):
     pdbs: tuple[PdbInfo, ...]
     images: tuple[ImageInfo, ...]

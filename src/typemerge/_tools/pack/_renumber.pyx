@@ -12,7 +12,7 @@ from typemerge.codeview.indices cimport (
     CUT_SHORT, DROPPED, ITEM, MOST_FIELDS, UNKNOWN_KIND, Space, checked_size, entry_at, is_record_of, make_space,
     record_kind,
 )
-from typemerge.codeview.subsections cimport SubsectionSpan, read_subsection, skip_inlinee
+from typemerge.codeview.subsections cimport SubsectionSpan, next_subsection, skip_inlinee, subsections_from
 from typemerge.codeview.symbols cimport symbol_fields
 
 from typemerge._base.errors import Malformed
@@ -91,14 +91,12 @@ cdef class Renumberer:
 
     cdef int section(self, u8* data, size_t size) except -1 nogil:
         cdef Bytes section = Bytes(data, size)
-        cdef SubsectionSpan span
-        cdef size_t at = 4
+        cdef SubsectionSpan span = subsections_from(4)
         if section.size < 4:
             fault(0, "the signature of .debug$S is cut short")
         if load32(section.data) != CV_SIGNATURE_C13:
             unsafe(0, "the symbols have signature {:#x}, not 0x4", load32(section.data))
-        while at < section.size:
-            at = read_subsection(section, at, &span)
+        while next_subsection(section, &span):
             if span.kind == <u32>Subsection.DEBUG_S_SYMBOLS:
                 self.symbols(data, &span)
             elif span.kind == <u32>Subsection.DEBUG_S_INLINEELINES:

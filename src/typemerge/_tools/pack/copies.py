@@ -11,11 +11,11 @@ from typing import NamedTuple
 from typemerge._base.files import InputFile, file_identity, open_input
 from typemerge._base.pipeline import Task
 from typemerge._base.session import Session
-from typemerge._inputs.objects import Scan, scan_inputs
+from typemerge._inputs.objects import Scan, first_of_each, scan_inputs
 from typemerge._inputs.servers import Server
 from typemerge._tools.pack.objects import Outcome, Packer
 from typemerge._tools.pack.staging import Staging
-from typemerge._tools.pieces import Copy, Item, Source, cut_file, first_of_each, run_on_pieces
+from typemerge._tools.pieces import Copy, Item, Source, cut_file, run_on_pieces
 
 _STEPS = ("renumber", "add to archive", "write")
 

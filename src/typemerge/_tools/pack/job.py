@@ -4,14 +4,13 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 from typemerge._base.errors import UsageError
 from typemerge._base.files import StrPath, path_list
 from typemerge._base.outputs import Outputs, move_file, write_file
 from typemerge._base.results import TimedResult
 from typemerge._base.session import Session
-from typemerge._base.text import encode, json_text
+from typemerge._base.text import encode
 from typemerge._inputs.dependencies import resolve_dependencies
 from typemerge._inputs.paths import expand_inputs
 from typemerge._inputs.servers import ServerFinder
@@ -30,7 +29,6 @@ from typemerge.pdb.writer import PdbWriter
 LIST_NAME = "objs.rsp"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class PackResult(TimedResult):
     pdb: str
     guid: str
@@ -43,7 +41,6 @@ class PackResult(TimedResult):
     tpi_records: int  # Without the filler.
     ipi_records: int
     filler_records: int
-    warnings: tuple[str, ...]
 
     _IN_JSON = (
         "pdb", "guid", "response_file", "bytes_before", "bytes_after", "packed_objects", "tpi_records", "ipi_records",
@@ -131,12 +128,10 @@ def pack(
                 tpi_records=server.tpi.count - filler,
                 ipi_records=server.ipi.count,
                 filler_records=filler,
-                warnings=tuple(session.warnings),
-                files_read=tuple(session.files_read),
+                **session.outcome(),
                 _timeline=session.timeline,
             )
-            if json is not None:
-                session.outputs.write(os.fspath(json), json_text(result.as_json()).encode())
+            session.stage_json(json, result.as_json)
             session.commit(lambda: stage.commit([*servers, *names, LIST_NAME]))
     return result
 

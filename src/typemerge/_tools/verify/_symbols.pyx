@@ -16,7 +16,7 @@ from typemerge.codeview.indices cimport CUT_SHORT, ITEM, checked_size, record_ki
 from typemerge.codeview.leaves cimport skip_name
 from typemerge.codeview.subsections cimport (
     BLOCK_HEADER, BLOCK_LINES, BLOCK_SIZE, INLINEE_FILE, INLINEE_MORE_FILES, LINES_HEADER, SubsectionSpan,
-    checksum_fits, line_size, read_subsection, skip_checksum, skip_inlinee,
+    checksum_fits, line_size, next_subsection, skip_checksum, skip_inlinee, subsections_from,
 )
 from typemerge.codeview.symbols cimport (
     SCOPE_END, SCOPE_PARENT, closes_scope, is_procedure, kind_in_pdb, opens_scope, string_field, symbol_fields,
@@ -34,10 +34,9 @@ cdef inline bint is_cross_module(u32 index) noexcept nogil:
 def find_subsections(data, size_t at, u32 kind):
     held = []
     cdef Bytes section = borrow(data, held)
-    cdef SubsectionSpan span
+    cdef SubsectionSpan span = subsections_from(at)
     found = []
-    while at < section.size:
-        at = read_subsection(section, at, &span)
+    while next_subsection(section, &span):
         if span.kind == kind:
             found.append((span.start, span.end))
     return found
@@ -120,11 +119,10 @@ cdef class ModuleChecker:
 
     def check_subsections(self, data, size_t at, place):
         cdef Bytes section = borrow(data, self.held)
-        cdef SubsectionSpan span
+        cdef SubsectionSpan span = subsections_from(at)
         with nogil:
             self.scopes.size = 0
-            while at < section.size:
-                at = read_subsection(section, at, &span)
+            while next_subsection(section, &span):
                 if span.kind == Subsection.DEBUG_S_SYMBOLS and not self.targets.linked:
                     self.walk(Bytes(section.data, span.end), span.start, place)
                 elif span.kind == Subsection.DEBUG_S_LINES:

@@ -5,7 +5,7 @@ cimport cython
 from typemerge._base.native.buffers cimport borrow, load32, start_of
 from typemerge._tools.verify._findings cimport DEPARTURE, WARNING, flag, flag_as
 from typemerge.codeview._kinds cimport FIRST_INDEX, FORWARD_REFERENCE, HAS_UNIQUE_NAME, SCOPED, Leaf
-from typemerge.codeview._types cimport TypeRecords
+from typemerge.codeview._types cimport TypeRecords, record_at
 from typemerge.codeview.indices cimport CUT_SHORT, ITEM, TYPE, UNKNOWN_KIND, is_record_of, record_kind, record_size
 from typemerge.codeview.leaves cimport SOURCE_FILE, Tag, read_tag, stream_of, type_fields
 from typemerge.pdb._hashes cimport crc32, hash_v1, type_hash
@@ -157,7 +157,7 @@ def check_hash_values(TypeRecords records not None, data, u32 buckets, bint has_
     cdef Tag tag
     with nogil:
         for number in range(min(records.count, values.size // 4)):
-            record = records.records.data + records.offsets[number]
+            record = record_at(records, number)
             size, kind = record_size(record), <Leaf>record_kind(record)
             stored, index = load32(values.data + 4 * number), <u32>(FIRST_INDEX + number)
             if stored >= buckets:

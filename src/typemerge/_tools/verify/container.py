@@ -6,8 +6,7 @@ from typemerge._base.errors import Malformed
 from typemerge._base.files import Buffer
 from typemerge._tools.verify.findings import Place
 from typemerge.pdb import limits
-from typemerge.pdb.container.msf import MAGIC, is_reserved, pages_for
-from typemerge.pdb.container.msf_reader import MsfReader
+from typemerge.pdb.container.msf import MAGIC, MsfReader, is_reserved, pages_for
 from typemerge.pdb.container.reader import BadDirectory, ContainerReader
 from typemerge.pdb.reader import read_container
 

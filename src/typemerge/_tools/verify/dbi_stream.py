@@ -1,16 +1,17 @@
 """Checks the DBI stream's own tables, and the streams of frame data that it names."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
+from typemerge._base.files import Buffer
 from typemerge._tools.verify._globals import check_contributions
 from typemerge._tools.verify.findings import Log, Place
 from typemerge.pdb import dbi as layout
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, FPO_SIZE, FRAME_DATA_SIZE
-from typemerge.pdb.container.msf import NO_STREAM
-from typemerge.pdb.container.msf_reader import words
+from typemerge.pdb.container.msf import NO_STREAM, words
 from typemerge.pdb.container.reader import ContainerReader
-from typemerge.pdb.cursor import U32
-from typemerge.pdb.dbi_reader import DbiStream, Substream, read_dbi
+from typemerge.pdb.cursor import U32, Cursor
+from typemerge.pdb.dbi import HEADER, DbiHeader, ModuleInfo, Substream, Substreams, read_dbi_header, read_modules
 
 _CONTRIBUTIONS_V2 = 0xF13151E4  # Adds the section's number in its object.
 _CONTRIBUTION_WIDTHS = {layout.CONTRIBUTIONS_V60: CONTRIBUTION_SIZE, _CONTRIBUTIONS_V2: CONTRIBUTION_SIZE + 4}
@@ -19,6 +20,27 @@ _FRAME_STREAMS = {
     layout.SLOT_FPO: ("FPO", FPO_SIZE, False),
     layout.SLOT_FRAME_DATA: ("frame data", FRAME_DATA_SIZE, True),
 }
+
+
+class DbiStream(NamedTuple):
+    header: DbiHeader
+    substreams: Substreams
+    modules: list[ModuleInfo]
+
+    def debug_stream(self, slot: int) -> int:
+        """The number of the stream in this slot of the debug header, or NO_STREAM."""
+        entry = self.substreams.debug_header.data[2 * slot : 2 * slot + 2]
+        return int.from_bytes(entry, "little") if len(entry) == 2 else NO_STREAM
+
+
+def read_dbi(data: Buffer) -> DbiStream | None:
+    if (header := read_dbi_header(data)) is None:
+        return None
+    cursor, parts = Cursor(data, HEADER.size), []
+    for name in Substreams._fields:
+        what = f"the {name.replace('_', ' ')} substream"
+        parts.append(Substream(cursor.offset, cursor.take(getattr(header, f"{name}_size"), what)))
+    return DbiStream(header, Substreams._make(parts), read_modules(header, data))
 
 
 def check_dbi(msf: ContainerReader, log: Log) -> DbiStream | None:

@@ -1,11 +1,8 @@
 """What `verify` reports."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from typemerge._base.errors import Malformed
@@ -40,7 +37,6 @@ class Finding(NamedTuple):
         return printable(f"{self.file}: {place}{self.offset:#x}: {self.severity}: {self.message} [{self.rule}]")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class VerifyResult(Result):
     files: tuple[str, ...]
     findings: tuple[Finding, ...]  # For each file, the first few of each rule and severity.
@@ -64,7 +60,7 @@ class Log:
         self.findings: list[Finding] = []
         self.counts: Counter[tuple[str, Severity]] = Counter()
 
-    def at(self, part: str = "", base: int = 0) -> Place:
+    def at(self, part: str = "", base: int = 0) -> "Place":
         return Place(self, part, base)
 
     def add(self, finding: Finding) -> None:
@@ -72,7 +68,7 @@ class Log:
         if self.counts[finding.rule, finding.severity] <= _MOST_LISTED:
             self.findings.append(finding)
 
-    def take_in(self, member: Log) -> None:
+    def take_in(self, member: "Log") -> None:
         counts = self.counts + member.counts
         for finding in member.findings:
             self.add(finding)
@@ -89,7 +85,7 @@ class Place(NamedTuple):
     part: str
     base: int
 
-    def shifted(self, offset: int) -> Place:
+    def shifted(self, offset: int) -> "Place":
         return self._replace(base=self.base + offset)
 
     def error(self, rule: Rule, offset: int, message: str) -> None:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
 from typemerge._base.errors import Malformed
 from typemerge._base.text import decode
 from typemerge._tools.verify.findings import Log, Place
 from typemerge.pdb import info, names
 from typemerge.pdb._hashes import name_hash
-from typemerge.pdb.container.msf_reader import words
+from typemerge.pdb.container.msf import words
 from typemerge.pdb.container.reader import ContainerReader
 from typemerge.pdb.cursor import Cursor
 from typemerge.pdb.info import Info, SerializedMap
@@ -111,8 +111,7 @@ def check_names(msf: ContainerReader, parsed: Info, log: Log) -> bytes:
 
 def _check_slots(strings: bytes, slots: Sequence[int], version: int, place: Place, at: int) -> int:
     """Return the number of those in use. The first is at offset `at`."""
-    whole = strings.split(b"\0")[:-1]
-    unlisted = dict(zip(accumulate((len(name) + 1 for name in whole), initial=0), whole, strict=False))
+    unlisted = names.strings_by_offset(strings)
     hash_of = name_hash if version == 1 else _hash_v2
     run = len(list(takewhile(bool, reversed(slots))))  # The used slots right before this one, from which a probe comes.
     for slot, offset in enumerate(slots):

@@ -2,15 +2,13 @@
 
 from typemerge._base.files import Buffer
 from typemerge._tools.verify.container import check_container, open_container
-from typemerge._tools.verify.dbi_stream import check_dbi
+from typemerge._tools.verify.dbi_stream import DbiStream, check_dbi
 from typemerge._tools.verify.findings import Log
 from typemerge._tools.verify.modules import check_symbols_and_lines
 from typemerge._tools.verify.names import check_info, check_names
-from typemerge._tools.verify.old_definitions import check_definitions
-from typemerge._tools.verify.type_streams import check_type_streams
+from typemerge._tools.verify.type_streams import check_definitions, check_type_streams
 from typemerge.coff.image import Image
 from typemerge.pdb.dbi import BUILD
-from typemerge.pdb.dbi_reader import DbiStream
 from typemerge.pdb.info import Info, format_guid
 
 _LLD_MARK = b"LLD PDB."  # Ends every GUID that lld makes.

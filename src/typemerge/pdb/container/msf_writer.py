@@ -4,8 +4,6 @@ A stream takes pages from the allocator as room is reserved in it. Reserving dec
 fixed order; any thread may then fill the room. Nothing is buffered.
 """
 
-from __future__ import annotations
-
 import threading
 from array import array
 from bisect import bisect_right
@@ -30,7 +28,7 @@ class StreamWriter:
 
     __slots__ = ("_firsts", "_msf", "_runs", "name", "number", "size")
 
-    def __init__(self, msf: MsfWriter, number: int, name: str) -> None:
+    def __init__(self, msf: "MsfWriter", number: int, name: str) -> None:
         self._msf = msf
         self.number = number
         self.name = name
@@ -147,7 +145,7 @@ class MsfWriter:
         reserved = 2 * pages_for(pages - 1, page_size - 2)
         return pages + reserved <= limits.PAGES and 4 * directory_pages <= page_size
 
-    def copy_to(self, other: MsfWriter) -> None:
+    def copy_to(self, other: "MsfWriter") -> None:
         for stream in self.streams:
             copy = other.add_stream(stream.name)
             for offset in range(0, stream.size, _COPY_SIZE):

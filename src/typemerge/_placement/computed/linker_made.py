@@ -1,4 +1,7 @@
-"""Names the slots and thunks of the image's imports. The image has only the names that the DLLs know them by."""
+"""Names what the linker made itself: the slots and thunks of imports, and lld's lists for MinGW.
+
+The image has only the names that the DLLs know their exports by, so the symbols come from the import libraries.
+"""
 
 import os
 import re
@@ -10,10 +13,10 @@ from typing import NamedTuple
 from typemerge._base.text import decode, encode
 from typemerge._inputs.objects import InputObject
 from typemerge._placement.computed._arrangement import Arrangement
-from typemerge._placement.owners import owner_name
 from typemerge._placement.placer import LinkedImage, LinkerSymbol
-from typemerge._placement.report import LayoutMismatch
+from typemerge._placement.report import LayoutMismatch, owner_name
 from typemerge.coff.directories import SLOT_PREFIX, Directories
+from typemerge.coff.image import IMPORT
 
 # A short import member: its hint or ordinal, and its types. The symbol, the DLL and perhaps the exported name follow.
 _HEADER = struct.Struct("<16xHH")
@@ -21,7 +24,14 @@ _CODE, _CONST = 0, 2
 _BY_ORDINAL, _BY_SYMBOL, _WITHOUT_PREFIX, _UNDECORATED, _EXPORTED_AS = range(5)
 _THUNK = re.compile(rb"(?s)(?=\xff\x25|.{8}\x00\x02\x1f\xd6)")  # jmp [slot], or three instructions that end in br x16.
 _DESCRIPTOR_SIZE = 20
-_IMPORT_TABLE = 1  # Among the data directories.
+# lld defines these even if a library does. On x86 they have one more underscore.
+MINGW_LISTS = (
+    b"__CTOR_LIST__",
+    b"__DTOR_LIST__",
+    b"__RUNTIME_PSEUDO_RELOC_LIST__",
+    b"__RUNTIME_PSEUDO_RELOC_LIST_END__",
+)
+_PSEUDO_RELOCATIONS = struct.pack("<III", 0, 0, 1)  # The header of their list. An entry has the same size.
 
 
 class Member(NamedTuple):
@@ -61,7 +71,8 @@ def import_symbols(
 ) -> Iterator[tuple[LinkerSymbol, str]]:
     """Each with the path of its library. Imports that GNU's libraries bring are objects, and are not among these."""
     tables = linked.directories
-    starts = (area.start + found.start() for area in thunk_areas for found in _THUNK.finditer(_bytes(linked, area)))
+    code = ((area.start, tables.read(area.start, len(area))) for area in thunk_areas if area)
+    starts = (start + found.start() for start, data in code for found in _THUNK.finditer(data))
     thunks = {entry.slot: rva for rva in reversed(list(starts)) if (entry := tables.thunk_at(rva))}
     for dll in (*tables.imported, *tables.delayed):
         for entry in dll.imports:
@@ -90,7 +101,7 @@ def descriptor_symbols(linked: LinkedImage, owners: Iterable[str], causes: Itera
     Most libraries share the one that ends the table. Rust's each have their own, and the `causes` of the loads name it.
     """
     tables, by_dll = linked.directories, {owner.partition(":")[2].lower(): owner for owner in reversed(list(owners))}
-    start = linked.image.directories.get(_IMPORT_TABLE, range(0)).start
+    start = linked.image.directories.get(IMPORT, range(0)).start
     for number, dll in enumerate(tables.imported):
         if (owner := by_dll.get(dll.name.lower())) and dll.imports:
             stem = encode(os.path.splitext(owner.partition(":")[2])[0])
@@ -102,5 +113,22 @@ def descriptor_symbols(linked: LinkedImage, owners: Iterable[str], causes: Itera
         yield LinkerSymbol(encode(name), start + number * _DESCRIPTOR_SIZE, first or "")
 
 
-def _bytes(linked: LinkedImage, area: range) -> bytes:
-    return linked.directories.read(area.start, len(area)) if area else b""
+def unreferenced_lists(tables: Directories, arrangement: Arrangement, area: range) -> Iterator[tuple[bytes, int]]:
+    """The name and address of each list that no C runtime refers to. `area` follows the objects' part of .rdata."""
+    names = [b"_" * (tables.pointer_size == 4) + name for name in MINGW_LISTS]
+    if missing := [name for name in names if arrangement.address_of(name) is None]:
+        yield from (found for found in zip(names, _addresses(tables, area), strict=False) if found[0] in missing)
+
+
+def _addresses(tables: Directories, area: range) -> list[int]:
+    """In the order of `MINGW_LISTS`, as far as they can be told.
+
+    The pseudo-relocations come first, and take no room if there are none. Each of the other lists starts with -1.
+    """
+    size, start = tables.pointer_size, area.start + -area.start % 4
+    data = tables.read(start, area.stop - start) if start < area.stop else b""
+    heads = [at for at in range(-start % size, len(data), size) if data.startswith(b"\xff" * size, at)][:2]
+    if len(heads) < 2:
+        return []
+    padding = heads[0] % len(_PSEUDO_RELOCATIONS) if data.startswith(_PSEUDO_RELOCATIONS) else heads[0]
+    return [start + at for at in (*heads, *([0, heads[0] - padding] if padding < size else []))]

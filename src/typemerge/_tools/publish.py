@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from typemerge._base.errors import InputError, OutputError, UsageError
@@ -19,9 +18,8 @@ from typemerge._base.temporary import Temporary
 from typemerge._base.text import base_name
 from typemerge._inputs.paths import expand_inputs
 from typemerge._tools.info.identity import ImageInfo, describe_image, is_pdb, pdb_key
-from typemerge.pdb.container import msfz
 from typemerge.pdb.container.reader import PIECE
-from typemerge.pdb.reader import open_pdb
+from typemerge.pdb.reader import MSFZ_START, open_pdb
 
 _TWO_TIERS = "index2.txt"  # A store with this file has a further level: the first two letters of each name.
 _MARK = "pingme.txt"  # Without it, a symbol path that names the folder with no "srv*" takes it for a flat one.
@@ -37,7 +35,6 @@ class PublishedFile(NamedTuple):
     status: Literal["added", "present"]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class PublishResult(Result):
     files: tuple[PublishedFile, ...]
 
@@ -110,7 +107,7 @@ def _is_present(entry: _Entry) -> bool:
     stored, content = open_input(entry.stored)
     if not _same_content(entry.file, stored):
         advice = "a stripped or edited copy keeps the key, and needs a store of its own"
-        if content[: len(msfz.MAGIC)] == msfz.MAGIC != entry.file.view(0, len(msfz.MAGIC)):
+        if content[: len(MSFZ_START)] == MSFZ_START != entry.file.view(0, len(MSFZ_START)):
             advice = f"that one is compressed, so move it into a folder {_COMPRESSED} beside it"
         raise OutputError(f"{entry.file.path}: the store has another file under its key, {entry.stored}; {advice}")
     return True

@@ -1,3 +1,0 @@
-from typemerge._base.files import Buffer
-
-def check_globals(data: Buffer, fixups: Buffer = ...) -> None: ...

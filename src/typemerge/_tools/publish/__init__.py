@@ -1,1 +1,0 @@
-"""`typemerge publish`: copies into a symbol store."""
