@@ -18,7 +18,8 @@ from pathlib import Path
 import corpus
 from lab import LLD, Entrant, Lab, drop_in_words, like, listing, lld_inputs, objects, once, read_all
 
-from typemerge._tools.bench.measure import TYPEMERGE, with_reported_phases
+from typemerge._tools.bench.measure import TYPEMERGE
+from typemerge._tools.bench.phases import with_reported_phases
 
 
 def edited_source(original: Path, count: int) -> str:

@@ -12,7 +12,8 @@ from unittest import mock
 
 import pytest
 
-from typemerge._tools.dia.facts import DLL_VARIABLE, PYTHON_VARIABLE, missing_facts, read_facts
+from typemerge._tools.dia.compare import missing_facts
+from typemerge._tools.dia.facts import DLL_VARIABLE, PYTHON_VARIABLE, read_facts
 
 __all__ = ["dia_facts", "dia_settings", "errors", "missing_facts", "names"]
 

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from typemerge._base.errors import BlockedOutputError, OutputError, UsageError, describe
 from typemerge._base.files import Buffer, InputFile, file_identity
@@ -19,6 +19,7 @@ _WAITS_FOR_LOCK = (0.02, 0.1, 0.4) if os.name == "nt" else ()
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LEAST_EXCHANGED = 8 << 20
 _AT_FDCWD, _EXCHANGE = -100, 2  # For Linux's renameat2.
+_T = TypeVar("_T")
 
 
 class StagedFile(io.BufferedRandom):
@@ -54,7 +55,7 @@ class _Staged:
         folder, name = os.path.split(self.target)
         with ExitStack() as names:
             self._new, self._old = names.enter_context(temporaries(folder, name if can_be_remade else None))
-            self.file = StagedFile(source, "r+") if source else StagedFile(self._new.path)
+            self.file = _waiting_for_lock(StagedFile, source, "r+") if source else StagedFile(self._new.path)
             self._names = names.pop_all()
         # Who could not read the old file must not read the new one, even while it is made.
         if sys.platform != "win32" and not (source or os.path.islink(self.target)):
@@ -223,11 +224,15 @@ def _exchange(source: str, target: str) -> bool:
 
 
 def move_file(source: str, target: str) -> None:
+    _waiting_for_lock(os.replace, source, target)
+
+
+def _waiting_for_lock(operation: Callable[..., _T], *arguments: str) -> _T:
     for wait in _WAITS_FOR_LOCK:
         with suppress(PermissionError):
-            return os.replace(source, target)
+            return operation(*arguments)
         time.sleep(wait)
-    return os.replace(source, target)
+    return operation(*arguments)
 
 
 def write_file(path: str, data: Buffer) -> None:

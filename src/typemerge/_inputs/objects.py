@@ -11,8 +11,14 @@ from typing import NamedTuple, TypeVar
 from typemerge._base.errors import InputError, Malformed, faults_in
 from typemerge._base.files import Buffer, InputFile, nameable, open_input
 from typemerge._base.text import counted, some
-from typemerge.codeview import references
-from typemerge.codeview.references import C13_SIGNATURE, OLD_SIGNATURES, PrecompReference, ServerReference
+from typemerge.codeview.references import (
+    C13_SIGNATURE,
+    OLD_SIGNATURES,
+    PrecompReference,
+    ServerReference,
+    read_end_precomp,
+    read_reference,
+)
 from typemerge.coff import archive
 from typemerge.coff._object import IMAGE_SCN_LNK_COMDAT, ObjectFile
 from typemerge.coff.identify import FileKind, identify
@@ -228,10 +234,10 @@ def _read_dependency(obj: InputObject, section: Section, data: memoryview) -> No
         cause = cause if len(data) >= skipped else "the signature is cut short"
         raise Malformed(0, cause).within(obj.name, section.name)
     with faults_in(obj.name, section.name, skipped):
-        obj.reference, start = references.read_reference(data[skipped:])
+        obj.reference, start = read_reference(data[skipped:])
         obj.records_start = skipped + start
         if section.name == ".debug$P" and obj.reference is None:
-            obj.precompiled = references.read_end_precomp(data[skipped:])
+            obj.precompiled = read_end_precomp(data[skipped:])
 
 
 def distinct(objs: Sequence[InputObject]) -> list[InputObject]:

@@ -16,7 +16,7 @@ from typemerge._link.program import Program
 from typemerge._link.types import merge_types
 from typemerge._placement.computed._summaries import table_without_addresses
 from typemerge._placement.computed.kept import STEPS, KeptSections
-from typemerge._placement.report import owner_key
+from typemerge._placement.owners import owner_key
 from typemerge.codeview.references import PrecompReference
 from typemerge.pdb._gsi import HashedSymbols
 

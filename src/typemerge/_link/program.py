@@ -13,8 +13,8 @@ from typemerge._inputs.objects import InputObject
 from typemerge._link.context import Context
 from typemerge._link.modules.imports import Imports
 from typemerge._link.modules.module import LINKER_MODULE, Module, ModuleKind
+from typemerge._placement.owners import key_of_name, owner_key, split_owner
 from typemerge._placement.placer import ImageContents, LinkedImage, Placer
-from typemerge._placement.report import key_of_name, owner_key, split_owner
 from typemerge.coff._layout import ImageLayout
 from typemerge.coff.directories import Directories
 from typemerge.coff.identify import MACHINES, compile_time

@@ -8,7 +8,8 @@ from functools import cache
 from typemerge._base.files import file_identity
 from typemerge._base.text import encode
 from typemerge._inputs.objects import InputObject
-from typemerge._placement.report import LoadReport, owner_key
+from typemerge._placement.owners import owner_key
+from typemerge._placement.report import LoadReport
 
 
 class LoadOrder:

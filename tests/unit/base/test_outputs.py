@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import typemerge
+from typemerge._base import outputs as staging
 from typemerge._base.outputs import Outputs
 
 from support.running import put
@@ -77,6 +78,7 @@ def test_a_file_that_cannot_be_put_back_costs_no_other(monkeypatch):
 def test_the_next_link_removes_what_a_killed_one_left_and_spares_a_running_one():
     script = """
 import os
+from typemerge._base import outputs as staging
 from typemerge._base.outputs import Outputs
 outputs = Outputs()
 outputs.can_be_remade = True
@@ -145,3 +147,21 @@ def test_a_large_file_that_replaces_an_input_is_renamed_over_it(monkeypatch):
         outputs.stage("app.exe", like=os.stat("app.exe")).write(bytes(8 << 20))
         outputs.commit()
     assert renamed == ["app.exe"]
+
+
+def test_a_linkers_new_image_that_a_scanner_holds_is_waited_for(tmp_path, monkeypatch):
+    """Only Windows refuses to open it meanwhile, hence the stand-in."""
+    refusals, opened = [PermissionError(13, "Access is denied")], staging.StagedFile
+
+    def held(*arguments):
+        if refusals:
+            raise refusals.pop()
+        return opened(*arguments)
+
+    monkeypatch.setattr(staging, "StagedFile", held)
+    monkeypatch.setattr(staging, "_WAITS_FOR_LOCK", (0,))
+    (tmp_path / "new.exe").write_bytes(b"image")
+    with Outputs() as outputs:
+        outputs.stage(str(tmp_path / "a.exe"), source=str(tmp_path / "new.exe")).write(b"I")
+        outputs.commit()
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.exe": b"Image"}

@@ -14,7 +14,7 @@ import pytest
 
 import typemerge
 from typemerge._cli.console import print_phases
-from typemerge._tools.bench import estimates, measure
+from typemerge._tools.bench import estimates, measure, phases
 from typemerge._tools.bench.baseline import read_baseline
 from typemerge._tools.bench.series import Run
 
@@ -175,10 +175,10 @@ def test_the_phases_that_the_drop_in_prints_are_read(capsys):
     print("a warning\n  Code Layout:       12 ms ( 13.6%)")
     print_phases([*rows[:3], {"name": "link/a b/c/step", "wall_ns": None, "thread_ns": 10**13}, rows[3]])
     printed = capsys.readouterr().out
-    found = measure.printed_phases(printed)
+    found = phases.printed_phases(printed)
     assert found == pytest.approx(times, abs=100_000)
     assert Run(2 * 10**9, 1, 1, found).impossibility(cores=1) is None
-    assert measure.without_time_tables(printed) == "a warning\n"
+    assert phases.without_time_tables(printed) == "a warning\n"
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_the_phases_that_the_drop_in_prints_are_read(capsys):
     [("bin/typemerge-link a", True), ("env A=1 Typemerge-Link.exe", True), ("cc -fuse-ld=/bin/typemerge-link", False)],
 )
 def test_only_the_drop_in_itself_is_asked_for_its_times(line, ours):
-    assert measure.asking_for_phases(line.split(), "report") == line.split() + ["/time"] * ours
+    assert phases.asking_for_phases(line.split(), "report") == line.split() + ["/time"] * ours
 
 
 def test_a_failed_gate_keeps_its_baseline(play):

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from typemerge._tools.dia import facts
-from typemerge._tools.dia.facts import Fact, missing_facts
+from typemerge._tools.dia.compare import missing_facts
+from typemerge._tools.dia.facts import Fact
 
 from support.packs import struct_object, symbols_pdb
 from support.running import cli, put

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from typemerge._base.text import encode
 from typemerge._link.modules.module import Module, ModuleKind
+from typemerge._placement.owners import split_owner
 from typemerge._placement.placer import ImageContents, LinkedImage, LinkerSymbol
-from typemerge._placement.report import split_owner
 from typemerge.coff.directories import SLOT_PREFIX, STUB_PREFIX
 from typemerge.coff.image import ARM64, X86
 

@@ -10,8 +10,8 @@ from typemerge._link.context import Context
 from typemerge._link.modules.imports import LOADER_PREFIX, RANGE_THUNK_SIZE, Stub
 from typemerge._link.modules.module import LINKER_MODULE, ModuleKind
 from typemerge._link.program import Program
+from typemerge._placement.owners import split_owner
 from typemerge._placement.placer import COMMON, Group
-from typemerge._placement.report import split_owner
 from typemerge.codeview._kinds import Subsection, Sym
 from typemerge.codeview.references import C13_SIGNATURE, RECORD_PREFIX
 from typemerge.coff._layout import ImageLayout

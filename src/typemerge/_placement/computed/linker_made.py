@@ -13,8 +13,9 @@ from typing import NamedTuple
 from typemerge._base.text import decode, encode
 from typemerge._inputs.objects import InputObject
 from typemerge._placement.computed._arrangement import Arrangement
+from typemerge._placement.owners import owner_name
 from typemerge._placement.placer import LinkedImage, LinkerSymbol
-from typemerge._placement.report import LayoutMismatch, owner_name
+from typemerge._placement.report import LayoutMismatch
 from typemerge.coff.directories import SLOT_PREFIX, Directories
 from typemerge.coff.image import IMPORT
 

@@ -28,8 +28,9 @@ from typemerge._placement.computed.linker_made import (
 from typemerge._placement.computed.rules import Groups, lay_out_as_link_exe, lay_out_as_lld
 from typemerge._placement.computed.walk import Walk
 from typemerge._placement.load_order import LoadOrder, import_aliases
+from typemerge._placement.owners import owner_key
 from typemerge._placement.placer import COMMON, Group, ImageContents, LinkedImage, LinkerSymbol
-from typemerge._placement.report import LayoutMismatch, LayoutRules, LoadReport, owner_key
+from typemerge._placement.report import LayoutMismatch, LayoutRules, LoadReport
 from typemerge.coff._object import IMAGE_SCN_MEM_EXECUTE, ObjectFile
 from typemerge.coff.directories import SLOT_PREFIX
 from typemerge.coff.image import IAT

@@ -1,22 +1,18 @@
-"""The text that `/map` makes lld-link and link.exe write: its headings, its owners and its absolute symbols.
+"""The text that `/map` makes lld-link and link.exe write: its headings, and a number for each owner.
 
 The lines between the headings are read by `_lines`.
 """
 
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from typemerge._base.errors import InputError, Malformed
-from typemerge._base.files import InputFile, nameable, open_input
+from typemerge._base.errors import InputError
+from typemerge._base.files import InputFile, open_input
 from typemerge._base.text import decode
-from typemerge._inputs.objects import InputObject, Scan
+from typemerge._placement.owners import key_of_name
 from typemerge._placement.placer import Group
-from typemerge._placement.report import key_of_name, owner_key
-from typemerge.coff._object import ObjectFile
-from typemerge.coff.directories import Directories
 from typemerge.coff.image import Image
 
 _PART_SIZE = 4 << 20
@@ -30,8 +26,6 @@ _GROUP = re.compile(rb"^ ([0-9a-fA-F]{4}):([0-9a-fA-F]{8}) ([0-9a-fA-F]{8})H (\S
 _LONGEST_GROUP_LIST = 256 * 1024
 _LINE_END = re.compile(rb"\n")
 _STRIDE = 1 << 20
-# link.exe defines these in every link, for the fields of the load configuration.
-_PREDEFINED = re.compile(rb"_?__(AbsoluteZero|(arm64x|dynamic_value|enclave|guard|hybrid|safe_se|volatile|x64_code)_)")
 
 
 class Part(NamedTuple):
@@ -136,34 +130,3 @@ def _cut(path: str, data: memoryview, start: int, end: int, statics: bool) -> li
         parts.append(Part(path, start, stop - start, statics))
         start = stop
     return parts
-
-
-def absolute_publics(listed: Sequence[Absolute], find_user: Callable[[], InputObject | None]) -> Iterator[Absolute]:
-    """The map lists all of link.exe's own, but they are public only if an object names them.
-
-    `find_user` gives the one that would: the object that holds the load configuration.
-    """
-    user = bytes(obj.view()) if listed and (obj := find_user()) else b""
-    for symbol in listed:
-        if not symbol.is_address and (not _PREDEFINED.match(symbol.name) or symbol.name + b"\0" in user):
-            yield symbol
-
-
-def export_files(owners: Iterable[str], scan: Scan, folders: Sequence[str], tables: Directories) -> list[str]:
-    """link.exe writes the exports to an object, NAME.exp, and links that. Only it has their flags and inner names.
-
-    Returns that file, if it was not passed, is in one of `folders`, and is of this link.
-    """
-    passed = {owner_key(obj.library, obj.member) for obj in scan.objects if obj.member.lower().endswith(".exp")}
-    names = [name for name in owners if (key := key_of_name(name)) not in passed and re.fullmatch(r":.*\.exp", key)]
-    paths = (os.path.join(folder, nameable(name)) for name in names for folder in folders)
-    return next(([path] for path in paths if _has_the_exports(path, tables)), [])
-
-
-def _has_the_exports(path: str, tables: Directories) -> bool:
-    try:
-        coff = ObjectFile(data := open_input(path)[1])
-        sections = coff.find(b".edata")
-    except (InputError, Malformed):
-        return False
-    return any(tables.are_exports(data[offset : offset + size]) for _, _, offset, size in sections)

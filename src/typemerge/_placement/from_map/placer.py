@@ -18,12 +18,14 @@ from typemerge._placement.from_map._lines import MapPart
 from typemerge._placement.from_map._search import Mismatch, place
 from typemerge._placement.from_map._sections import Sections
 from typemerge._placement.from_map._tables import table_from_saved, table_of
-from typemerge._placement.from_map.linker_map import Owners, Part, absolute_publics, export_files, open_map
+from typemerge._placement.from_map.link_exe_extras import absolute_publics, export_files
+from typemerge._placement.from_map.linker_map import Owners, Part, open_map
 from typemerge._placement.from_map.namesakes import Namesakes
 from typemerge._placement.from_map.true_names import find_spelling
 from typemerge._placement.load_order import LoadOrder, follow_references, import_aliases
+from typemerge._placement.owners import key_of_name, owner_key, split_owner
 from typemerge._placement.placer import COMMON, ImageContents, LinkedImage, LinkerSymbol
-from typemerge._placement.report import LoadReport, key_of_name, owner_key, split_owner
+from typemerge._placement.report import LoadReport
 from typemerge.coff._object import ObjectFile
 from typemerge.coff.image import LOAD_CONFIG
 from typemerge.pdb._gsi import HashedSymbols, SymbolRecords, public_record

@@ -21,8 +21,8 @@ from typemerge._placement.from_map._lines import MapPart
 from typemerge._placement.from_map._names import fits, has_only_ascii_names, section_of, symbols_of
 from typemerge._placement.from_map._sections import Sections
 from typemerge._placement.from_map.linker_map import LinkerMap, Part
+from typemerge._placement.owners import owner_key, owner_name, split_owner
 from typemerge._placement.placer import LinkedImage
-from typemerge._placement.report import owner_key, owner_name, split_owner
 from typemerge.coff.directories import SLOT_PREFIX, STUB_PREFIX, Directories
 
 _ANSI = "mbcs" if os.name == "nt" else "cp1252"

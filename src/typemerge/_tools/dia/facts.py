@@ -1,12 +1,11 @@
-"""Finds DIA, runs `windows_reader.py` on PDBs, and compares the facts that it finds in two."""
+"""Finds DIA, and runs `windows_reader.py` on PDBs."""
 
 import json
 import os
 import subprocess
 import sys
 import sysconfig
-from bisect import bisect_right
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -23,8 +22,6 @@ DLL_VARIABLE = "TYPEMERGE_DIA"
 PYTHON_VARIABLE = "TYPEMERGE_DIA_PYTHON"
 _DLL_FOLDERS = {"win-amd64": "amd64", "win-arm64": "arm64"}  # Below "DIA SDK/bin", which itself has x86's.
 _CAUSES = {"0x806d000b": "not a format that it knows", "0x806d000e": "it calls the PDB corrupt"}
-# lld defines these for MinGW and leaves them out of its map.
-MARKERS = ("__data_start__", "__data_end__", "__bss_start__", "__bss_end__")
 
 
 class Fact(NamedTuple):
@@ -142,47 +139,3 @@ def _visual_studios() -> Iterator[str]:
     options = ("-products", "*", "-prerelease", "-sort", "-utf8", "-property", "installationPath")
     with suppress(OSError):
         yield from subprocess.run([vswhere, *options], capture_output=True, encoding="utf-8").stdout.splitlines()
-
-
-def missing_facts(reference: set[Fact], other: set[Fact]) -> list[Fact]:
-    """The facts of `reference` that `other` lacks, in order, but for those in which linkers may rightly differ."""
-    covered = _coverage(other)
-    named = {fact.address for fact in other if fact.topic == "PublicSymbol"}
-    names = {fact.name for fact in other if fact.topic == "PublicSymbol"}
-    # lld sorts the entries of .pdata after it has noted whose they are.
-    sorted_late = [
-        range(f.address, f.address + int(f.detail)) for f in reference if (f.topic, f.name) == ("section", ".pdata")
-    ]
-    missing = []
-    for fact in reference - other:
-        if fact.topic == "contribution":
-            is_anyones = is_the_linkers(fact.module) or any(fact.address in group for group in sorted_late)
-            runs = covered[None if is_anyones else fact.module]
-            at = bisect_right(runs, fact.address, key=lambda run: run[0])
-            is_there = at > 0 and fact.address + int(fact.detail) <= runs[at - 1][1]
-        elif fact.topic.startswith("PublicSymbol"):  # A map leaves out aliases.
-            is_there = fact.name not in names and (fact.address in named or fact.name in MARKERS)
-        else:  # Each tool gives its own name and command line.
-            is_there = fact.topic in ("CompilandDetails", "CompilandEnv") and is_the_linkers(fact.module)
-        if not is_there and fact.topic not in ("error", "section"):
-            missing.append(fact)
-    return sorted(missing)
-
-
-def is_the_linkers(module: str) -> bool:
-    return module == "* Linker *" or module.startswith("Import:") or module.lower().endswith((".dll", ".exe"))
-
-
-def _coverage(facts: set[Fact]) -> defaultdict[str | None, list[list[int]]]:
-    """The runs of bytes that each module contributes, and under None those of all.
-
-    Linkers cut them up differently, and may claim any for themselves.
-    """
-    covered: defaultdict[str | None, list[list[int]]] = defaultdict(list)
-    for start, size, module in sorted((f.address, int(f.detail), f.module) for f in facts if f.topic == "contribution"):
-        for runs in (covered[module], covered[None]):
-            if runs and start <= runs[-1][1]:
-                runs[-1][1] = max(runs[-1][1], start + size)
-            else:
-                runs.append([start, start + size])
-    return covered

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from typemerge._tools.dia.facts import MARKERS
+from typemerge._tools.dia.compare import MARKERS
 from typemerge._tools.diff._structure import Part
 from typemerge._tools.diff.contents import Contents, Rows
 from typemerge.codeview._kinds import Sym

@@ -14,7 +14,8 @@ from typemerge._base.files import StrPath
 from typemerge._base.results import JobResult
 from typemerge._base.session import Session
 from typemerge._base.text import some
-from typemerge._tools.dia.facts import Fact, missing_facts, read_facts
+from typemerge._tools.dia.compare import missing_facts
+from typemerge._tools.dia.facts import Fact, read_facts
 from typemerge._tools.diff.compare import compare_definitions, compare_rows, is_allowed
 from typemerge._tools.diff.contents import Contents, Described, Referent
 from typemerge._tools.diff.shifts import undo_shift

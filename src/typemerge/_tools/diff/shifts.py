@@ -14,7 +14,7 @@ anchor, such as the neighbours of a wrong symbol, must have moved just as far as
 import numpy as np
 from numpy.typing import NDArray
 
-from typemerge._tools.dia.facts import is_the_linkers
+from typemerge._tools.dia.compare import is_the_linkers
 from typemerge._tools.diff._structure import OFFSET_FACTOR, Part
 from typemerge._tools.diff.compare import Numbers, pair
 from typemerge._tools.diff.contents import Contents, Rows

@@ -8,7 +8,8 @@ be known, such as a type that was not translated, is taken to agree.
 from itertools import zip_longest
 from typing import NamedTuple
 
-from typemerge._tools.explain.records import ArrayOf, BuiltIn, Function, Pointer, Tag, Type, is_private
+from typemerge._tools.explain.names import is_private
+from typemerge._tools.explain.records import ArrayOf, BuiltIn, Function, Pointer, Tag, Type
 from typemerge._tools.explain.view import DEEPEST, Slot, View
 
 _SIGNLESS = {"signed", "unsigned", "character"}

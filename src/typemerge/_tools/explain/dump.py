@@ -15,10 +15,11 @@ from typemerge._base.session import Session
 from typemerge._base.text import decode, some
 from typemerge._tools.explain import _decode
 from typemerge._tools.explain.catalog import Array, Catalog, Source, entry_of, kind_name
-from typemerge._tools.explain.holders import without_old_definitions
 from typemerge._tools.explain.layout import Field, lay_out
 from typemerge._tools.explain.loading import Holder, load
-from typemerge._tools.explain.records import Other, Tag, kind_of, matcher
+from typemerge._tools.explain.names import matcher
+from typemerge._tools.explain.records import Other, Tag, kind_of
+from typemerge._tools.explain.superseded import without_old_definitions
 from typemerge._tools.explain.view import View
 from typemerge.codeview._kinds import FIRST_INDEX, FORWARD_REFERENCE, Leaf
 

@@ -20,9 +20,10 @@ from typemerge._base.session import Session
 from typemerge._base.text import encode
 from typemerge._tools.explain.catalog import Array, Lookup, Source, SourceLine, entry_of
 from typemerge._tools.explain.compare import LayoutComparison, MemberDifference, outline
-from typemerge._tools.explain.holders import Definers, find_holders, without_old_definitions
+from typemerge._tools.explain.holders import Definers, find_holders
 from typemerge._tools.explain.loading import Holder, Loaded, load
-from typemerge._tools.explain.records import enclosing_name, is_private, matcher
+from typemerge._tools.explain.names import enclosing_name, is_private, matcher
+from typemerge._tools.explain.superseded import without_old_definitions
 from typemerge._tools.explain.view import View
 from typemerge.codeview._kinds import SCOPED, Leaf
 

@@ -6,10 +6,16 @@ from typemerge._base.errors import Malformed
 from typemerge._tools.verify._symbols import ModuleChecker, check_relocations, find_subsections
 from typemerge._tools.verify._types import Targets, check_types
 from typemerge._tools.verify.findings import Log, Place, Rule
-from typemerge.codeview import references
 from typemerge.codeview._kinds import Subsection
 from typemerge.codeview._types import TypeRecords
-from typemerge.codeview.references import C13_SIGNATURE, OLD_SIGNATURES, PrecompReference, ServerReference
+from typemerge.codeview.references import (
+    C13_SIGNATURE,
+    OLD_SIGNATURES,
+    PrecompReference,
+    ServerReference,
+    read_end_precomp,
+    read_reference,
+)
 from typemerge.coff._object import ObjectFile
 from typemerge.ghash import debug_h
 from typemerge.ghash.hashed import HashedTypes
@@ -61,7 +67,7 @@ def _check_types(coff: ObjectFile, sections: list[_Section]) -> Targets:
     if _has_signature(coff, section, "type-layout"):
         data, place = section.data[_START:], section.place.shifted(_START)
         with place.reading("type-layout"):
-            reference, start = references.read_reference(data)
+            reference, start = read_reference(data)
             if not isinstance(reference, ServerReference):
                 own = section._replace(data=data[start:], place=place.shifted(start))
                 return _check_records(own, reference, [s for s in sections if s.name == ".debug$H"])
@@ -75,7 +81,7 @@ def _check_records(section: _Section, reference: PrecompReference | None, hashes
         targets = Targets(records, records, reference.records if reference else 0)
         check_types(records, targets, place)
         if not reference and name == ".debug$P":
-            if references.read_end_precomp(data) is None:
+            if read_end_precomp(data) is None:
                 place.error("type-layout", len(data), "the precompiled types have no LF_ENDPRECOMP")
         elif not reference and hashes and place.log.total("error") == errors:  # Linkers ignore those of the others.
             _check_stored_hashes(hashes[0].data, records, hashes[0].place)
