@@ -24,7 +24,10 @@ _FIRST_BATCH = 16  # Members. A batch has a fixed cost, which fewer would not re
 
 
 def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[InputObject]) -> None:
-    """Loose objects are always linked. Merge the `changed` ones, and build their modules if no map is needed."""
+    """Loose objects are always linked. Merge the types of the `changed` ones.
+
+    Also build their modules, if the layout is to be computed and the linker removes no code.
+    """
     import_module("pefile")  # It is slow to import, and is needed as soon as the linker has ended.
     loose, changed, rules = distinct(loose), distinct(changed), ctx.options.layout
     offered = {obj.precompiled for obj in loose}

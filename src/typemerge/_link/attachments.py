@@ -44,7 +44,8 @@ def named_streams(
 
 def open_attachment(session: Session, path: str) -> InputFile:
     session.has_read([path])
-    with suppress(OSError, ValueError):  # Opening names those faults. It also maps the file, for which memory may lack.
+    # The size comes first, since mapping a huge file may fail. If `getsize` fails, `open_input` reports why.
+    with suppress(OSError, ValueError):
         if (size := os.path.getsize(path)) > limits.STREAM_BYTES:
             raise LimitError(f"{path}: its {size:,} bytes pass the limit of {limits.STREAM_BYTES:,} for a stream")
     return open_input(path)[0]

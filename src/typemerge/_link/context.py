@@ -68,6 +68,8 @@ class Context:
 
         # write_outputs
         self.guid = b""
+
+        # stage_relink and save_state
         self.incremental: Incremental | None = None
         self.after_commit: Callable[[], None] | None = None  # If it fails, the old outputs are put back.
 

@@ -1,10 +1,13 @@
 """The interface to a source of addresses.
 
 A link asks a `Placer` which objects are in the image, and then for each one's `SectionTable`. It knows nothing of how
-the placer found out. To add a source of addresses, write a class with these methods in a package beside `from_map` and
-`computed`, and have `find_program` in `_link/program.py` choose it. Tables are filled from Cython, so the package also
-needs a kernel, which derives a class from `PublicSymbols`; see `_table.pyx`. What it puts in a table's `saved` must
-start with a magic number of its own, since the next link may use another placer.
+the placer found out. To add a source of addresses:
+
+- Write a class with these methods in a package beside `from_map` and `computed`. Tables are filled from Cython, so the
+  package also needs a kernel, which derives a class from `PublicSymbols`; see `_table.pyx`.
+- Start each table's `saved` with a magic number of the placer's own, since the next link may use another placer.
+- Give `LinkOptions` a field that asks for it, and have `find_program` in `_link/program.py` choose it. If the placer
+  reads a file, treat that there as the map is treated.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -70,10 +73,11 @@ class Placer(Protocol):
         """Any thread may call this, once for each chosen object. `coff` is that object, opened."""
 
     def place_again(self, obj: InputObject, saved: Buffer) -> SectionTable | None:
-        """A relink calls this in place of `place` for an unchanged object. `saved` is from its table in the last link.
+        """Called in place of `place` for an object whose module exists already, from the last link or `work_ahead`.
 
-        The object need not be opened. None means that the linker has kept other sections of it, or that `place` is
-        needed to tell. `saved` comes from a file, so raise `Malformed` if it makes no sense.
+        `saved` is from the table with which that module was built, and the object need not be opened. Return None if
+        the linker has kept other sections of it, if another placer wrote `saved`, or if `place` is needed to tell.
+        `saved` may come from a file, so raise `Malformed` if it makes no sense.
         """
 
     def check_gaps(self, is_in_gap: Callable[[int], bool]) -> None:

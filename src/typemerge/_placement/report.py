@@ -1,4 +1,4 @@
-"""What the drop-in tells a placer of the link. The linker waits for this import, so keep it light."""
+"""What the drop-in tells a placer of the link. It is imported before the linker starts, so keep its imports few."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -3,8 +3,8 @@
 cimport cython
 
 from typemerge._base.native.buffers cimport u64
+from typemerge._base.native.key_table cimport add_key, release_keys, reserve_keys, slot_of
 from typemerge._placement._table cimport name_key
-from typemerge._placement.computed.keys cimport add_key, release_keys, reserve_keys, slot_of
 
 
 @cython.final

@@ -61,8 +61,11 @@ def place_and_build(ctx: Context, program: Program | None, obj: InputObject) -> 
 
 
 def build_type_library(ctx: Context) -> None:
-    """Merge the types too. A module with no addresses needs only its own, so it is built at once, and no index map is
-    kept."""
+    """Merge the types and build the modules.
+
+    A module with no addresses needs only its own object's types, so it is built as soon as those are merged, and no
+    index map is kept.
+    """
     has_symbols = not ctx.options.types_only and any(obj.symbols for obj in ctx.objects)
     merge_each(ctx, ctx.objects, partial(_build_without_addresses, ctx) if has_symbols else None, ["commit"])
     end_merge(ctx)
@@ -72,7 +75,7 @@ def build_type_library(ctx: Context) -> None:
 
 
 def build(obj: InputObject, index_map: IndexMap | None, placed: tuple[ObjectFile, SectionTable] | None) -> BuiltModule:
-    """With no table, only what needs no address is taken. With no index map, the types are missing, and nothing is."""
+    """With no `placed`, take only the symbols that need no address. With no index map, the module stays empty."""
     builder = ModuleBuilder(index_map or NO_TYPES)
     try:
         if index_map and placed:

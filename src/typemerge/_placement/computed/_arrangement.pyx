@@ -4,6 +4,7 @@ A section is accepted at an address only if the image holds its bytes there, out
 its *edges* agrees. An edge is a relocation whose target's address is read back from the image. If the target has been
 placed, the edge must lead to it. If not, the edge says where it must turn out to be, which is also the proof for
 sections with no bytes. An edge to a symbol that no object defines, such as an import, shows where the linker put that.
+The bytes of .pdata are not compared, nor those of a section that holds a directory which the linker fills in.
 
 Sections are known by their numbers here, which count through all the summaries. Lists of them are u32 arrays.
 """
@@ -15,13 +16,13 @@ from typemerge._base.native.buffers cimport (
     Bytes, Vector, allocate, append, append32, borrow, contents, extend, fault, load32, new_vector, release, u8, u16,
     u32, u64,
 )
+from typemerge._base.native.key_table cimport (
+    KeySlot, KeyTable, add_key, prefetch_key, release_keys, reserve_keys, slot_of,
+)
 from typemerge._placement._table cimport (
     NO_ADDRESS, PUBLIC_FUNCTION, PublicSymbol, PublicSymbols, SectionTable, is_coverage_data, name_key,
 )
 from typemerge._placement.computed._selection cimport LINK_EXE
-from typemerge._placement.computed.keys cimport (
-    KeySlot, KeyTable, add_key, prefetch_key, release_keys, reserve_keys, slot_of,
-)
 from typemerge._placement.computed.summary cimport (
     ABSOLUTE, ALIAS, COMMON, DATA, EDGES, FUNCTION, GROUPS, HOLES, NAMES, NEEDED, NONE, SECTIONS, STATES, STRINGS, Edge,
     GroupName, KeptSection, Name, Summary, open_summary,

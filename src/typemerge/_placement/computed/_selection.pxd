@@ -1,7 +1,7 @@
 cimport cython
 
 from typemerge._base.native.buffers cimport Vector, u32
-from typemerge._placement.computed.keys cimport KeyTable
+from typemerge._base.native.key_table cimport KeyTable
 from typemerge.coff._object cimport ObjectFile
 
 

@@ -12,8 +12,8 @@ cimport cython
 from libc.string cimport memchr, memcmp, memset
 
 from typemerge._base.native.buffers cimport Bytes, append, append32, borrow, extend, fault, load32, release, u8, u64
+from typemerge._base.native.key_table cimport KeySlot, add_key, prefetch_key, release_keys, reserve_keys, slot_of
 from typemerge._placement._table cimport name_key
-from typemerge._placement.computed.keys cimport KeySlot, add_key, prefetch_key, release_keys, reserve_keys, slot_of
 from typemerge._placement.computed.summary cimport (
     CONTESTS, LOST, SUMMARY_MAGIC, Contest, Header, Summary, check_summary, open_summary,
 )

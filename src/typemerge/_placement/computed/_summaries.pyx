@@ -12,7 +12,7 @@ from typemerge._placement._table cimport (
 from typemerge._placement.computed._selection cimport COMMON_SYMBOL, LLD_MINGW, SectionFacts, Selection
 from typemerge._placement.computed.summary cimport (
     ABSOLUTE, ALIAS, COMMON, CONTESTS, DATA, DIRECTIVES, EDGES, FUNCTION, GROUPS, HOLES, LOST, NAMES, NEEDED, NONE,
-    PARTS, SECTIONS, STATES, STRINGS, SUMMARY_MAGIC, GroupName, Header, KeptSection, Edge, Name, NameKind, Summary,
+    PARTS, SECTIONS, STATES, STRINGS, SUMMARY_MAGIC, Edge, GroupName, Header, KeptSection, Name, NameKind, Summary,
     open_summary, padded_size,
 )
 from typemerge._placement.references cimport Pages, Reference, forget_pages, read_reference
@@ -235,7 +235,8 @@ cdef class Writer:
                 append32(&self.parts[<int>HOLES], <u32>(start << 2 | width // 4))
                 has_addends = has_addends or memcmp(data.data + start, b"\0\0\0\0\0\0\0\0", width) != 0
             if read_reference(self.coff.machine, data, relocation, &pages, &reference):
-                # An entry of the unwind table is found by its function, so each needs its edges. x64 also has its end.
+                # An unwind entry is found by its function, so each entry gets its own edges. The second field of
+                # an x64 entry, the function's end, gets no edge.
                 if is_unwind_table and not (self.coff.machine == IMAGE_FILE_MACHINE_AMD64 and start % 12 == 4):
                     self.add_edge(relocation.SymbolTableIndex, reference, True)
                 elif not is_unwind_table and reference.effect != SECTION_OFFSET:

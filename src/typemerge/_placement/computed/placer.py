@@ -159,7 +159,10 @@ class ComputedPlacer:
         return listed
 
     def _choose_commons(self, objects: Sequence[InputObject], alignments: dict[bytes, bytes]) -> dict[bytes, int]:
-        """The room of each common symbol. link.exe puts them behind all other zeros, in this order."""
+        """For each common symbol, the number of the section in the arrangement that stands for its storage.
+
+        link.exe puts the common symbols at the end of .bss, in the order of the result.
+        """
         arrangement, version = self._arrangement, self._rules.lld_version
         chosen: dict[bytes, int] = {}
         largest: dict[bytes, int] = {}
@@ -204,7 +207,8 @@ class ComputedPlacer:
 
     def _add_publics(self, alternates: dict[bytes, None], imported_variables: Sequence[bytes]) -> None:
         arrangement, image, layout = self._arrangement, self._linked.image, self._linked.layout
-        # The runtime has a variable that stands in for an overridden function. link.exe does not make that public.
+        # link.exe writes no public record for a `$fo_default$` symbol. `define` keeps the symbol's address but detaches
+        # it from its section, so `public_records` skips it.
         for name, *_ in arrangement.names(DATA_NAMES, b"_") if self._by_link_exe else ():
             if name.endswith(b"$fo_default$") and (address := arrangement.address_of(name)):
                 arrangement.define(name, address)

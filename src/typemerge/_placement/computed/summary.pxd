@@ -52,7 +52,8 @@ cdef struct GroupName:
     u32 flags
 
 
-# A relocation that shows where another section or symbol is. Only an object's first one to each symbol is listed.
+# A relocation that shows where another section or symbol is. Outside .pdata, only an object's first relocation to each
+# symbol is listed.
 cdef struct Edge:
     u64 key  # Of the symbol, unless it is in one of the object's own sections.
     u32 section  # That one's position among the kept ones, or `NONE`.

@@ -1,6 +1,7 @@
 """An index of a map's symbols and groups.
 
-Names are indexed by a 64-bit hash and not kept. Whatever is found through one is then compared with the image.
+Names are indexed by a 64-bit hash and not kept. `_search` compares each section that it places with the image's bytes.
+`look_up` and `table_from_saved` trust the hash.
 """
 
 cimport cython
@@ -197,7 +198,10 @@ cdef int by_key_and_address(const void* first, const void* second) noexcept nogi
 
 @cython.final
 cdef class OwnerStatics:
-    """One owner's static symbols by name and address. If 2,000 objects share its name, so may 2,000 of these."""
+    """One owner's static symbols, sorted by name and address.
+
+    Thousands of objects may share an owner, and each may have a static symbol of the same name.
+    """
 
     def __cinit__(self, MapIndex map not None, u32 owner):
         cdef const Entry* entry = last_of(map, owner)

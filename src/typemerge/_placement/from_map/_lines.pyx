@@ -123,8 +123,8 @@ cdef int read_line(MapPart part, const u8* line, size_t size) except -1 nogil:
 cdef int read_symbol(MapPart part, const u8* line, size_t size, u64 section, u64 offset) except -1 nogil:
     """Names and owners may hold spaces and numbers, as in "Box(.size = 16777216 )".
 
-    The address is the number that agrees with the section and offset at the line's start. Where those are 0, as
-    for common symbols, it is the last number.
+    The address is the number that agrees with the section and offset at the line's start. If no number agrees,
+    as for common symbols, the address is the last number that lies in a section of the image.
     """
     cdef const u8* end = line + size
     cdef const u8* space = line + NAME
@@ -175,7 +175,7 @@ cdef int read_symbol(MapPart part, const u8* line, size_t size, u64 section, u64
 
 
 cdef inline bint is_public(Bytes name, bint by_link_exe) noexcept nogil:
-    # A second name for a function that Windows may replace as it loads the image.
+    # link.exe writes no public record for the default of a function that Windows may replace as it loads the image.
     if by_link_exe and name.size > 12 and memcmp(name.data + name.size - 12, b"$fo_default$", 12) == 0:
         return False
     # lld's map also lists the marks around old functions, the sections of import libraries, and its own thunks.

@@ -306,7 +306,7 @@ cdef int follow_unwind_table(Sections obj, size_t index) except -1 nogil:
     cdef Symbol symbol
     cdef const SectionPlace* function = NULL
     cdef u32 size = obj.image.exception_size, start, offset, entry = 0, derivation = 0, previous = 0
-    cdef size_t at, run = 0  # The end of the open run among the object's, or 0.
+    cdef size_t at, run = 0  # Where the current `UnwindRun` ends in `obj.unwind_runs`, or 0 before the first.
     obj.coff.section_data(index, &data)
     obj.coff.relocations(index, &relocations)
     for at in range(relocations.count if size else 0):

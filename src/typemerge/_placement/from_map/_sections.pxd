@@ -32,8 +32,8 @@ cdef enum DerivationKind:
     IN_MAP  # The address of the symbol `key`, plus `reference.bias`.
     STATIC_IN_MAP  # Likewise, with a key that leaves out the owner, whose number differs from map to map.
     REFERENCED  # Where `reference` of the section that derivation `key` placed leads.
-    UNWIND_ENTRY  # That of the function which starts `reference.at` bytes after the address of derivation `key`.
-    GROUP_IN_MAP  # That of the only group with the name `key`, which has the size `reference.at`.
+    UNWIND_ENTRY  # The address of the unwind entry for the function at derivation `key`'s address plus `reference.at`.
+    GROUP_IN_MAP  # The address of the only group with the name `key`, which has the size `reference.at`.
     NO_GROUP_IN_MAP  # There is no such group, and so no address.
     INFERRED  # Found by weighing several candidates, which a later link cannot repeat without the object.
 

@@ -10,7 +10,7 @@ from typemerge._base.native.buffers cimport Bytes, append, borrow, contents, fau
 from typemerge._placement._table cimport NO_ADDRESS, UNKNOWN, SectionTable
 from typemerge._placement.from_map._index cimport Entry, MapIndex, static_key
 from typemerge._placement.from_map._sections cimport (
-    FOUND, GROUP_IN_MAP, IN_MAP, NO_GROUP_IN_MAP, NOT_LOADED, OPEN, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY,
+    FOUND, GROUP_IN_MAP, IN_MAP, NOT_LOADED, NO_GROUP_IN_MAP, OPEN, REFERENCED, STATIC_IN_MAP, UNWIND_ENTRY,
     UNWIND_TABLE, Derivation, SectionPlace, Sections, UnwindRun, derivation_at,
 )
 from typemerge._placement.references cimport Reference, target_of
@@ -92,7 +92,7 @@ def table_from_saved(data, ImageLayout image not None, MapIndex map not None, u3
 
 
 cdef int add_piece(SectionTable table, Sections obj, size_t index, Piece piece) except -1 nogil:
-    """It gets the flags of the section with this index, and its CRC if it is the whole of that."""
+    """Save the piece and add it to the table, with section `index`'s flags, and its CRC if the piece is all of it."""
     cdef Bytes data
     obj.coff.section_data(index, &data)
     piece.flags = obj.coff.headers[index].Characteristics

@@ -233,7 +233,8 @@ class MapPlacer:
             if names & commons:
                 commons -= names
                 loaded.add(obj)
-                self._owner_of[obj] = _NO_OWNER  # Its namesakes have all that the map shows.
+                # Any symbols that the map lists under this member's name belong to other objects of that name.
+                self._owner_of[obj] = _NO_OWNER
         return loaded
 
     def _referenced_owners(self, obj: InputObject) -> list[int]:

@@ -1,4 +1,4 @@
-# A hash table whose keys are the `name_key`s of symbols. All zeros is an empty one.
+# A hash table whose keys are `name_key` hashes. A `KeyTable` of all zeros is empty.
 
 from typemerge._base.native.buffers cimport out_of_memory, prefetch, table_alloc, table_free, u32, u64
 
