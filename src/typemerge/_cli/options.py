@@ -1,46 +1,8 @@
-"""The arguments and options that several commands share, and the care that a report replaces nothing of value."""
-
-import os
-import sys
+"""Arguments and options that several commands share."""
 
 import click
 
-from typemerge._base.errors import OutputError
-from typemerge._base.files import open_input
-from typemerge._base.outputs import refuse_overwriting, write_file
-from typemerge._base.results import Result
-from typemerge._base.text import json_text
-from typemerge.coff.identify import FileKind, identify
-
-_REPLACEABLE = (FileKind.TEXT, FileKind.EMPTY, FileKind.UNKNOWN)
-
-
-def spare_build_outputs(context: click.Context, parameter: click.Parameter, path: str | None) -> str | None:
-    """A callback for an option that names a report. "--json *.obj" lacks its FILE, and must not cost an object."""
-    if path and path != "-" and os.path.isfile(path) and identify(open_input(path)[1]) not in _REPLACEABLE:
-        option = parameter.opts[-1]
-        raise OutputError(f"{path}: refusing to overwrite a build's output; {option} takes the file to write")
-    return path
-
-
-def wrote_json(path: str | None, report: Result, *written: str | None) -> bool:
-    """Write the JSON if it was asked for, and return whether it has taken the place of the text.
-
-    `written` are the command's other outputs.
-    """
-    if path == "-":
-        sys.stdout.write(json_text(report.as_json()))
-    elif path is not None:
-        refuse_overwriting([path, *filter(None, written)], ())
-        refuse_overwriting([path], report.files_read)
-        write_file(path, json_text(report.as_json()).encode())
-    return path == "-"
-
-
-def json_file(path: str | None) -> str | None:
-    """For a job that stages the JSON with its other outputs, and leaves only "-" to the command."""
-    return None if path == "-" else path
-
+from typemerge._cli.reports import spare_build_outputs
 
 # UNPROCESSED keeps each argument's note of the response file that it came from.
 inputs = click.argument("inputs", nargs=-1, required=True, type=click.UNPROCESSED, metavar="INPUT...")
@@ -62,10 +24,3 @@ time_trace = click.option(
     help="Write every phase and step as Chrome trace JSON.",
 )
 verbose = click.option("-v", "--verbose", is_flag=True, help="Say what was done with each input.")
-json = click.option(
-    "--json",
-    "json_path",
-    metavar="FILE",
-    callback=spare_build_outputs,
-    help="Also write the report as JSON; - prints only that.",
-)

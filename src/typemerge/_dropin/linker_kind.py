@@ -81,7 +81,7 @@ class LinkerKind(ABC):
             stamp=True,
             pdb_alt_path=re.sub("%([^%]*)%", expand, line.last("pdbaltpath") or "") or os.path.abspath(pdb),
             stripped=self.stripped_pdb(pdb),
-            stripped_names_statics=not self.lld_version,
+            as_link_exe=not self.lld_version,
             natvis=line.values("natvis"),
             source_links=line.values("sourcelink"),
             streams={name: path for name, _, path in (value.partition("=") for value in streams)},

@@ -64,7 +64,7 @@ class Context:
 
         # build_modules
         self.entries = TableEntries()
-        self.module_writer = ModuleWriter(self.pdb, self.entries, options.source_path)
+        self.module_writer = ModuleWriter(self.pdb, self.entries, options)
 
         # write_outputs
         self.guid = b""

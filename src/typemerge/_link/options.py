@@ -18,7 +18,7 @@ class LinkOptions(NamedTuple):
     stamp: bool = False
     pdb_alt_path: str | None = None
     stripped: str | None = None
-    stripped_names_statics: bool = False  # As link.exe's /PDBSTRIPPED does.
+    as_link_exe: bool = False  # Relative paths of sources stay relative, and the stripped PDB names static functions.
     types_only: bool = False
     natvis: Sequence[str] = ()
     source_links: Sequence[str] = ()

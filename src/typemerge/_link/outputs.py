@@ -83,4 +83,4 @@ def _write_stripped_pdb(ctx: Context, path: str) -> None:
     with session.phase("write stripped PDB"):
         pdb = PdbReader(options.output, ctx.file.written())
         container = options.page_size, ctx.file.compressed, session.jobs
-        stage_stripped(pdb, session.outputs, path, *container, options.stripped_names_statics)
+        stage_stripped(pdb, session.outputs, path, *container, options.as_link_exe)

@@ -63,7 +63,7 @@ cdef int mark_section(Marks* marks, Bytes section, u32* fields) except -1 nogil:
     cdef SubsectionSpan span = subsections_from(4)
     cdef size_t at, end
     cdef int which
-    while load32(section.data) == CV_SIGNATURE_C13 and next_subsection(section, &span):
+    while section.size > 4 and load32(section.data) == CV_SIGNATURE_C13 and next_subsection(section, &span):
         at = span.start
         while span.kind == <u32>Subsection.DEBUG_S_SYMBOLS and at + 4 <= span.end:
             end = at + checked_size(Bytes(section.data, span.end), at)

@@ -244,9 +244,19 @@ def read_dbi_header(data: Buffer) -> DbiHeader | None:
     return header
 
 
+def locate_substreams(header: DbiHeader, stream_size: int) -> dict[str, tuple[int, int]]:
+    """The offset and size of each of the `Substreams`. One wrong size would misplace the rest, so all are checked."""
+    places, offset = {}, HEADER.size
+    for name in Substreams._fields:
+        if not 0 <= (size := getattr(header, f"{name}_size")) <= stream_size - offset:
+            raise Malformed(offset, f"the {name.replace('_', ' ')} substream is cut short")
+        places[name] = offset, size
+        offset += size
+    return places
+
+
 def read_modules(header: DbiHeader, data: Buffer) -> list[ModuleInfo]:
     """`data` is the stream, at least up to the end of the modules."""
-    Cursor(data, HEADER.size).take(header.modules_size, "the modules substream")
     cursor = Cursor(memoryview(data)[: HEADER.size + header.modules_size], HEADER.size)
     modules = []
     while cursor.left > 0:

@@ -13,13 +13,7 @@ from typemerge.pdb import dbi, info, injected, names
 from typemerge.pdb.container.msf import NO_STREAM, MsfReader
 from typemerge.pdb.container.reader import PIECE, ContainerReader, FileBytes, FileSlices
 from typemerge.pdb.cursor import Cursor
-from typemerge.pdb.dbi import (
-    ModuleInfo,
-    Substream,
-    Substreams,
-    read_dbi_header,
-    read_modules,
-)
+from typemerge.pdb.dbi import ModuleInfo, Substream, read_dbi_header, read_modules
 from typemerge.pdb.tpi import HEADER, IPI_STREAM, TPI_STREAM, TpiHeader, read_tpi
 
 MSFZ_START = b"Microsoft MSFZ"
@@ -70,7 +64,7 @@ class PdbReader:
         """Without reading the rest of the DBI, which is far larger."""
         if (header := self.dbi_header()) is None:
             return []
-        end = dbi.HEADER.size + max(header.modules_size, 0)
+        end = sum(self._locate(header, "modules"))
         modules = self.parse(dbi.STREAM, "DBI", partial(read_modules, header), 0, end)
         numbers = [module.stream for module in modules if module.stream != NO_STREAM]
         if len(set(numbers)) < len(numbers):
@@ -79,13 +73,12 @@ class PdbReader:
 
     def substream(self, name: str) -> Substream:
         """One part of the DBI, by its name in `Substreams`, without reading the others."""
-        header, parts = self.dbi_header(), Substreams._fields[: Substreams._fields.index(name) + 1]
-        *before, size = (max(getattr(header, f"{part}_size"), 0) if header else 0 for part in parts)
-        offset = dbi.HEADER.size + sum(before)
-        what = f"the {name.replace('_', ' ')} substream"
-        return Substream(
-            offset, self.parse(dbi.STREAM, "DBI", lambda data: Cursor(data).take(size, what), offset, size)
-        )
+        offset, size = self._locate(header, name) if (header := self.dbi_header()) else (0, 0)
+        return Substream(offset, self.read(dbi.STREAM, offset, size))
+
+    def _locate(self, header: dbi.DbiHeader, substream: str) -> tuple[int, int]:
+        with faults_in(self.path, "DBI"):
+            return dbi.locate_substreams(header, self.msf.size(dbi.STREAM))[substream]
 
     def debug_streams(self) -> dict[int, int]:
         """By their slots in the debug header."""

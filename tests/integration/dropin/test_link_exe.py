@@ -28,6 +28,7 @@ from support.drop_in import (
     writer_of,
 )
 from support.objects import archive, coff
+from support.program import compile_source
 from support.running import put
 from support.tools import llvm, run
 
@@ -48,6 +49,17 @@ def link(*arguments, **variables):
 
 def told():
     return list(map(json.loads, Path("told").read_text().splitlines()))
+
+
+def test_relative_paths_of_sources_stay_relative_and_those_of_objects_do_not():
+    """Microsoft's static runtime has such paths."""
+    flags = ["-fdebug-compilation-dir=."]
+    main = compile_source(put("crt/main.c", "struct S { int a; } s;\nint main(void) { return s.a; }"), "x64", *flags)
+    assert_ours(link(main, *ENTRY, "/DEBUG", "/OUT:app.exe"))
+    found = DebugInfo("app.pdb")
+    (recorded,) = {name for name in found.strings.split(b"\0") if name.endswith(b"main.c")}
+    assert b"\0" + recorded + b"\0" in Path(main).read_bytes()
+    assert found.modules[0][0] == os.path.abspath(main)
 
 
 def test_msbuilds_command_takes_one_link_and_reaches_the_linker_unchanged():

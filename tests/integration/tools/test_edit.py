@@ -130,6 +130,22 @@ def test_a_damaged_chunk_is_found_and_costs_no_output():
     assert not list(Path().glob("*.tmp"))
 
 
+@pytest.mark.parametrize(
+    ("at", "size", "part"), [(36, -4, "file info"), (28, 1 << 24, "contributions"), (24, -1, "modules")]
+)
+@pytest.mark.parametrize(
+    "command",
+    ["edit bad.pdb -o new.pdb --keep lines", "diff bad.pdb bad.pdb", "stats bad.pdb", "link bad.pdb -o new.pdb"],
+)
+def test_a_wrong_size_in_the_dbi_is_named(command, at, size, part):
+    streams = [bytearray(stream) for stream in streams_of(put("in.pdb", FullPdb().build()))]
+    struct.pack_into("<i", streams[3], at, size)
+    put("bad.pdb", msf(streams))
+    status, _, err = cli(*command.split())
+    assert status and "bad.pdb: DBI+0x" in err and f"the {part} substream is cut short" in err
+    assert not Path("new.pdb").exists()
+
+
 def test_a_link_does_not_load_zstd():
     link_fixture()
     job = "typemerge.link('?.obj', 'x.pdb', image='app.exe', map='app.map', stripped='s.pdb')"

@@ -116,7 +116,8 @@ def test_noise_is_no_pass_even_after_more_runs(gate):
 
 
 def test_memory_that_was_not_counted_is_no_pass(gate):
-    assert gate([run._replace(peak_bytes=0) for run in sample(1)], sample(1)).status == 3
+    status, out, _ = gate([run._replace(peak_bytes=0) for run in sample(1)], sample(1))
+    assert status == 3 and "peak memory was not counted" in out
 
 
 @pytest.mark.parametrize(
@@ -208,6 +209,8 @@ def test_a_failed_gate_keeps_its_baseline(play):
         lambda saved: saved["link"].update(runs=[]),
         lambda saved: saved["link"]["runs"][3].update(wall_ns=float("nan")),
         lambda saved: saved["link"]["runs"][3].update(phases={"link": 10**400}),
+        lambda saved: saved["link"]["runs"][0].pop("warmup"),
+        lambda saved: saved["link"].update(runs=[[1, 2, 3]]),
         lambda saved: saved.clear(),
     ],
 )

@@ -13,6 +13,7 @@ from typemerge._cli.commands.link import command as link_command
 from typemerge._cli.console import Console
 from typemerge._cli.plots import check_plot
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_option, spare_build_outputs, wrote_json
 from typemerge._tools.bench.hashers import USUAL_BITS, bench_hash
 from typemerge._tools.bench.links import bench_link, check_reports, given_inputs
 
@@ -43,7 +44,7 @@ def _widths(context: click.Context, parameter: click.Parameter, values: tuple[st
 @click.option("--runs", default=3, metavar="N", help="Take the median of this many runs. [default: 3]")
 @options.search_paths
 @options.jobs
-@options.json
+@json_option
 @_plot
 def hash_command(json_path: str | None, plot: str | None, **arguments: Any) -> None:
     """Compare the speed and the collisions of every hasher on these inputs.
@@ -57,7 +58,7 @@ def hash_command(json_path: str | None, plot: str | None, **arguments: Any) -> N
     with Console() as console:
         result = bench_hash(**arguments, on_warning=console.warn, on_progress=console.progress)
     refuse_overwriting(reports, result.files_read)
-    if not options.wrote_json(json_path or None, result):
+    if not wrote_json(json_path or None, result):
         bench_report.print_blocks(bench_report.hash_blocks(result))
     if plot:
         bench_report.plot_hashers(plot, result)
@@ -110,7 +111,7 @@ def _percentage(context: click.Context, parameter: click.Parameter, value: str |
 @click.option("--runs", default=10, metavar="N", help="Runs to measure. [default: 10]")
 @click.option("--warmup", default=1, metavar="N", help="Runs before those, which do not count. [default: 1]")
 @click.option("--against", metavar="COMMAND", help="Run this command in alternation, and report the ratio.")
-@click.option("--save", metavar="FILE", callback=options.spare_build_outputs, help="Keep these runs as a baseline.")
+@click.option("--save", metavar="FILE", callback=spare_build_outputs, help="Keep these runs as a baseline.")
 @click.option("--compare", metavar="FILE", help="Compare with a baseline.")
 @click.option(
     "--max-regression",
@@ -118,11 +119,11 @@ def _percentage(context: click.Context, parameter: click.Parameter, value: str |
     metavar="N%",
     help="Exit 1 if wall time or peak memory grew by more, and 3 if the runs are too noisy to tell.",
 )
-@options.json
+@json_option
 @click.option(
     "--markdown",
     metavar="FILE",
-    callback=options.spare_build_outputs,
+    callback=spare_build_outputs,
     help="Write the report as Markdown; - prints it.",
 )
 @_plot
@@ -156,7 +157,7 @@ def link_bench_command(json_path: str | None, markdown: str | None, plot: str | 
     blocks = bench_report.link_blocks(result)
     if "-" not in (json_path, markdown):
         bench_report.print_blocks(blocks)
-    options.wrote_json(json_path or None, result)
+    wrote_json(json_path or None, result)
     text = bench_report.as_markdown([*blocks, *(f"Warning: {warning}" for warning in result.warnings)])
     if markdown == "-":
         sys.stdout.write(text)

@@ -10,6 +10,7 @@ from typemerge._base.text import counted, printable
 from typemerge._cli import options
 from typemerge._cli.console import Console
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._tools.diff.job import AddressDifference, Difference, DiffResult, diff
 
 _TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from "not compared".
@@ -24,7 +25,7 @@ _TROUBLE = 2  # As with diff and cmp, so that a script can tell "different" from
     "--limit", type=click.IntRange(min=0), default=20, show_default=True, metavar="N", help="Differences to list."
 )
 @options.strict
-@options.json
+@json_option
 def command(json_path: str | None, **arguments: Any) -> int:
     """Check that the symbols of two PDBs have the same types.
 
@@ -41,7 +42,7 @@ def command(json_path: str | None, **arguments: Any) -> int:
     try:
         with Console() as console:
             result = diff(**arguments, on_warning=console.warn)
-        printed = options.wrote_json(json_path, result)
+        printed = wrote_json(json_path, result)
     except TypemergeError as error:
         report("error", str(error))
         return _TROUBLE

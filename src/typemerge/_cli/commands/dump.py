@@ -9,6 +9,7 @@ import click
 from typemerge._base.text import counted, printable
 from typemerge._cli import options
 from typemerge._cli.console import Console
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._tools.explain.dump import Record, dump
 from typemerge._tools.explain.layout import Field
 
@@ -32,7 +33,7 @@ def _index_range(text: str) -> range:
 @options.search_paths
 @options.strict
 @options.jobs
-@options.json
+@json_option
 def command(ranges: tuple[range, ...], json_path: str | None, **arguments: Any) -> None:
     """Print type records, and classes with their offsets and holes.
 
@@ -45,7 +46,7 @@ def command(ranges: tuple[range, ...], json_path: str | None, **arguments: Any) 
     """
     with Console() as console:
         result = dump(**arguments, indices=chain(*ranges), on_warning=console.warn, on_progress=console.progress)
-    if not options.wrote_json(json_path, result):
+    if not wrote_json(json_path, result):
         for record in result:
             print(*map(printable, _lines(record)), sep="\n")
 

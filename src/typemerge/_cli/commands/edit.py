@@ -9,6 +9,7 @@ from typemerge._base.outputs import refuse_overwriting
 from typemerge._cli import options
 from typemerge._cli.commands.link import command as link
 from typemerge._cli.console import Console
+from typemerge._cli.reports import json_file, json_option, wrote_json
 from typemerge._tools.edit.job import edit
 
 _SHARED_WITH_LINK = [option for option in link.params if option.name in ("natvis", "source_links", "streams")]
@@ -40,7 +41,7 @@ def _roots(context: click.Context, parameter: click.Parameter, values: tuple[str
 @click.option("-o", "--output", required=True, metavar="FILE", help="The PDB to write, which may be the input.")
 @options.strict
 @options.jobs
-@options.json
+@json_option
 def command(json_path: str | None, **arguments: Any) -> None:
     """Add to a PDB, strip it or compress it.
 
@@ -52,9 +53,9 @@ def command(json_path: str | None, **arguments: Any) -> None:
       typemerge edit app.pdb -o public/app.pdb --keep publics
       typemerge edit app.pdb -o crashes/app.pdb --keep lines --compress
     """
-    outputs = [path for path in (arguments["output"], options.json_file(json_path)) if path is not None]
+    outputs = [path for path in (arguments["output"], json_file(json_path)) if path is not None]
     refuse_overwriting(outputs, click.get_current_context().obj or ())  # The response files.
     with Console() as console:
-        result = edit(**arguments, json=options.json_file(json_path), on_warning=console.warn)
+        result = edit(**arguments, json=json_file(json_path), on_warning=console.warn)
     if json_path == "-":
-        options.wrote_json(json_path, result)
+        wrote_json(json_path, result)

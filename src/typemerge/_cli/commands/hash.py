@@ -8,6 +8,7 @@ import click
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._tools.hash.job import HashResult, add_hashes
 from typemerge.ghash.hashers import AUTO
 
@@ -31,7 +32,7 @@ from typemerge.ghash.hashers import AUTO
 @click.option("-q", "--quiet", is_flag=True, help="Do not print the counts.")
 @options.timing
 @options.time_trace
-@options.json
+@json_option
 @options.verbose
 def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> int:
     """Store type hashes in objects and libraries, so that links need not compute them.
@@ -54,7 +55,7 @@ def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **a
             report("note", f"{name}: {status}, as it has {reason}" if reason else f"{name}: {status}")
     for error in result.errors:
         report("error", error)
-    if not options.wrote_json(json_path, result, *result.files_changed, arguments["time_trace"]):
+    if not wrote_json(json_path, result, *result.files_changed, arguments["time_trace"]):
         if not quiet:
             _print_counts(result)
         if timing:

@@ -9,8 +9,8 @@ import click
 from typemerge._base.errors import UsageError
 from typemerge._base.outputs import refuse_overwriting
 from typemerge._base.text import decode, printable
-from typemerge._cli import options
 from typemerge._cli.console import print_table
+from typemerge._cli.reports import json_file, json_option, spare_build_outputs, wrote_json
 from typemerge._tools.info.contents import PdbInfo
 from typemerge._tools.info.identity import ImageInfo
 from typemerge._tools.info.job import info
@@ -26,10 +26,10 @@ from typemerge._tools.info.job import info
     "-o",
     "--output",
     metavar="FILE",
-    callback=options.spare_build_outputs,
+    callback=spare_build_outputs,
     help="Where to extract to. [default: standard output]",
 )
-@options.json
+@json_option
 def command(json_path: str | None, **arguments: Any) -> int:
     """Say what PDBs and images are, and whether they match.
 
@@ -43,10 +43,10 @@ def command(json_path: str | None, **arguments: Any) -> int:
     """
     if json_path == "-" and arguments["extract"] is not None and arguments["output"] is None:
         raise UsageError("--json - and --extract both need standard output; give --extract a file with -o")
-    outputs = [path for path in (arguments["output"], options.json_file(json_path)) if path is not None]
+    outputs = [path for path in (arguments["output"], json_file(json_path)) if path is not None]
     refuse_overwriting(outputs, click.get_current_context().obj or ())  # The response files.
     result = info(**arguments)
-    if not options.wrote_json(json_path, result) and arguments["extract"] is None:
+    if not wrote_json(json_path, result) and arguments["extract"] is None:
         files: list[PdbInfo | ImageInfo] = [*result.pdbs, *result.images]
         for number, found in enumerate(files):
             print("\n" * bool(number) + printable(found.path))

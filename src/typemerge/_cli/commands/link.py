@@ -8,6 +8,7 @@ from typemerge._base.outputs import refuse_overwriting
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases, print_slowest, print_table
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_file, json_option, wrote_json
 from typemerge._link.job import link
 from typemerge._link.result import LinkResult
 from typemerge.ghash.hashers import AUTO
@@ -57,7 +58,7 @@ def _streams(context: click.Context, parameter: click.Parameter, values: tuple[s
 @click.option("--summary", is_flag=True, help="Print the records and bytes that went in and came out.")
 @options.timing
 @options.time_trace
-@options.json
+@json_option
 @options.verbose
 def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> None:
     """Merge the debug info of objects, libraries and PDBs into one PDB.
@@ -76,12 +77,10 @@ def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, *
     outputs = [arguments[name] for name in ("output", "stripped", "depfile", "time_trace")]
     refuse_overwriting([path for path in (*outputs, json_path) if path not in (None, "-")], response_files)
     with Console() as console:
-        result = link(
-            **arguments, json=options.json_file(json_path), on_warning=console.warn, on_progress=console.progress
-        )
+        result = link(**arguments, json=json_file(json_path), on_warning=console.warn, on_progress=console.progress)
     if verbose:
         _print_inputs(result)
-    if json_path == "-" and options.wrote_json(json_path, result):
+    if json_path == "-" and wrote_json(json_path, result):
         return
     if summary:
         _print_summary(result)

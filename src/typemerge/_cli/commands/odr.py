@@ -7,6 +7,7 @@ import click
 from typemerge._base.text import counted, printable, some
 from typemerge._cli import options
 from typemerge._cli.console import Console
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._tools.explain.odr import Conflict, OdrResult, odr
 
 
@@ -16,7 +17,7 @@ from typemerge._tools.explain.odr import Conflict, OdrResult, odr
 @options.search_paths
 @options.strict
 @options.jobs
-@options.json
+@json_option
 def command(json_path: str | None, **arguments: Any) -> int:
     """Find types that have one name and different layouts.
 
@@ -29,7 +30,7 @@ def command(json_path: str | None, **arguments: Any) -> int:
     """
     with Console() as console:
         result = odr(**arguments, on_warning=console.warn, on_progress=console.progress)
-    if not options.wrote_json(json_path, result):
+    if not wrote_json(json_path, result):
         _print(result)
     return 1 if result.conflicts else 0
 

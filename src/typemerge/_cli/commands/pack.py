@@ -8,6 +8,7 @@ from typemerge._base.text import counted, printable
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases
 from typemerge._cli.process import report
+from typemerge._cli.reports import json_file, json_option, wrote_json
 from typemerge._tools.pack.job import pack
 
 
@@ -25,7 +26,7 @@ from typemerge._tools.pack.job import pack
 @click.option("-q", "--quiet", is_flag=True, help="Do not print the bytes before and after.")
 @options.timing
 @options.time_trace
-@options.json
+@json_option
 @options.verbose
 def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **arguments: Any) -> None:
     """Merge a library's types once, so that linkers have less to do.
@@ -39,12 +40,10 @@ def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **a
       lld-link /debug @packed/objs.rsp main.obj
     """
     with Console() as console:
-        result = pack(
-            **arguments, json=options.json_file(json_path), on_warning=console.warn, on_progress=console.progress
-        )
+        result = pack(**arguments, json=json_file(json_path), on_warning=console.warn, on_progress=console.progress)
     for name, reason in result.unpacked_objects if verbose else ():
         report("note", f"{name}: not packed: {reason}")
-    if json_path == "-" and options.wrote_json(json_path, result):
+    if json_path == "-" and wrote_json(json_path, result):
         return
     if not quiet:
         left = f", {len(result.unpacked_objects):,} not packed" if result.unpacked_objects else ""

@@ -2,15 +2,15 @@
 
 import click
 
-from typemerge._cli import options
 from typemerge._cli.console import print_table
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._tools.publish import publish
 
 
 @click.command("publish")
 @click.argument("files", nargs=-1, required=True, type=click.UNPROCESSED, metavar="FILE...")
 @click.option("--store", required=True, metavar="DIR", help="The symbol store's folder.")
-@options.json
+@json_option
 def command(files: tuple[str, ...], store: str, json_path: str | None) -> None:
     """Copy PDBs and images into a symbol store.
 
@@ -23,5 +23,5 @@ def command(files: tuple[str, ...], store: str, json_path: str | None) -> None:
       typemerge publish "bin/*.dll" "bin/*.pdb" --store symbols --json published.json
     """
     result = publish(files, store)
-    if not options.wrote_json(json_path, result):
+    if not wrote_json(json_path, result):
         print_table([(file.status, file.stored) for file in result.files], "<<")

@@ -10,6 +10,7 @@ from typemerge._base.text import base_name, printable
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_table
 from typemerge._cli.plots import Axes, check_plot, label, plotting
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._tools.explain.breakdown import Table
 from typemerge._tools.explain.stats import DEFAULT_TOP, GROUPINGS, PdbRoom, StatsResult, stats
 
@@ -37,7 +38,7 @@ _INPUT_COLOUR, _MERGED_COLOUR = "#9aa5b1", "#1f6fb2"
 @options.search_paths
 @options.strict
 @options.jobs
-@options.json
+@json_option
 def command(plot: str | None, json_path: str | None, **arguments: Any) -> None:
     """Show where the bytes of the types go, before and after merging.
 
@@ -55,7 +56,7 @@ def command(plot: str | None, json_path: str | None, **arguments: Any) -> None:
     refuse_overwriting(outputs, result.files_read)
     if plot is not None:
         plot_stats(plot, result)
-    if not options.wrote_json(json_path, result):
+    if not wrote_json(json_path, result):
         _print(result)
 
 

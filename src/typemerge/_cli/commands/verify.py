@@ -7,6 +7,7 @@ import click
 from typemerge._base.text import counted
 from typemerge._cli import options
 from typemerge._cli.console import Console
+from typemerge._cli.reports import json_option, wrote_json
 from typemerge._tools.verify.findings import VerifyResult
 from typemerge._tools.verify.job import verify
 
@@ -17,7 +18,7 @@ from typemerge._tools.verify.job import verify
 @click.option("--dia", is_flag=True, help="Also read each PDB through DIA, the reader behind Visual Studio.")
 @options.strict
 @options.jobs
-@options.json
+@json_option
 def command(json_path: str | None, **arguments: Any) -> int:
     """Check PDBs, and the debug sections of objects and libraries.
 
@@ -32,7 +33,7 @@ def command(json_path: str | None, **arguments: Any) -> int:
     """
     with Console() as console:
         result = verify(**arguments, on_progress=console.progress)
-    if not options.wrote_json(json_path, result):
+    if not wrote_json(json_path, result):
         _print_findings(result)
     return 0 if result.ok else 1
 

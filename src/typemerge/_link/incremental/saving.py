@@ -53,7 +53,8 @@ def save_state(ctx: Context, relink: Relink) -> None:
 
 def _settings_of(ctx: Context) -> list[Any]:
     options = ctx.options
-    return [VERSION, bool(options.image), options.types_only, options.source_path, ctx.digests.hasher.name]
+    paths = options.source_path, options.as_link_exe
+    return [VERSION, bool(options.image), options.types_only, *paths, ctx.digests.hasher.name]
 
 
 def _checksum_of(ctx: Context, pdb_file: BinaryIO) -> str:

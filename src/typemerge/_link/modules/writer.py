@@ -15,6 +15,7 @@ from typemerge._inputs.objects import InputObject
 from typemerge._link.modules._builder import ModuleBuilder
 from typemerge._link.modules._files import SourceFiles
 from typemerge._link.modules.module import Module, ModuleContent, ModuleKind
+from typemerge._link.options import LinkOptions
 from typemerge._placement._table import SectionTable
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, NO_CONTRIBUTION
 from typemerge.pdb._gsi import HashedSymbols, SymbolRecords
@@ -62,10 +63,10 @@ class AddressedModule(NamedTuple):
 class ModuleWriter:
     """Its `take` and `add` methods are ordered steps: the order of the calls is that of the modules."""
 
-    def __init__(self, pdb: PdbWriter, entries: TableEntries, source_path: str | None) -> None:
+    def __init__(self, pdb: PdbWriter, entries: TableEntries, options: LinkOptions) -> None:
         self._pdb = pdb
         self._entries = entries
-        self._source_path = source_path
+        self._options = options
         self._files = SourceFiles(lambda name: pdb.names.add(self.source_file(name)))
         self._small_streams: dict[int, bytes] = {}
         self._losses: dict[str, dict[str, int]] = {loss: {} for loss in _LOSSES}
@@ -121,7 +122,8 @@ class ModuleWriter:
             warn(f"{some(names)}: symbols of the unknown kind {kind:#06x} are left out")
 
     def source_file(self, name: bytes) -> bytes:
-        return encode(self._absolute(decode(name)))
+        """Microsoft's static runtime has relative paths. If made absolute, they would seem to be the user's files."""
+        return name if self._options.as_link_exe else encode(self._absolute(decode(name)))
 
     def _add_entries(self, obj: InputObject, module: AddressedModule, files: Sequence[int]) -> int:
         """Enter the module in the list of modules and in the tables, and return its number."""
@@ -147,7 +149,7 @@ class ModuleWriter:
 
     def _absolute(self, path: str) -> str:
         """A relative path is taken from the source path, as under lld's /pdbsourcepath."""
-        folder = self._source_path
+        folder = self._options.source_path
         if not folder or path.startswith(("/", "\\\\")) or path[1:3] in (":/", ":\\"):
             return path
         style = posixpath if folder.startswith("/") else ntpath

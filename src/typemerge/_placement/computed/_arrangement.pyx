@@ -287,17 +287,17 @@ cdef class Arrangement(PublicSymbols):
         cdef Section* section
         cdef size_t at
         cdef u32 guess = 0, first
-        cdef Vector waiting = Vector(NULL, 0, 0)
+        cdef Vector* waiting = new_vector(held)
         with nogil:
             for at in range(0, given.size, 4):
                 section = self.section(load32(given.data + at))
                 start = (start + section.alignment - 1) & ~(section.alignment - 1)
                 first = self.follow_entries(section, &guess)
                 if not first and section.kept.size:
-                    append(&waiting, given.data + at, 4)
+                    append(waiting, given.data + at, 4)
                 section.rva = section.rva or (first if by_entry else start)
                 start += section.kept.size
-        return memoryview(contents(&waiting)).cast("I"), start
+        return memoryview(contents(waiting)).cast("I"), start
 
     def public_records(self, size_t start, size_t stop, bint aliases):
         """The records of these objects' own symbols or of their aliases, and how many of the names had to be cut.
@@ -305,7 +305,8 @@ cdef class Arrangement(PublicSymbols):
         An alias gets its address here: that which an edge has shown, or else that of its default. Several threads may
         ask for the other symbols at once.
         """
-        cdef Vector records = Vector(NULL, 0, 0)
+        held = []
+        cdef Vector* records = new_vector(held)
         cdef const Object* obj
         cdef const Name* names
         cdef size_t number, count, at, shortened = 0
@@ -317,8 +318,8 @@ cdef class Arrangement(PublicSymbols):
                 for at in range(count):
                     if aliases == (names[at].kind == ALIAS) and names[at].kind not in (ABSOLUTE, NEEDED):
                         prefetch_key(&self.symbols, names[min(at + 8, count - 1)].key)
-                        shortened += self.add_public(&records, obj, &names[at], aliases)
-        return contents(&records), shortened
+                        shortened += self.add_public(records, obj, &names[at], aliases)
+        return contents(records), shortened
 
     def table_of(self, size_t position):
         if position >= self.objects.size // sizeof(Object):

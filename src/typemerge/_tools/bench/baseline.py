@@ -14,7 +14,7 @@ from typemerge._base.files import open_input
 from typemerge._base.pipeline import worker_count
 from typemerge._base.typed_json import reader_of
 from typemerge._base.version import VERSION
-from typemerge._tools.bench.series import Series
+from typemerge._tools.bench.series import Run, Series
 
 FORMAT = "typemerge bench link"
 JSON_VERSION = 1
@@ -98,6 +98,9 @@ def read_baseline(path: str) -> Recording:
         found: Recording = reader_of(Recording, _INTEGERS)(saved)
         if not 0 < len(found.link.runs) == len((found.against or found.link).runs) <= MOST_RUNS:
             raise ValueError("too many runs, or none, or they do not pair up")
+        for series in filter(None, (saved["link"], saved["against"])):
+            if not all({*Run._fields} <= {*run} for run in series["runs"]):  # A warm-up would pass for a run.
+                raise ValueError("a run lacks a field")
         return found
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{path}: not a baseline, or a damaged one; {advice}") from None

@@ -74,7 +74,8 @@ def judge(comparison: Comparison, limit: float) -> tuple[Verdict, str]:
     for measure, name in _JUDGED.items():
         ratio = comparison.ratios[measure]
         if ratio is None or ratio.low is None or ratio.high is None:
-            findings["inconclusive"].append(f"{name} has too few usable runs")
+            cause = "has too few usable runs" if ratio else "was not counted by the system in any usable run"
+            findings["inconclusive"].append(f"{name} {cause}")
             continue
         finding = f"{name} {ratio.value - 1:+.1%} ({ratio.low - 1:+.1%} to {ratio.high - 1:+.1%})"
         if ratio.high <= 1 + limit:

@@ -10,8 +10,8 @@ from typemerge.pdb import dbi as layout
 from typemerge.pdb._addresses import CONTRIBUTION_SIZE, FPO_SIZE, FRAME_DATA_SIZE
 from typemerge.pdb.container.msf import NO_STREAM, words
 from typemerge.pdb.container.reader import ContainerReader
-from typemerge.pdb.cursor import U32, Cursor
-from typemerge.pdb.dbi import HEADER, DbiHeader, ModuleInfo, Substream, Substreams, read_dbi_header, read_modules
+from typemerge.pdb.cursor import U32
+from typemerge.pdb.dbi import DbiHeader, ModuleInfo, Substream, Substreams, read_dbi_header, read_modules
 
 _CONTRIBUTIONS_V2 = 0xF13151E4  # Adds the section's number in its object.
 _CONTRIBUTION_WIDTHS = {layout.CONTRIBUTIONS_V60: CONTRIBUTION_SIZE, _CONTRIBUTIONS_V2: CONTRIBUTION_SIZE + 4}
@@ -36,10 +36,8 @@ class DbiStream(NamedTuple):
 def read_dbi(data: Buffer) -> DbiStream | None:
     if (header := read_dbi_header(data)) is None:
         return None
-    cursor, parts = Cursor(data, HEADER.size), []
-    for name in Substreams._fields:
-        what = f"the {name.replace('_', ' ')} substream"
-        parts.append(Substream(cursor.offset, cursor.take(getattr(header, f"{name}_size"), what)))
+    places = layout.locate_substreams(header, len(data)).values()
+    parts = (Substream(offset, memoryview(data)[offset : offset + size]) for offset, size in places)
     return DbiStream(header, Substreams._make(parts), read_modules(header, data))
 
 
