@@ -51,8 +51,8 @@ def work_ahead(ctx: Context, loose: Sequence[InputObject], changed: Sequence[Inp
 def merge_members_ahead(ctx: Context) -> None:
     """Merge the types of the libraries' members as the linker loads them.
 
-    The batches have fixed sizes, so that the PDB does not depend on how fast the linker is. The last few members wait
-    for its end, and so do those that have the same name in its log.
+    The batches have fixed sizes, so that the PDB does not depend on how fast the linker is. Members that do not
+    fill the last batch wait for the linker to end, and so do members that share a name in its log.
     """
     unmerged: dict[str, InputObject | None] = {}
     for obj in distinct([obj for obj in ctx.scan.objects if obj.library]):

@@ -22,6 +22,7 @@ from typemerge.coff.image import PROCESSORS, ImageSection, read_image
 from typemerge.coff.stamp import Stamp
 from typemerge.pdb import dbi
 
+_LIBRARIES = (".lib", ".a")
 _SECOND = 10**9
 _COPYING_TIME = 3 * _SECOND
 
@@ -119,11 +120,11 @@ def choose_modules(ctx: Context, program: Program | None) -> None:
 def _libraries_on_search_paths(ctx: Context, owners: Iterable[str]) -> Iterator[str]:
     """For each library that the map names and that was not passed, the first file of its name."""
     wanted = {split_owner(key_of_name(owner))[0] for owner in owners}
-    wanted -= {split_owner(owner_key(path, ""))[0] for path in ctx.scan.files if path.lower().endswith((".lib", ".a"))}
+    wanted -= {split_owner(owner_key(path, ""))[0] for path in ctx.scan.files if path.lower().endswith(_LIBRARIES)}
     for folder in ctx.options.search_paths:
         with suppress(OSError, ValueError):
-            for name in sorted(os.listdir(folder)):
-                if name.lower().endswith(".lib") and (library := split_owner(owner_key(name, ""))[0]) in wanted:
+            for name in sorted(os.listdir(folder), reverse=True):  # So util.lib comes before util.a.
+                if name.lower().endswith(_LIBRARIES) and (library := split_owner(owner_key(name, ""))[0]) in wanted:
                     wanted.remove(library)
                     yield os.path.join(folder, name)
 

@@ -21,7 +21,8 @@ def merge_types(
 ) -> None:
     """Merge those that are not merged yet, the loose ones first, and keep the index maps for their modules.
 
-    Each object's task goes on with `then`, whose first step is free and whose others are named by `later_steps`.
+    Once an object is merged, its task continues with `then(obj)`. The first step of `then` runs in no fixed order
+    (see `_base/pipeline.py`), and `later_steps` names its other steps.
     """
 
     def keep_map(obj: InputObject, index_map: IndexMap | None) -> Task:

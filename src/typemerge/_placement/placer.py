@@ -6,8 +6,9 @@ the placer found out. To add a source of addresses:
 - Write a class with these methods in a package beside `from_map` and `computed`. Tables are filled from Cython, so the
   package also needs a kernel, which derives a class from `PublicSymbols`; see `_table.pyx`.
 - Start each table's `saved` with a magic number of the placer's own, since the next link may use another placer.
-- Give `LinkOptions` a field that asks for it, and have `find_program` in `_link/program.py` choose it. If the placer
-  reads a file, treat that there as the map is treated.
+  If `saved` is None, the module is never used again.
+- Give `LinkOptions` a field that asks for it, accept that in `LinkOptions.check`, and have `find_program` in
+  `_link/program.py` choose the placer. If it reads a file, treat that file there as the map is treated.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -66,6 +66,14 @@ def test_a_map_that_does_not_fit(pattern, replacement, message):
     refused(message)
 
 
+@pytest.mark.parametrize("library", ["parts.lib", "parts.a"])
+def test_a_library_is_found_on_the_search_path(library):
+    edit_map(r" c\.obj$", " parts:c.obj")
+    put(f"libs/{library}", archive([("c.obj", Path("c.obj").read_bytes())]))
+    link(OBJECTS[:2], search_paths=["libs"], strict=True, **LINKED)
+    assert "length" in {name for _, name, *_ in DebugInfo("out.pdb").procedures}
+
+
 def test_an_object_that_does_not_fit():
     data = Path("c.obj").read_bytes()
     code = dict(sections_of(data))[".text"]

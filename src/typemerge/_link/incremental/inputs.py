@@ -33,7 +33,10 @@ _ObjectRow: TypeAlias = tuple[
 
 
 class Inputs:
-    """The versions of the files that this link reads. Each is taken before the file is read, so none can be missed."""
+    """The versions of the files that this link reads.
+
+    `scan` takes a file's version before it reads the file, so that the next link notices an edit made in between.
+    """
 
     def __init__(self, saved: Mapping[str, SavedFile], now: int) -> None:
         """`now` is the file system's time at the start of the link."""

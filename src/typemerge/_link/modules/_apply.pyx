@@ -26,7 +26,7 @@ cdef struct Target:
     u32 value  # Its address, unless it is absolute.
     u32 section  # In the image. 0 if it has no address.
     bint is_absolute
-    bint is_displaced  # The object has a definition of its own, and the linker chose another.
+    bint is_displaced  # The object defines the symbol outside a COMDAT, and the linker chose another definition.
 
 
 def externals_fit(externals, SectionTable table not None):
@@ -46,7 +46,7 @@ def apply_fixups(parts, externals, SectionTable table not None, ImageLayout imag
     """Fill in each part's fields, in place. `module` counts from 0. `function_types` has a u32 for each id.
 
     Returns the global records without the variables that are not in the image, and whether a field leads to another
-    object's duplicate of what this object defines.
+    object's duplicate of what this object defines outside a COMDAT.
     """
     held = []
     cdef Bytes named = borrow(externals, held), types = borrow(function_types, held)

@@ -29,7 +29,8 @@ class Imports:
         self._machine = linked.image.machine
         self._stub_size = 10 if self._machine == X86 else 12
         self.symbols: dict[str, list[LinkerSymbol]] = {}  # By their owner, which is "library:DLL".
-        # link.exe has the DLL's name in the image in its code page, so the map's may not be the same.
+        # link.exe writes a DLL's name into the image in the ANSI code page, so it may differ from the owner's name.
+        # An owner that has a symbol at an import slot therefore counts as a DLL too.
         with_slots = {s.owner for s in contents.linker_symbols if contents.by_link_exe and s.rva in self._tables.slots}
         for symbol in contents.linker_symbols:
             if symbol.owner in with_slots or split_owner(symbol.owner)[1].lower() in self._tables.dlls:

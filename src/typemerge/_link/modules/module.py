@@ -11,7 +11,7 @@ LINKER_MODULE = "* Linker *"
 
 class ModuleKind(Enum):
     OBJECT = auto()
-    PDB = auto()  # One that was given as an input. It has only brought types.
+    PDB = auto()  # A PDB that was given as an input. It brings types, typedefs and constants, and its module is empty.
     NOT_PASSED = auto()  # An object that only the map tells of.
     DLL = auto()  # Stands for an import library's descriptor, and holds nothing.
     IMPORTS = auto()  # A DLL's thunks and entries of the address table.

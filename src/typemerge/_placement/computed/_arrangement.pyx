@@ -408,7 +408,7 @@ cdef class Arrangement(PublicSymbols):
             return False
         cdef u32 first = section.kept[-1].holes_end if section > &self.sections[obj.first] else 0
         for at in range(first, section.kept.holes_end):
-            if holes[at] & 3 == 1:
+            if holes[at] & 3 == 1:  # The usual width. With a constant size, memset is one instruction.
                 memset(loaded + (holes[at] >> 2), 0, 4)
             else:
                 memset(loaded + (holes[at] >> 2), 0, 2U << (holes[at] & 3))

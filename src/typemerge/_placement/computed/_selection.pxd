@@ -36,7 +36,7 @@ cdef class Selection:
     cdef Vector storage
     cdef SectionFacts* sections
     cdef Vector leaders  # A `Leader` for each COMDAT and common symbol, in the order of the symbol table.
-    cdef Vector dependents  # The COMDATs' indices, in the order of their own symbols.
+    cdef Vector dependents  # The index of each COMDAT section, in the order of the section-definition symbols.
     cdef Vector externals  # The indices of the symbols that the object offers to others.
     cdef Vector contests, lost, unvisited
     cdef Vector order  # What the linker appends: a section's index, or a common symbol's with `COMMON_SYMBOL` added.

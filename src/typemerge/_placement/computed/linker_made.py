@@ -13,7 +13,7 @@ from typing import NamedTuple
 from typemerge._base.text import decode, encode
 from typemerge._inputs.objects import InputObject
 from typemerge._placement.computed._arrangement import Arrangement
-from typemerge._placement.owners import owner_name
+from typemerge._placement.owners import owner_name, split_owner
 from typemerge._placement.placer import LinkedImage, LinkerSymbol
 from typemerge._placement.report import LayoutMismatch
 from typemerge.coff.directories import SLOT_PREFIX, Directories
@@ -101,11 +101,11 @@ def descriptor_symbols(linked: LinkedImage, owners: Iterable[str], causes: Itera
 
     Most libraries share the one that ends the table. Rust's each have their own, and the `causes` of the loads name it.
     """
-    tables, by_dll = linked.directories, {owner.partition(":")[2].lower(): owner for owner in reversed(list(owners))}
+    tables, by_dll = linked.directories, {split_owner(owner)[1].lower(): owner for owner in reversed(list(owners))}
     start = linked.image.directories.get(IMPORT, range(0)).start
     for number, dll in enumerate(tables.imported):
         if (owner := by_dll.get(dll.name.lower())) and dll.imports:
-            stem = encode(os.path.splitext(owner.partition(":")[2])[0])
+            stem = encode(os.path.splitext(split_owner(owner)[1])[0])
             yield LinkerSymbol(b"__IMPORT_DESCRIPTOR_" + stem, start + number * _DESCRIPTOR_SIZE, owner)
             yield LinkerSymbol(b"\x7f%b_NULL_THUNK_DATA" % stem, dll.imports[-1].slot + tables.pointer_size, owner)
     ends = (found[0] for cause in causes if (found := re.search(r"__NULL_IMPORT_DESCRIPTOR\S*", cause)))

@@ -216,8 +216,9 @@ class ComputedPlacer:
         for name in imported_variables:
             for alias in (name, b".refptr." + name) if (slot := arrangement.address_of(SLOT_PREFIX + name)) else ():
                 self._define(LinkerSymbol(alias, slot or 0, ""))
-        # Relocations have shown where these are. One outside the image is a plain number, or the image's base.
         numbers = {name: value for name, _, value in arrangement.names(ABSOLUTE_NAMES)}
+        # Relocations have shown the addresses of alternate names and of symbols that the linker defines.
+        # An address outside the image's sections is a plain number, or the image's base.
         for name in dict.fromkeys([*alternates, *(name for name, *_ in arrangement.names(NEEDED_NAMES))]):
             if (rva := arrangement.seen_at(name)) is not None and layout.address(rva)[0]:
                 self._define(LinkerSymbol(name, rva, "" if name in alternates else _ANY_OTHER))

@@ -52,10 +52,10 @@ cdef struct GroupName:
     u32 flags
 
 
-# A relocation that shows where another section or symbol is. Outside .pdata, only an object's first relocation to each
-# symbol is listed.
+# A relocation that shows where another section or symbol is. Outside .pdata, an object's repeated relocations to one
+# symbol are mostly left out.
 cdef struct Edge:
-    u64 key  # Of the symbol, unless it is in one of the object's own sections.
+    u64 key  # The symbol's `name_key`. It is 0 for a static symbol, and for a COMDAT function that this object keeps.
     u32 section  # That one's position among the kept ones, or `NONE`.
     Reference reference
 

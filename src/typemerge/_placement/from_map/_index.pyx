@@ -9,10 +9,9 @@ from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from typemerge._base.native.buffers cimport (
-    extend, out_of_memory, prefetch, release, start_of, table_alloc, table_free, uninitialized,
+    Bytes, extend, out_of_memory, prefetch, release, start_of, table_alloc, table_free, uninitialized,
 )
-from typemerge._base.native.xxh64 cimport xxh64
-from typemerge._placement._table cimport PublicSymbol
+from typemerge._placement._table cimport PublicSymbol, name_key
 from typemerge._placement.from_map._lines cimport Group, Line, MapPart
 
 cdef enum:
@@ -30,7 +29,7 @@ cdef inline u64 absolute_key(u64 name_hash) noexcept nogil:
 
 
 cdef inline u64 group_key(u64 name_hash) noexcept nogil:
-    """lld also lists some sections as symbols."""
+    """Groups have keys of their own, since lld's map also lists some section names as symbols."""
     return name_hash + 0xC2B2AE3D27D4EB4FULL
 
 
@@ -80,7 +79,7 @@ cdef class MapIndex(PublicSymbols):
 
     def add_absolute(self, bytes name, u16 section, u32 value):
         make_room(self, 1)
-        insert(self, absolute_key(xxh64(name, len(name))), value).absolute_section = section
+        insert(self, absolute_key(name_key(Bytes(name, len(name)))), value).absolute_section = section
 
     def unexplained(self, u32 owner):
         """The address of a public symbol that the map gives to `owner` and that no object has taken, or None."""
@@ -124,7 +123,7 @@ cdef class MapIndex(PublicSymbols):
         return entry.rva if entry and not entry.next_namesake and entry.group_size == size else 0
 
     cdef bint is_folded(self, const Entry* entry) noexcept nogil:
-        """Whether another symbol of its kind has the same address. The map lists them by address."""
+        """Whether the symbol before or after this one in the map has the same address. The map is sorted by address."""
         return (entry[-1].rva == entry.rva and not entry[-1].group_size
                 or entry < self.entries + self.count and entry[1].rva == entry.rva)
 

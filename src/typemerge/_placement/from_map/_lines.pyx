@@ -178,7 +178,7 @@ cdef inline bint is_public(Bytes name, bint by_link_exe) noexcept nogil:
     # link.exe writes no public record for the default of a function that Windows may replace as it loads the image.
     if by_link_exe and name.size > 12 and memcmp(name.data + name.size - 12, b"$fo_default$", 12) == 0:
         return False
-    # lld's map also lists the marks around old functions, the sections of import libraries, and its own thunks.
+    # lld's map also lists COFF debug markers (.bf, .ef, .lf, .bb, .eb), .idata$N sections and lld's range thunks.
     return not (name.size == 3 and name.data[0] == c"." and name.data[1] in b"bel" and name.data[2] in b"bf"
                 or name.size == 8 and memcmp(name.data, b".idata$", 7) == 0
                 or name.size == 21 and memcmp(name.data, b"range_extension_thunk", 21) == 0

@@ -4,7 +4,7 @@ cimport cython
 from libc.string cimport memcmp, memcpy, memset
 
 from typemerge._base.native.buffers cimport Bytes, append, append32, extend, fault, load32, release, store32
-from typemerge._base.native.xxh64 cimport xxh64
+from typemerge._placement._table cimport name_key
 from typemerge._placement.from_map._index cimport static_key
 from typemerge.coff._object cimport (
     IMAGE_SCN_CNT_CODE, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, IMAGE_SYM_CLASS_EXTERNAL,
@@ -70,7 +70,7 @@ cdef class Sections:
         cdef Bytes name
         if not key[0]:
             self.coff.symbol_name(symbol, &name)
-            key[0] = xxh64(name.data, name.size)
+            key[0] = name_key(name)
             if symbol.StorageClass == IMAGE_SYM_CLASS_STATIC:
                 key[0] = static_key(key[0], self.owner)
         return key[0]
@@ -88,7 +88,7 @@ cdef class Sections:
         append(&self.scratch, name.data, prefix)
         append(&self.scratch, <const char*>b"__wrap_", 7)
         append(&self.scratch, name.data + prefix, name.size - prefix)
-        return self.map.find(xxh64(self.scratch.data, self.scratch.size)) != NULL
+        return self.map.find(name_key(Bytes(self.scratch.data, self.scratch.size))) != NULL
 
     cdef int is_thread_local(self, const Symbol* symbol) except -1 nogil:
         cdef Bytes name

@@ -142,7 +142,8 @@ class Namesakes:
             if not choices:
                 self.undecided.update(each.obj for group in alike.values() for each in group if not each.is_associated)
                 return
-            # A section may have a second name in the map, which a member that was never loaded must not take.
+            # Loaded objects go first. Placing a section takes all its static symbols in the map, and one that was
+            # left over could make a member that was never loaded seem to be in the image.
             self._place_chosen([choice for choice in choices if choice[0].obj in self.loaded] or choices)
 
     def _by_order(self, sections: list[_Open], places: list[int], exclusive: list[int]) -> Iterator[_Choice]:

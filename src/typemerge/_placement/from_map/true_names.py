@@ -22,7 +22,7 @@ from typemerge._placement.from_map._names import fits, has_only_ascii_names, sec
 from typemerge._placement.from_map._sections import Sections
 from typemerge._placement.from_map.linker_map import LinkerMap, Part
 from typemerge._placement.owners import owner_key, owner_name, split_owner
-from typemerge._placement.placer import LinkedImage
+from typemerge._placement.placer import COMMON, LinkedImage
 from typemerge.coff.directories import SLOT_PREFIX, STUB_PREFIX, Directories
 
 _ANSI = "mbcs" if os.name == "nt" else "cp1252"
@@ -70,7 +70,8 @@ def find_spelling(
     if not foreign and all(old == new for old, new in owners.items()):
         return None
     garbled = {spelling for obj in foreign for spelling in linked[obj]}
-    # A DLL's name also stands for its imports, which no object defines.
+    # An import member does not make its owner `sound`. The map lists the DLL's imports under that owner too, and
+    # no object defines those, so their names have not been checked.
     imports = set(scan.imports)
     sound = {spelling for obj, own in linked.items() if obj not in imports for spelling in own} - garbled
 
@@ -153,7 +154,7 @@ class TrueNames:
                 self._name_at(symbol.name, self._addresses[symbol.default])
         for symbol in reversed(wanted):
             if symbol.value:
-                lines = [line for line in self._spelled_like(symbol.name) if line.owner == b"<common>"]
+                lines = [line for line in self._spelled_like(symbol.name) if line.owner == encode(COMMON)]
                 self._name_first(symbol.name, lines, lines)
         for name in dict.fromkeys(symbol.name.removeprefix(SLOT_PREFIX) for symbol in wanted if not symbol.value):
             for prefix in (b"", SLOT_PREFIX, STUB_PREFIX):
