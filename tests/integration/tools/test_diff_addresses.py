@@ -13,6 +13,7 @@ from support import symbols as s
 from support.debug_info import DebugInfo, name_at, subsections
 from support.objects import types_object
 from support.packs import symbols_pdb
+from support.pdbs import Pdb, msf
 from support.running import cli, link, put
 from support.tools import FIXTURES
 
@@ -147,3 +148,12 @@ def merged_code(name, shift, wrong=()):
 def test_in_shifted_code_only_a_function_with_anothers_address_differs(wrong):
     result = typemerge.diff(merged_code("a.pdb", 0), merged_code("b.pdb", 48, wrong), addresses=True)
     assert {difference.name for difference in result.differences} == set(wrong)
+
+
+@pytest.mark.parametrize(("age", "equal"), [(1, False), (2, True)])
+def test_a_shift_is_allowed_unless_guid_and_age_show_one_image(age, equal):
+    """When link.exe links over an old PDB, it keeps the GUID."""
+    shifted = Pdb(merged_code("a.pdb", 48))
+    streams = [bytearray(shifted.stream(number)) for number in range(len(shifted.sizes))]
+    streams[1][8] = streams[3][8] = age
+    assert typemerge.diff(merged_code("a.pdb", 0), put("b.pdb", msf(streams)), addresses=True).equal == equal

@@ -437,6 +437,12 @@ def test_sources_are_embedded_from_where_they_are_now(algorithm):
     assert_sound("out.pdb")
 
 
+def test_what_cl_exe_lists_and_is_no_source_is_not_embedded():
+    others = [put("src/build/app.PCH", "the compiler's memory"), "src/build/predefined C++ types (compiler internal)"]
+    pdb = with_sources({put("src/a.c", "a"): b"a", **dict.fromkeys(others)})
+    assert typemerge.edit(pdb, "out.pdb", embed_sources="src", strict=True).embedded_sources == ("src/a.c",)
+
+
 def test_a_relative_prefix_takes_both_relative_and_absolute_paths():
     files = {put("src/a.c", "a"): b"a", os.path.abspath(put("src/b.c", "b")): b"b"}
     assert set(typemerge.edit(with_sources(files), "out.pdb", embed_sources="src").embedded_sources) == set(files)

@@ -28,8 +28,9 @@ _FACTOR = np.uint64(OFFSET_FACTOR)
 
 def undo_shift(a: Contents, b: Contents) -> None:
     """Give each row of `b` that has only been shifted the value and the address that it has in `a`."""
-    # PDBs of one image must agree exactly.
-    if a.pdb.info.guid == b.pdb.info.guid or not (section := _shifted_section(a, b)):
+    # PDBs of one image must agree exactly. When link.exe links over an old PDB, it keeps the GUID and raises the age.
+    is_one_image = (a.pdb.info.guid, a.pdb.link_age()) == (b.pdb.info.guid, b.pdb.link_age())
+    if is_one_image or not (section := _shifted_section(a, b)):
         return
     in_a, in_b = _rows_in(a.rows, section), _rows_in(b.rows, section)
     # Namesakes pair up in the order of their addresses. Frames have no name, and too many are alike.

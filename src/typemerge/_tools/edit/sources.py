@@ -19,6 +19,9 @@ from typemerge.pdb.editor import PdbEditor
 from typemerge.pdb.injected import stream_name
 from typemerge.pdb.sources import SourceFile, source_files
 
+# cl.exe lists these among the sources: its binary precompiled header, and text that is built into the compiler.
+_NO_SOURCES = (".pch", "(compiler internal)")
+
 
 class Root(NamedTuple):
     prefix: str  # As the PDB records it.
@@ -48,7 +51,7 @@ def embed_sources_under(session: Session, editor: PdbEditor, roots: Sequence[Roo
     for path, versions in groupby(recorded, lambda file: file.path):
         under = {root: rest for root in roots if (rest := _parts_under(path, root))}
         used.update(under)
-        if not under:
+        if not under or path.lower().endswith(_NO_SOURCES):
             continue
         root = min(under, key=lambda root: len(under[root]))  # The longest prefix decides.
         found = _find(root.folder, under[root], entries)
