@@ -49,3 +49,7 @@ def wrote_json(path: str | None, report: Result, *written: str | None) -> bool:
 def json_file(path: str | None) -> str | None:
     """For a job that stages the JSON with its other outputs, and leaves only "-" to the command."""
     return None if path == "-" else path
+
+
+def printed_json(path: str | None, report: Result) -> bool:
+    return path == "-" and wrote_json(path, report)

@@ -35,6 +35,14 @@ class Section(NamedTuple):
     size: int
 
 
+class Externals(NamedTuple):
+    """The names of an object's external symbols."""
+
+    defined: set[bytes]
+    needed: set[bytes]
+    common: set[bytes]
+
+
 class InputObject:
     """One object, loose or in an archive. It becomes a module of the PDB."""
 
@@ -76,10 +84,9 @@ class InputObject:
         with faults_in(self.name):
             return ObjectFile(self.view())
 
-    def externals(self) -> tuple[set[bytes], set[bytes], set[bytes]]:
-        """The names of the symbols that it defines, that it needs, and that are common."""
+    def externals(self) -> Externals:
         with faults_in(self.name):
-            return self.open().externals()
+            return Externals(*self.open().externals())
 
     def type_views(self) -> tuple[memoryview, memoryview | None]:
         """Its own type records and its .debug$H."""

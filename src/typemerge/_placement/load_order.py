@@ -31,7 +31,7 @@ class LoadOrder:
                 by_key.setdefault(owner_key(None, obj.member), []).append(obj)
         by_file = cache(lambda key: {obj.file.identity: obj for obj in by_key[key]})
         whole = set(map(identity, report.whole)) if report else set()
-        definitions = cache(lambda obj: obj.externals()[0])
+        definitions = cache(lambda obj: obj.externals().defined)
         unclear: Counter[str] = Counter()
         for position, (library, name, cause) in enumerate(report.loaded if report else ()):
             if group := by_key.get(key := owner_key(library, name)):

@@ -65,9 +65,24 @@ def read_tpi(data: Buffer) -> tuple[TpiHeader, memoryview]:
 def pack_header(count: int, size: int, hash_stream: int, pairs_size: int, adjusters_size: int = 0) -> bytes:
     """For `count` records in `size` bytes. Their hash stream has the values, then the pairs, then the adjusters."""
     values_size = _VALUE_SIZE * count
-    parts = 0, values_size, values_size, pairs_size, values_size + pairs_size, adjusters_size
-    records = FIRST_INDEX, FIRST_INDEX + count, size
-    return HEADER.pack(VERSION_V80, HEADER.size, *records, hash_stream, NO_STREAM, _VALUE_SIZE, BUCKETS, *parts)
+    header = TpiHeader(
+        version=VERSION_V80,
+        header_size=HEADER.size,
+        first_index=FIRST_INDEX,
+        end_index=FIRST_INDEX + count,
+        record_bytes=size,
+        hash_stream=hash_stream,
+        auxiliary_stream=NO_STREAM,
+        key_size=_VALUE_SIZE,
+        buckets=BUCKETS,
+        values_offset=0,
+        values_size=values_size,
+        pairs_offset=values_size,
+        pairs_size=pairs_size,
+        adjusters_offset=values_size + pairs_size,
+        adjusters_size=adjusters_size,
+    )
+    return HEADER.pack(*header)
 
 
 class TpiWriter:

@@ -9,7 +9,7 @@ from typemerge._base.outputs import refuse_overwriting
 from typemerge._cli import options
 from typemerge._cli.commands.link import command as link
 from typemerge._cli.console import Console
-from typemerge._cli.reports import json_file, json_option, wrote_json
+from typemerge._cli.reports import json_file, json_option, printed_json
 from typemerge._tools.edit.job import edit
 
 _SHARED_WITH_LINK = [option for option in link.params if option.name in ("natvis", "source_links", "streams")]
@@ -57,5 +57,4 @@ def command(json_path: str | None, **arguments: Any) -> None:
     refuse_overwriting(outputs, click.get_current_context().obj or ())  # The response files.
     with Console() as console:
         result = edit(**arguments, json=json_file(json_path), on_warning=console.warn)
-    if json_path == "-":
-        wrote_json(json_path, result)
+    printed_json(json_path, result)

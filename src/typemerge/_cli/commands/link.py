@@ -8,7 +8,7 @@ from typemerge._base.outputs import refuse_overwriting
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases, print_slowest, print_table
 from typemerge._cli.process import report
-from typemerge._cli.reports import json_file, json_option, wrote_json
+from typemerge._cli.reports import json_file, json_option, printed_json
 from typemerge._link.job import link
 from typemerge._link.result import LinkResult
 from typemerge.ghash.hashers import AUTO
@@ -80,7 +80,7 @@ def command(summary: bool, timing: bool, json_path: str | None, verbose: bool, *
         result = link(**arguments, json=json_file(json_path), on_warning=console.warn, on_progress=console.progress)
     if verbose:
         _print_inputs(result)
-    if json_path == "-" and wrote_json(json_path, result):
+    if printed_json(json_path, result):
         return
     if summary:
         _print_summary(result)

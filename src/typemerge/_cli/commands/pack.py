@@ -8,7 +8,7 @@ from typemerge._base.text import counted, printable
 from typemerge._cli import options
 from typemerge._cli.console import Console, print_phases
 from typemerge._cli.process import report
-from typemerge._cli.reports import json_file, json_option, wrote_json
+from typemerge._cli.reports import json_file, json_option, printed_json
 from typemerge._tools.pack.job import pack
 
 
@@ -43,7 +43,7 @@ def command(quiet: bool, timing: bool, json_path: str | None, verbose: bool, **a
         result = pack(**arguments, json=json_file(json_path), on_warning=console.warn, on_progress=console.progress)
     for name, reason in result.unpacked_objects if verbose else ():
         report("note", f"{name}: not packed: {reason}")
-    if json_path == "-" and wrote_json(json_path, result):
+    if printed_json(json_path, result):
         return
     if not quiet:
         left = f", {len(result.unpacked_objects):,} not packed" if result.unpacked_objects else ""

@@ -90,9 +90,12 @@ def _build_and_save(ctx: Context, relink: Relink, program: Program | None, obj: 
 
 def read_ahead(ctx: Context, relink: Relink, objects: Iterable[InputObject]) -> None:
     """While the linker runs: read the modules of those that have not changed."""
-    same, read = list(filter(relink.saved, objects)), relink.old_modules
-    size = sum(obj.size for obj in same)
-    ctx.session.each("read modules", same, lambda obj: read.setdefault(obj, _read(relink, obj)), "read", size)
+
+    def read(obj: InputObject) -> None:
+        relink.old_modules[obj] = _read(relink, obj)
+
+    same = list(filter(relink.saved, objects))
+    ctx.session.each("read modules", same, read, "read", sum(obj.size for obj in same))
 
 
 def _read(relink: Relink, obj: InputObject) -> OldModule:

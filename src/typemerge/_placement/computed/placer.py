@@ -79,7 +79,7 @@ class ComputedPlacer:
         dlls = dlls.union(obj.member.lower() for obj in imports if not obj.machine)
         stubs = [obj for obj in imports if obj.machine and obj.member.lower() not in dlls]
         aliases = dict.fromkeys(import_aliases(scan.objects, dlls))
-        self._aliases = [name for obj in aliases for name in sorted(obj.externals()[0])]
+        self._aliases = [name for obj in aliases for name in sorted(obj.externals().defined)]
         order = LoadOrder([obj for obj in distinct([*scan.objects, *stubs]) if obj not in aliases], self._report)
         if order.unclear:
             raise LayoutMismatch(f"{order.unclear[0][0][0].name}: the linker does not say which of that name it loaded")

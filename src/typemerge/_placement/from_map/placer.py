@@ -225,9 +225,9 @@ class MapPlacer:
         linker took the first member that does."""
         commons = {symbol.name for symbol in self._linker_symbols if symbol.owner == COMMON}
         members = [obj for obj in objects if obj in unused and obj.symbols] if commons else []
-        declared = {obj: names for obj in members if (names := commons.intersection(obj.externals()[2]))}
+        declared = {obj: names for obj in members if (names := commons.intersection(obj.externals().common))}
         for obj in objects if declared else ():
-            commons.difference_update(() if obj in unused else obj.externals()[2])
+            commons.difference_update(() if obj in unused else obj.externals().common)
         loaded = set()
         for obj, names in declared.items():
             if names & commons:
