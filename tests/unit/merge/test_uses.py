@@ -9,7 +9,7 @@ import pytest
 from typemerge._merge._uses import named_entries
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no mprotect")
 def test_a_section_too_short_for_its_signature_is_not_read_past_the_files_end():
     page = mmap.PAGESIZE
     file = mmap.mmap(-1, 2 * page)
