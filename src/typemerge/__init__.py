@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that the name is public.
     from typemerge._tools.hash.job import HashResult as HashResult, add_hashes as add_hashes
     from typemerge._tools.info.job import InfoResult as InfoResult, info as info
     from typemerge._tools.pack.job import PackResult as PackResult, pack as pack
-    from typemerge._tools.publish import PublishResult as PublishResult, publish as publish
+    from typemerge._tools.publish.job import PublishResult as PublishResult, publish as publish
     from typemerge._tools.verify.findings import Finding as Finding, VerifyResult as VerifyResult
     from typemerge._tools.verify.job import verify as verify
 
@@ -53,7 +53,7 @@ else:
         "_tools.hash.job": ["HashResult", "add_hashes"],
         "_tools.info.job": ["InfoResult", "info"],
         "_tools.pack.job": ["PackResult", "pack"],
-        "_tools.publish": ["PublishResult", "publish"],
+        "_tools.publish.job": ["PublishResult", "publish"],
         "_tools.verify.findings": ["Finding", "VerifyResult"],
         "_tools.verify.job": ["verify"],
     }

@@ -4,7 +4,7 @@ import click
 
 from typemerge._cli.console import print_table
 from typemerge._cli.reports import json_option, wrote_json
-from typemerge._tools.publish import publish
+from typemerge._tools.publish.job import publish
 
 
 @click.command("publish")

@@ -1,0 +1,1 @@
+"""`typemerge publish`: copies into a symbol store."""
