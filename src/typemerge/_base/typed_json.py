@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any, get_args, get_origin, get_type_hints
+from operator import call
+from typing import Any, NoReturn, get_args, get_origin, get_type_hints
 
 
 @cache
@@ -11,28 +12,41 @@ def reader_of(kind: Any, integers: range = range(1 << 64)) -> Callable[[Any], An
     """It turns what `json.loads` gives into a `kind`, or raises TypeError or ValueError.
 
     A named tuple may be a list or an object, in which unknown keys are ignored. Bytes are hexadecimal digits.
+    A union must include None, and its first member that fits is taken.
     """
     origin, names = get_origin(kind), getattr(kind, "_fields", None)
     parts = [reader_of(part, integers) for part in (get_type_hints(kind).values() if names else get_args(kind))]
+    # A relink reads some 100,000 values, so all that depends only on `kind` is decided here, once.
+    last = integers[-1]
 
-    def read(value: Any) -> Any:
-        if kind is Any or (type(value) is kind and (kind is not int or value in integers)):
-            return value
-        if kind is bytes:
-            return bytes.fromhex(value)
-        if type(None) in get_args(kind):  # A union, whose first fitting member counts.
-            for part in parts:
-                with suppress(TypeError, ValueError):
-                    return part(value)
-        elif type(value) is dict and names:
+    def integer(value: Any) -> Any:
+        return value if type(value) is int and integers.start <= value <= last else _refuse(value)
+
+    def plain(value: Any) -> Any:
+        return value if kind is Any or type(value) is kind else _refuse(value)
+
+    def union(value: Any) -> Any:
+        for part in parts if value is not None else ():
+            with suppress(TypeError, ValueError):
+                return part(value)
+        return None if value is None else _refuse(value)
+
+    def row(value: Any) -> Any:
+        if type(value) is dict and names:
             return kind(**{name: part(value[name]) for name, part in zip(names, parts, strict=True) if name in value})
-        elif type(value) is dict and len(parts) == 2 and origin is not tuple:
-            return {key: parts[1](item) for key, item in value.items()}
-        elif type(value) is list and (names or origin is tuple):
-            items = [part(item) for part, item in zip(parts, value, strict=not names)]
-            return kind(*items) if names else tuple(items)
-        elif type(value) is list and len(parts) == 1:
-            return list(map(parts[0], value))
-        raise TypeError(value)
+        if type(value) is not list or not (names or len(value) == len(parts)):
+            _refuse(value)
+        return kind(*map(call, parts, value)) if names else tuple(map(call, parts, value))
 
-    return read
+    def collection(value: Any) -> Any:
+        if type(value) is dict and len(parts) == 2:
+            return dict(zip(value, map(parts[1], value.values()), strict=True))
+        return list(map(parts[0], value)) if type(value) is list and len(parts) == 1 else _refuse(value)
+
+    if not parts:
+        return integer if kind is int else bytes.fromhex if kind is bytes else plain
+    return union if type(None) in get_args(kind) else row if names or origin is tuple else collection
+
+
+def _refuse(value: object) -> NoReturn:
+    raise TypeError(value)
