@@ -16,7 +16,6 @@ def reader_of(kind: Any, integers: range = range(1 << 64)) -> Callable[[Any], An
     """
     origin, names = get_origin(kind), getattr(kind, "_fields", None)
     parts = [reader_of(part, integers) for part in (get_type_hints(kind).values() if names else get_args(kind))]
-    # A relink reads some 100,000 values, so all that depends only on `kind` is decided here, once.
     last = integers[-1]
 
     def integer(value: Any) -> Any:
@@ -26,10 +25,12 @@ def reader_of(kind: Any, integers: range = range(1 << 64)) -> Callable[[Any], An
         return value if kind is Any or type(value) is kind else _refuse(value)
 
     def union(value: Any) -> Any:
-        for part in parts if value is not None else ():
+        if value is None:
+            return None
+        for part in parts:
             with suppress(TypeError, ValueError):
                 return part(value)
-        return None if value is None else _refuse(value)
+        _refuse(value)
 
     def row(value: Any) -> Any:
         if type(value) is dict and names:
@@ -43,9 +44,12 @@ def reader_of(kind: Any, integers: range = range(1 << 64)) -> Callable[[Any], An
             return dict(zip(value, map(parts[1], value.values()), strict=True))
         return list(map(parts[0], value)) if type(value) is list and len(parts) == 1 else _refuse(value)
 
+    # A relink reads some 100,000 values, so the reader is chosen once for each `kind`, and not for each value.
     if not parts:
-        return integer if kind is int else bytes.fromhex if kind is bytes else plain
-    return union if type(None) in get_args(kind) else row if names or origin is tuple else collection
+        return {int: integer, bytes: bytes.fromhex}.get(kind, plain)
+    if type(None) in get_args(kind):
+        return union
+    return row if names or origin is tuple else collection
 
 
 def _refuse(value: object) -> NoReturn:
